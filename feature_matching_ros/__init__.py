@@ -1,0 +1,1 @@
+"""Real-time camera perception for ROS 2 vehicles with an ordinary CPU."""

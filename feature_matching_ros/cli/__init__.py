@@ -1,0 +1,1 @@
+"""The `feature-matching` command: a file for each subcommand."""

@@ -1,0 +1,1 @@
+"""Which objects two observers both see."""

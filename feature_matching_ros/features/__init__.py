@@ -1,0 +1,1 @@
+"""Keypoints, their descriptors and their depth."""

@@ -1,0 +1,1 @@
+"""Images: reading them, their pixel formats and their limits."""

@@ -1,0 +1,1 @@
+"""The photo map, fixes against it, and the navigation filter."""

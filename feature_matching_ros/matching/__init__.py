@@ -1,0 +1,1 @@
+"""Descriptor distances, nearest-neighbour search, match filters and tracks."""

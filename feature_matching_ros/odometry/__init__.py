@@ -1,0 +1,1 @@
+"""Camera motion from tracks, with its covariance."""

@@ -1,0 +1,1 @@
+"""One RANSAC loop, and a file for each model."""

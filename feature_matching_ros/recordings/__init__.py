@@ -1,0 +1,1 @@
+"""Bags, KITTI folders, videos and image folders, as camera frames."""

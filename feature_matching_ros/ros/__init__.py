@@ -1,0 +1,1 @@
+"""What the nodes share: codecs, camera input, parameters, frames and diagnostics."""

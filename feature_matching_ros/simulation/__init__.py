@@ -1,0 +1,1 @@
+"""A small ray-cast street with exact truth."""

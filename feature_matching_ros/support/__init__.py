@@ -1,0 +1,1 @@
+"""What every package shares: errors, settings, compiled kernels and safe files."""

@@ -1,0 +1,1 @@
+"""HOG vehicle detection, tracking and training."""

@@ -1,0 +1,19 @@
+import os
+from pathlib import Path
+
+import pytest
+
+from feature_matching_ros.support.threads import use_one_thread
+
+use_one_thread()
+
+SHARED = Path(__file__).parents[2] / "shared"
+
+
+@pytest.fixture(scope="session")
+def shared_data():
+    """The folder of real recordings, which is not part of the repository."""
+    if not (SHARED / "data").is_dir():
+        reason = "the real recordings are not in ../shared/data"
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
+    return SHARED / "data"
