@@ -1,0 +1,29 @@
+"""The table of followed vehicles, as the `objects` topic carries it."""
+
+import numpy as np
+
+APPEARANCE_SIZE = 8
+
+OBJECT = np.dtype(
+    [
+        ("track_id", np.uint32),
+        # The box, in pixels of the camera's image.
+        ("left", np.float32),
+        ("top", np.float32),
+        ("right", np.float32),
+        ("bottom", np.float32),
+        ("score", np.float32),  # 0 to 1
+        # The centre of the footprint in our vehicle's frame, in metres. NaN where unknown.
+        ("x", np.float32),
+        ("y", np.float32),
+        ("z", np.float32),
+        ("covariance_xx", np.float32),
+        ("covariance_xy", np.float32),
+        ("covariance_yy", np.float32),
+        # How fast x and y change, in m/s: relative to our vehicle. NaN where unknown.
+        ("velocity_x", np.float32),
+        ("velocity_y", np.float32),
+        ("appearance", np.float32, (APPEARANCE_SIZE,)),
+        ("appearance_sigma", np.float32),  # of each element
+    ]
+)
