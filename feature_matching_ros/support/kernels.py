@@ -41,7 +41,7 @@ def kernel(function: Function) -> Function:
 
 def inlined(function: Function) -> Function:
     """Compiles a small helper into the kernels that call it."""
-    return compile_kernel(function, inline="always")
+    return compile_kernel(function, forceinline=True, cache=False)
 
 
 @functools.cache

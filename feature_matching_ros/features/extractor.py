@@ -1,0 +1,181 @@
+"""From one camera frame to its table of keypoints."""
+
+import dataclasses
+import math
+
+import numpy as np
+
+from feature_matching_ros.features.corners import corner_strength, find_peaks
+from feature_matching_ros.features.depth import sample_depth
+from feature_matching_ros.features.description import describe
+from feature_matching_ros.features.keypoints import KEYPOINT
+from feature_matching_ros.features.pyramid import MIN_SIDE_PX, Pyramid, build_pyramid
+from feature_matching_ros.features.stereo import measure_disparity
+from feature_matching_ros.geometry.camera import Camera
+from feature_matching_ros.imaging.images import to_grey
+from feature_matching_ros.support.errors import InputError
+from feature_matching_ros.support.kernels import kernel
+from feature_matching_ros.support.lanes import WINDOW
+from feature_matching_ros.support.settings import Settings, setting
+
+MAX_KEYPOINTS = 20_000
+_CENTRE = (WINDOW - 1) / 2
+_CORNER_SIGMA_PX = 0.5  # before the matcher refines it
+_DISPARITY_FLOOR_PX = 0.08  # interpolation and calibration, which alignment does not see
+_HEALTHY_STEREO_SHARE = 0.3
+_MAX_ROW_OFFSET_PX = 1.0
+
+
+@dataclasses.dataclass(frozen=True)
+class ExtractorSettings(Settings):
+    max_keypoints: int = setting(
+        1200, "The most keypoints kept in a frame.", limits=(50, MAX_KEYPOINTS)
+    )
+    min_corner_contrast: float = setting(
+        0.7, "A corner's least gradient, in grey levels a pixel.", limits=(0.1, 50.0)
+    )
+    max_disparity: float = setting(
+        0.09, "The stereo search covers at least this share of the width.", limits=(0.01, 0.5)
+    )
+
+
+class FeatureExtractor:
+    """Finds and describes corners, and measures their depth. It remembers nothing."""
+
+    def __init__(self, camera: Camera, settings: ExtractorSettings | None = None) -> None:
+        self.camera = camera
+        self.settings = settings or ExtractorSettings()
+
+    def extract(
+        self,
+        left: np.ndarray,
+        right: np.ndarray | None = None,
+        depth_m: np.ndarray | None = None,
+        mask: np.ndarray | None = None,
+    ) -> np.ndarray:
+        """Takes rectified images, and gives `KEYPOINT` rows. A mask is zero where not to look."""
+        left = _writable_grey(left)
+        right = None if right is None else _writable_grey(right)
+        _check_sizes(left, {"right image": right, "depth image": depth_m, "mask": mask})
+        pyramid = build_pyramid(left)
+        peaks = self._corners(pyramid, mask)
+        keypoints = np.empty(len(peaks), KEYPOINT)
+        camera = self.camera
+        intrinsics = float(camera.fx), float(camera.fy), float(camera.cx), float(camera.cy)
+        no_depth_sigma = math.nan if right is None and depth_m is None else math.inf
+        steps = pyramid.fine_step, pyramid.coarse_step
+        windows = _place(peaks, *steps, intrinsics, no_depth_sigma, keypoints)
+        describe(pyramid.fine, pyramid.coarse, pyramid.coarse_step, windows, keypoints)
+        if right is not None:
+            self._add_stereo_depth(pyramid, build_pyramid(right), windows, keypoints)
+        elif depth_m is not None:
+            if depth_m.dtype.kind != "f":
+                raise InputError(f"depth must be in metres, as floats, not {depth_m.dtype}")
+            sample_depth(np.require(depth_m, np.float32, "CW"), 3 * pyramid.fine_step, keypoints)
+        return keypoints
+
+    def _corners(self, pyramid: Pyramid, mask: np.ndarray | None) -> np.ndarray:
+        wanted = self.settings.max_keypoints
+        radius = max(1, round((math.sqrt(pyramid.coarse.size / wanted) * 0.75 - 1) / 2))
+        least = self.settings.min_corner_contrast**2
+        peaks = find_peaks(corner_strength(pyramid.coarse), radius, least)
+        if mask is not None:
+            peaks = peaks[_clear_of_mask(peaks, pyramid, mask)]
+        if len(peaks) > wanted:
+            peaks = peaks[np.sort(np.argpartition(peaks[:, 2], -wanted)[-wanted:])]
+        return peaks
+
+    def _add_stereo_depth(
+        self, left: Pyramid, right: Pyramid, windows: np.ndarray, keypoints: np.ndarray
+    ) -> None:
+        if not self.camera.baseline_m:
+            raise InputError("a right image was given, but the camera has no baseline")
+        at_infinity = self.camera.disparity_at_infinity_px / left.fine_step
+        most = at_infinity + self.settings.max_disparity * left.fine.shape[1]
+        measured = measure_disparity(left, right, windows, at_infinity, most)
+        per_pixel = left.fine_step / (self.camera.fx * self.camera.baseline_m)
+        found, row_offset = _store_disparity(measured, at_infinity, per_pixel, keypoints)
+        if found < _HEALTHY_STEREO_SHARE * len(windows):
+            swapped = measure_disparity(left, right, windows, -most, -at_infinity)
+            if np.isfinite(swapped[:, 0]).sum() > max(2 * found, 0.2 * len(windows), 20):
+                raise InputError("near things lie the wrong way: left and right images are swapped")
+        if found > 20 and row_offset > _MAX_ROW_OFFSET_PX:
+            raise InputError(
+                f"the left and right rows are {row_offset * left.fine_step:.1f} px apart: "
+                "the images are not rectified, or the calibration is not theirs"
+            )
+
+
+def warm_up() -> None:
+    """Compiles or loads every kernel."""
+    image = np.zeros((400, 400), np.uint8)
+    extractor = FeatureExtractor(Camera(1.0, 1.0, 0.0, 0.0, 1.0))
+    extractor.extract(image, image)
+    extractor.extract(image, depth_m=image.astype(np.float32))
+
+
+def _writable_grey(image: np.ndarray) -> np.ndarray:
+    """Numba would compile every kernel again for a read-only array."""
+    return np.require(to_grey(image), requirements="W")
+
+
+def _check_sizes(left: np.ndarray, others: dict[str, np.ndarray | None]) -> None:
+    size = f"{left.shape[1]}x{left.shape[0]}"
+    if min(left.shape) < MIN_SIDE_PX:
+        raise InputError(f"the image is {size}: tracking needs {MIN_SIDE_PX} px on each side")
+    for name, other in others.items():
+        if other is not None and other.shape != left.shape:
+            other_size = "x".join(map(str, other.shape[::-1]))
+            raise InputError(f"the {name} is {other_size}, but the image is {size}")
+
+
+def _clear_of_mask(peaks: np.ndarray, pyramid: Pyramid, mask: np.ndarray) -> np.ndarray:
+    """Tries the middle, sides and corners of each window, as a mask's own edge makes corners."""
+    step = pyramid.fine_step * pyramid.coarse_step
+    columns, rows = ((peaks[:, :2].T + 0.5) * step).astype(int)
+    around = np.array([-1, 0, 1]) * (WINDOW // 2 + 1) * pyramid.fine_step
+    return mask[rows + around[:, None, None], columns + around[:, None]].all(axis=(0, 1))
+
+
+@kernel
+def _place(
+    peaks: np.ndarray,
+    fine_step: int,
+    coarse_step: int,
+    intrinsics: tuple[float, float, float, float],
+    no_depth_sigma: float,
+    keypoints: np.ndarray,
+) -> np.ndarray:
+    """Puts each keypoint in the middle of the nearest fine window, and returns their top lefts."""
+    fx, fy, cx, cy = intrinsics
+    windows = np.empty((len(peaks), 2), np.int64)
+    for index in range(len(peaks)):
+        for axis in range(2):
+            windows[index, axis] = int((peaks[index, axis] + 0.5) * coarse_step - _CENTRE)
+        u = (windows[index, 0] + _CENTRE + 0.5) * fine_step - 0.5
+        v = (windows[index, 1] + _CENTRE + 0.5) * fine_step - 0.5
+        keypoint = keypoints[index]
+        keypoint["u"], keypoint["v"] = u, v
+        keypoint["x"], keypoint["y"] = (u - cx) / fx, (v - cy) / fy
+        keypoint["sigma"] = _CORNER_SIGMA_PX * fine_step / fx
+        keypoint["inverse_depth"], keypoint["inverse_depth_sigma"] = np.nan, no_depth_sigma
+        keypoint["strength"] = peaks[index, 2]
+        keypoint["fx"], keypoint["fy"], keypoint["patch_step"] = fx, fy, fine_step
+    return windows
+
+
+@kernel
+def _store_disparity(
+    measured: np.ndarray, at_infinity: float, per_pixel: float, keypoints: np.ndarray
+) -> tuple[int, float]:
+    """Returns how many keypoints have a depth, and how far their rows are off on average."""
+    found, row_offsets = 0, 0.0
+    for index in range(len(measured)):
+        if not np.isnan(measured[index, 0]):
+            keypoint = keypoints[index]
+            keypoint["inverse_depth"] = (measured[index, 0] - at_infinity) * per_pixel
+            sigma_px = np.sqrt(measured[index, 1] + _DISPARITY_FLOOR_PX**2)
+            keypoint["inverse_depth_sigma"] = sigma_px * per_pixel
+            found += 1
+            row_offsets += abs(measured[index, 2])
+    return found, row_offsets / max(found, 1)

@@ -1,0 +1,27 @@
+"""The table of one image's keypoints. Its rows spare the matcher the image and the camera."""
+
+import numpy as np
+
+PATCH = 16
+DESCRIPTOR_BYTES = 32
+
+KEYPOINT = np.dtype(
+    [
+        ("u", "f4"),  # pixels of the rectified left image
+        ("v", "f4"),
+        ("x", "f4"),  # x / z and y / z in the optical frame
+        ("y", "f4"),
+        ("inverse_depth", "f4"),  # 1 / z in 1/m; NaN where unknown
+        ("sigma", "f4"),  # of x and y
+        (
+            "inverse_depth_sigma",
+            "f4",
+        ),  # NaN where the sensor has no depth, infinite where it failed
+        ("strength", "f4"),  # the mean squared gradient in the corner's weaker direction
+        ("fx", "f4"),  # pixels to a unit of x and of y
+        ("fy", "f4"),
+        ("patch_step", "f4"),  # pixels between the patch's samples
+        ("descriptor", "u1", (DESCRIPTOR_BYTES,)),
+        ("patch", "u1", (PATCH * PATCH,)),  # smoothed grey values around (u, v), row by row
+    ]
+)
