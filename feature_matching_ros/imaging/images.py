@@ -1,19 +1,26 @@
 """Reading and writing pictures, and the grey image that the algorithms work on."""
 
+import io
+import warnings
 from pathlib import Path
 
 import cv2
 import numpy as np
+import PIL.Image
 
 from feature_matching_ros.support.errors import InputError
 from feature_matching_ros.support.files import written_whole
 
 MAX_SIDE_PX = 8192
+MAX_FILE_BYTES = 512 << 20
+IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".pgm", ".ppm", ".tif", ".tiff", ".webp")
+_FORMATS = ("JPEG", "PNG", "BMP", "PPM", "TIFF", "WEBP")
+_JPEG_END = b"\xff\xd9"
 
 
-def check_size(width: int, height: int) -> None:
+def check_size(width: int, height: int, name: str = "the image") -> None:
     if not (0 < width <= MAX_SIDE_PX and 0 < height <= MAX_SIDE_PX):
-        raise InputError(f"the image is {width}x{height}: each side must be 1 to {MAX_SIDE_PX} px")
+        raise InputError(f"{name} is {width}x{height}: each side must be 1 to {MAX_SIDE_PX} px")
 
 
 def to_grey(image: np.ndarray) -> np.ndarray:
@@ -29,13 +36,52 @@ def to_grey(image: np.ndarray) -> np.ndarray:
     return cv2.cvtColor(image, cv2.COLOR_BGR2GRAY)
 
 
+def significant_bits(pixels: np.ndarray) -> int:
+    """The bits of a sensor that could have given these 16-bit pixels: 8, 10, 12, 14 or 16."""
+    bits = int(pixels.max()).bit_length()
+    return max(8, bits + bits % 2)
+
+
+def narrowed(pixels: np.ndarray, bits: int) -> np.ndarray:
+    return (pixels >> (bits - 8)).astype(np.uint8)
+
+
+def decode_image(data: bytes, flags: int, name: str = "the compressed image") -> np.ndarray:
+    """`cv2.imdecode`, which refuses a picture that is too large or cut off before it starts."""
+    _check_header(io.BytesIO(data), name)
+    image = cv2.imdecode(np.frombuffer(data, np.uint8), flags)
+    if image is None:
+        raise InputError(f"{name} is corrupt: it is not a readable image")
+    return image
+
+
 def read_image(path: str | Path, flags: int = cv2.IMREAD_GRAYSCALE) -> np.ndarray:
+    """`cv2.imread`. Unless the flags ask for any depth, 10 or 12 bits in 16 fill the 8."""
     if not Path(path).is_file():
         raise InputError(f"{path} does not exist")
-    image = cv2.imread(str(path), flags)
-    if image is None:
-        raise InputError(f"{path} is not a readable image")
-    return image
+    if Path(path).stat().st_size > MAX_FILE_BYTES:
+        raise InputError(f"{path} is over {MAX_FILE_BYTES >> 20} MB: too large for an image")
+    image = decode_image(Path(path).read_bytes(), flags | cv2.IMREAD_ANYDEPTH, str(path))
+    if image.dtype == np.uint8 or flags & cv2.IMREAD_ANYDEPTH:
+        return image
+    if image.dtype != np.uint16:
+        raise InputError(f"{path} holds {image.dtype} pixels, where a picture has 8 or 16 bits")
+    return narrowed(image, significant_bits(image))
+
+
+def _check_header(stream: io.BytesIO, name: str) -> None:
+    """OpenCV cannot tell a size without decoding, and fills a cut-off JPEG with grey."""
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            header = PIL.Image.open(stream, formats=_FORMATS)
+    except PIL.Image.DecompressionBombError as error:
+        raise InputError(f"{name} is too large: each side must be 1 to {MAX_SIDE_PX} px") from error
+    except (OSError, ValueError) as error:
+        raise InputError(f"{name} is corrupt: it is not a readable image") from error
+    check_size(*header.size, name)
+    if header.format == "JPEG" and stream.getvalue().rfind(_JPEG_END, stream.tell()) < 0:
+        raise InputError(f"{name} is corrupt: the JPEG is cut off")
 
 
 def write_image(path: str | Path, image: np.ndarray) -> None:

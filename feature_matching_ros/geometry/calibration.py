@@ -1,0 +1,223 @@
+"""One camera's calibration, as `sensor_msgs/CameraInfo` and `camera_calibration` give it."""
+
+import dataclasses
+import re
+from pathlib import Path
+from typing import Any
+
+import cv2
+import numpy as np
+import yaml
+from numpy.typing import ArrayLike
+
+from feature_matching_ros.support.errors import InputError
+
+MAX_FILE_BYTES = 1 << 20
+_POLYNOMIAL_TERMS = (4, 5, 8, 12, 14)
+# How many coefficients each distortion model may have.
+_TERMS = {
+    "plumb_bob": _POLYNOMIAL_TERMS,
+    "rational_polynomial": _POLYNOMIAL_TERMS,
+    "equidistant": (4,),
+}
+_OTHER_NAMES = {"": "plumb_bob", "radtan": "plumb_bob", "fisheye": "equidistant"}
+
+
+@dataclasses.dataclass(frozen=True)
+class Calibration:
+    """`CameraInfo`'s fields. Equal calibrations compare equal, so that a change can be noticed."""
+
+    width: int
+    height: int
+    distortion_model: str
+    d: tuple[float, ...]
+    k: tuple[float, ...]
+    r: tuple[float, ...]
+    p: tuple[float, ...]
+    binning: tuple[int, int] = (1, 1)
+    roi: tuple[int, int, int, int] = (0, 0, 0, 0)  # x, y, width, height; no width means all
+
+    @classmethod
+    def from_matrices(
+        cls,
+        width: int,
+        height: int,
+        *,
+        k: ArrayLike = (),
+        d: ArrayLike = (),
+        r: ArrayLike = (),
+        p: ArrayLike = (),
+        distortion_model: str = "plumb_bob",
+    ) -> "Calibration":
+        """Checks the matrices. One that is left out or all zeros follows from the others."""
+        camera_matrix, rotation, projection = (
+            _matrix("K", k, 3),
+            _matrix("R", r, 3),
+            _matrix("P", p, 4),
+        )
+        if not camera_matrix.any():
+            camera_matrix = projection[:, :3]
+        if not projection.any():
+            projection[:, :3] = camera_matrix
+        if not projection.any():
+            raise InputError("the camera is not calibrated: its camera_info is all zeros")
+        if min(*camera_matrix.diagonal()[:2], *projection.diagonal()[:2]) <= 0:
+            raise InputError("the camera is not calibrated: a focal length is not positive")
+        if not rotation.any():
+            rotation = np.eye(3)
+        matrices = map(_flat, (camera_matrix, rotation, projection))
+        return cls(int(width), int(height), *_distortion(distortion_model, d), *matrices)
+
+    @classmethod
+    def from_camera_info(cls, info: Any) -> "Calibration":
+        """From a message of rclpy or of `rosbags`. ROS 1 spells the matrices in capitals."""
+        matrices = {
+            name: getattr(info, name if hasattr(info, name) else name.upper()) for name in "dkrp"
+        }
+        whole = cls.from_matrices(
+            info.width, info.height, distortion_model=info.distortion_model, **matrices
+        )
+        return dataclasses.replace(
+            whole,
+            binning=(info.binning_x or 1, info.binning_y or 1),
+            roi=(info.roi.x_offset, info.roi.y_offset, info.roi.width, info.roi.height),
+        )
+
+    @property
+    def camera_matrix(self) -> np.ndarray:
+        return np.reshape(self.k, (3, 3))
+
+    @property
+    def projection(self) -> np.ndarray:
+        return np.reshape(self.p, (3, 4))
+
+    @property
+    def rectified_from_optical(self) -> np.ndarray:
+        """R as an exact rotation, which the rounded numbers of a file are not."""
+        left, lengths, right = np.linalg.svd(np.reshape(self.r, (3, 3)))
+        if not np.allclose(lengths, 1, atol=0.05) or np.linalg.det(left @ right) < 0:
+            raise InputError("the rectification matrix R of the calibration is no rotation")
+        return left @ right
+
+    @property
+    def is_pinhole(self) -> bool:
+        """Whether P's pinhole describes the raw image already, but for a rotation."""
+        is_distorted = any(self.d) or self.distortion_model == "equidistant"
+        return not is_distorted and np.allclose(
+            self.camera_matrix, self.projection[:, :3], atol=0.01
+        )
+
+    def for_image(self, width: int, height: int) -> "Calibration":
+        """In the pixels of an image that was binned and cut as this calibration says."""
+        if (width, height) == (self.width, self.height):
+            return dataclasses.replace(self, binning=(1, 1), roi=(0, 0, 0, 0))
+        x, y, roi_width, roi_height = self.roi
+        across, down = self.binning
+        expected = (roi_width or self.width) / across, (roi_height or self.height) / down
+        if abs(width - expected[0]) >= 1 or abs(height - expected[1]) >= 1:
+            raise InputError(
+                f"the image is {width}x{height}, but its calibration is for "
+                f"{int(expected[0])}x{int(expected[1])}: calibrate at the size that you use"
+            )
+        # A binned pixel's centre is in the middle of the pixels that it joins.
+        image_from_sensor = np.array(
+            [
+                [1 / across, 0, (0.5 - x) / across - 0.5],
+                [0, 1 / down, (0.5 - y) / down - 0.5],
+                [0, 0, 1],
+            ]
+        )
+        k, p = (_flat(image_from_sensor @ m) for m in (self.camera_matrix, self.projection))
+        return Calibration(width, height, self.distortion_model, self.d, k, self.r, p)
+
+    def rectify_points(self, pixels: np.ndarray) -> np.ndarray:
+        """Raw pixels (u, v) as rectified ones."""
+        return self._lens.undistortPoints(
+            np.array(pixels, float).reshape(-1, 1, 2),
+            self.camera_matrix,
+            np.array(self.d),
+            R=self.rectified_from_optical,
+            P=self.projection[:, :3],
+        ).reshape(-1, 2)
+
+    def raw_pixels(self) -> tuple[np.ndarray, np.ndarray]:
+        """For each rectified pixel, its column and its row in the raw image."""
+        return self._lens.initUndistortRectifyMap(
+            self.camera_matrix,
+            np.array(self.d),
+            self.rectified_from_optical,
+            self.projection[:, :3],
+            (self.width, self.height),
+            cv2.CV_32FC1,
+        )
+
+    @property
+    def _lens(self) -> Any:
+        return cv2.fisheye if self.distortion_model == "equidistant" else cv2
+
+
+def read_calibration(path: str | Path) -> Calibration:
+    """A YAML file of `camera_calibration`, or its like from OpenCV's `FileStorage`."""
+    path = Path(path)
+    if not path.is_file():
+        raise InputError(f"the calibration {path} does not exist")
+    try:
+        if path.stat().st_size > MAX_FILE_BYTES:
+            raise InputError("it is far too large")
+        # OpenCV's first line is not YAML. BaseLoader passes over its tags, and builds only text.
+        text = re.sub(r"^%YAML:.*", "", path.read_text("utf-8-sig", errors="replace"))
+        return _from_yaml(yaml.load(text, yaml.BaseLoader))
+    except KeyError as error:
+        raise InputError(f"the calibration {path} has no {error.args[0]}") from error
+    except (yaml.YAMLError, ValueError, TypeError) as error:
+        raise InputError(f"the calibration {path} cannot be used: {error}") from error
+
+
+def _from_yaml(fields: Any) -> Calibration:
+    if not isinstance(fields, dict):
+        raise InputError("it is not a YAML file of camera_calibration")
+
+    def numbers(entry: Any) -> list[float]:
+        return [float(value) for value in (entry["data"] if isinstance(entry, dict) else entry)]
+
+    return Calibration.from_matrices(
+        int(fields["image_width"]),
+        int(fields["image_height"]),
+        k=numbers(fields["camera_matrix"]),
+        d=numbers(fields["distortion_coefficients"]),
+        r=numbers(fields.get("rectification_matrix", ())),
+        p=numbers(fields.get("projection_matrix", ())),
+        distortion_model=str(fields.get("distortion_model", "")),
+    )
+
+
+def _flat(values: ArrayLike) -> tuple[float, ...]:
+    return tuple(np.asarray(values, float).ravel().tolist())
+
+
+def _numbers(name: str, values: ArrayLike) -> np.ndarray:
+    numbers = np.array(values, float).ravel()
+    if not (np.abs(numbers) < 1e9).all():
+        raise InputError(f"{name} of the calibration holds a number that is not finite, or absurd")
+    return numbers
+
+
+def _matrix(name: str, values: ArrayLike, columns: int) -> np.ndarray:
+    numbers = _numbers(name, values)
+    if numbers.size not in (0, 3 * columns):
+        raise InputError(f"{name} must have {3 * columns} numbers, not {numbers.size}")
+    return numbers.reshape(3, columns) if numbers.size else np.zeros((3, columns))
+
+
+def _distortion(model: str, values: ArrayLike) -> tuple[str, tuple[float, ...]]:
+    """The model's usual name, and as many coefficients as OpenCV takes for it."""
+    terms = np.trim_zeros(_numbers("D", values), "b")
+    model = _OTHER_NAMES.get(model.lower(), model.lower())
+    if model not in _TERMS:
+        if terms.size:
+            raise InputError(f"the distortion model {model!r} is none of {', '.join(_TERMS)}")
+        model = "plumb_bob"
+    count = next((count for count in _TERMS[model] if count >= terms.size), None)
+    if count is None:
+        raise InputError(f"{model} has at most {_TERMS[model][-1]} coefficients, not {terms.size}")
+    return model, _flat(terms) + (0.0,) * (count - terms.size)

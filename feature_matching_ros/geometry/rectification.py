@@ -1,0 +1,164 @@
+"""From the images that a driver gives to those of the pinhole `Camera` that algorithms see."""
+
+import dataclasses
+import re
+
+import cv2
+import numpy as np
+
+from feature_matching_ros.geometry.alignment import depth_at_size, matching_pixels, row_error_px
+from feature_matching_ros.geometry.calibration import Calibration
+from feature_matching_ros.geometry.camera import Camera
+from feature_matching_ros.geometry.poses import pose_from
+from feature_matching_ros.support.errors import InputError
+
+RECTIFY_MODES = ("auto", "always", "never")
+BORDER_MARGIN_PX = 8  # a corner nearer than this to the black border may be made by it
+MAX_ROW_ERROR = 1 / 300  # of the focal length: 2 px on a usual camera
+FRAMES_BETWEEN_CHECKS = 10  # while the scene is too bare to check the rows
+
+
+@dataclasses.dataclass(frozen=True)
+class RectifiedImages:
+    """One exposure, ready for the algorithms."""
+
+    camera: Camera
+    image: np.ndarray
+    right: np.ndarray | None
+    depth_m: np.ndarray | None
+    mask: np.ndarray | None  # nonzero where the image is usable; None if all of it is
+    optical_from_rectified: np.ndarray  # 4x4; TF knows the first frame, and `camera` the second
+
+
+class Warp:
+    """One camera's rectification as a look-up table."""
+
+    def __init__(self, calibration: Calibration) -> None:
+        self._calibration = calibration
+        self._columns, self._rows = calibration.raw_pixels()
+
+    def image(self, raw: np.ndarray) -> np.ndarray:
+        return cv2.remap(raw, self._columns, self._rows, cv2.INTER_LINEAR)
+
+    def nearest(self, raw: np.ndarray) -> np.ndarray:
+        """For values that must not be blended."""
+        return cv2.remap(raw, self._columns, self._rows, cv2.INTER_NEAREST)
+
+    def depth(self, raw_m: np.ndarray) -> np.ndarray:
+        """Depth is along the optical axis, which rectification turns."""
+        calibration = self._calibration
+        axis = calibration.rectified_from_optical[:, 2] @ np.linalg.inv(
+            calibration.projection[:, :3]
+        )
+        rows, columns = np.ogrid[: calibration.height, : calibration.width]
+        raw_per_rectified = np.float32(axis[0] * columns) + np.float32(axis[1] * rows + axis[2])
+        return self.nearest(raw_m) / raw_per_rectified
+
+    def valid(self) -> np.ndarray:
+        """Where the lens saw something. Far out, a polynomial folds back into the image."""
+        seen = self.nearest(np.full(self._rows.shape, 255, np.uint8))
+        seen[:, 1:][self._columns[:, 1:] <= self._columns[:, :-1]] = 0
+        seen[1:][self._rows[1:] <= self._rows[:-1]] = 0
+        count, labels, areas, _ = cv2.connectedComponentsWithStats(seen, connectivity=4)
+        if count < 2:
+            raise InputError("the calibration is wrong: nothing is left of the rectified image")
+        seen[labels != 1 + areas[1:, cv2.CC_STAT_AREA].argmax()] = 0
+        return cv2.erode(seen, np.ones((2 * BORDER_MARGIN_PX + 1,) * 2, np.uint8))
+
+
+class Rectifier:
+    """Rectifies the images of one camera or pair, unless they are rectified already.
+
+    `topic` is the image's resolved name. `mask` is nonzero where the given image is usable.
+    Make a new one when a calibration changes.
+    """
+
+    def __init__(
+        self,
+        left: Calibration,
+        right: Calibration | None = None,
+        mode: str = "auto",
+        topic: str = "",
+        mask: np.ndarray | None = None,
+    ) -> None:
+        self._given = [left] if right is None else [left, right]
+        self._given_mask = mask
+        if mode == "auto" and re.search(r"(?<![A-Za-z])rect|Rect", topic):
+            mode = "never"
+        self._mode = mode
+        self._shape: tuple[int, ...] = ()
+
+    def rectify(
+        self, image: np.ndarray, right: np.ndarray | None = None, depth_m: np.ndarray | None = None
+    ) -> RectifiedImages:
+        """Takes grey images. `right` goes with a right calibration."""
+        height, width = image.shape[:2]
+        if right is not None and right.shape != image.shape:
+            raise InputError(
+                f"the left image is {width}x{height}, and the right one "
+                f"{right.shape[1]}x{right.shape[0]}"
+            )
+        if image.shape != self._shape:
+            self._fit(width, height)
+            self._shape = image.shape
+        if right is not None and not self._rows_checked:
+            self._check_rows(image, right)
+        if depth_m is not None:
+            depth_m = depth_at_size(depth_m, width, height)
+        if self._warps:
+            image = self._warps[0].image(image)
+            right = None if right is None else self._warps[1].image(right)
+            depth_m = None if depth_m is None else self._warps[0].depth(depth_m)
+        return RectifiedImages(
+            self._camera, image, right, depth_m, self._mask, self._optical_from_rectified
+        )
+
+    def _fit(self, width: int, height: int) -> None:
+        calibrations = [given.for_image(width, height) for given in self._given]
+        self._camera = Camera.from_projections(*(each.projection for each in calibrations))
+        self._calibrations = calibrations
+        self._rows_checked, self._frames_to_check = False, 0
+        # A driver that rectifies may leave R set, but then it gives no distortion, and K as P.
+        is_raw = not all(each.is_pinhole for each in calibrations)
+        self._prepare(self._mode == "always" or (self._mode == "auto" and is_raw))
+
+    def _prepare(self, is_raw: bool) -> None:
+        left, mask = self._calibrations[0], self._given_mask
+        if mask is not None and mask.shape != (left.height, left.width):
+            raise InputError(
+                f"the mask is {mask.shape[1]}x{mask.shape[0]}, "
+                f"and the image {left.width}x{left.height}"
+            )
+        self._warps = [Warp(each) for each in self._calibrations] if is_raw else []
+        self._optical_from_rectified = np.eye(4)
+        if is_raw:
+            self._optical_from_rectified = pose_from(left.rectified_from_optical.T, 0)
+            valid = self._warps[0].valid()
+            mask = valid if mask is None else valid & self._warps[0].nearest(mask)
+        self._mask = None if mask is None or mask.all() else mask
+
+    def _check_rows(self, left: np.ndarray, right: np.ndarray) -> None:
+        """Lets the images say whether they are raw, as drivers' names and calibrations mislead."""
+        self._frames_to_check -= 1
+        if self._frames_to_check > 0:
+            return
+        as_given = matching_pixels(left, right)
+        if as_given is None:
+            self._frames_to_check = FRAMES_BETWEEN_CHECKS
+            return
+        if_raw = tuple(map(Calibration.rectify_points, self._calibrations, as_given))
+        assumed, other = (if_raw, as_given) if self._warps else (as_given, if_raw)
+        other_is_better = row_error_px(*other) < row_error_px(*assumed) / 2 - 0.05
+        if other_is_better and self._mode == "auto":
+            self._prepare(is_raw=not self._warps)
+            assumed, other_is_better = other, False
+        if (error_px := row_error_px(*assumed)) > MAX_ROW_ERROR * self._camera.fy:
+            cure = f"set rectify to {'never' if self._warps else 'always'}"
+            raise InputError(
+                f"the rows of the left and right images do not line up, by {error_px:.1f} px: "
+                + (cure if other_is_better else "the calibration is wrong, or they are swapped")
+            )
+        disparity_px = assumed[0][:, 0] - assumed[1][:, 0] - self._camera.disparity_at_infinity_px
+        if np.median(disparity_px) < -1:
+            raise InputError("the left and right images are swapped: the disparities are negative")
+        self._rows_checked = True
