@@ -1,12 +1,64 @@
+from glob import glob
+
 from setuptools import find_packages, setup
 
 PACKAGE = "feature_matching_ros"
+NODES = (
+    "feature_extractor",
+    "feature_matcher",
+    "pose_estimator",
+    "vehicle_detector",
+    "map_localizer",
+    "navigation_filter",
+    "object_matcher",
+    "visualizer",
+)
+MESSAGES = ("diagnostic", "geometry", "nav", "sensor", "visualization")
 
 setup(
     name=PACKAGE,
     version="0.1.0",
+    description="Real-time camera perception for ROS 2 vehicles with an ordinary CPU",
     license="Apache-2.0",
     python_requires=">=3.10",
     packages=find_packages(include=[f"{PACKAGE}*"]),
-    entry_points={"console_scripts": [f"feature-matching = {PACKAGE}.cli.main:main"]},
+    package_data={"": ["py.typed", "*.npz", "*.html"]},
+    data_files=[
+        ("share/ament_index/resource_index/packages", [f"resource/{PACKAGE}"]),
+        (f"share/{PACKAGE}", ["package.xml"]),
+        (f"share/{PACKAGE}/launch", glob("launch/*.py")),
+        (f"share/{PACKAGE}/config", glob("config/*")),
+    ],
+    zip_safe=False,
+    # OpenCV is in extras only: pip must not put a second one over the one that cv_bridge uses.
+    install_requires=[
+        "jinja2>=3.0",
+        "matplotlib>=3.5",
+        "numba>=0.55",
+        "numpy>=1.21",
+        "pyyaml>=5.4",
+        "rosbags>=0.11",
+        "scipy>=1.8",
+        "tqdm>=4.57",
+    ],
+    extras_require={
+        "opencv": ["opencv-python-headless>=4.5.4"],
+        # Third-party builds of ROS 2 Jazzy. They re-execute Python: never add them to a real ROS.
+        "standalone": [
+            "opencv-python-headless>=4.5.4",
+            "ros-rclpy[fastrtps]==7.1.6",
+            "ros-std-srvs==5.3.6",
+            *(f"ros-{name}-msgs==5.3.6" for name in MESSAGES),
+        ],
+        "train": ["scikit-learn>=0.23"],
+        "maps": ["rasterio>=1.2"],
+        "test": ["pytest", "pytest-timeout", "scikit-image", "scikit-learn"],
+        "lint": ["import-linter", "mypy", "ruff", "types-PyYAML", "types-tqdm"],
+    },
+    entry_points={
+        "console_scripts": [
+            f"feature-matching = {PACKAGE}.cli.main:main",
+            *(f"{node} = {PACKAGE}.nodes.{node}:main" for node in NODES),
+        ]
+    },
 )

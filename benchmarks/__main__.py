@@ -1,0 +1,47 @@
+"""Runs every benchmark, or the named ones, each in a process of its own."""
+
+import argparse
+import os
+import pkgutil
+import subprocess
+import sys
+from pathlib import Path
+
+# Numba takes the host's features unless it is given others, whatever the CPU's name.
+# With an empty list, LLVM uses the features that the named CPU has.
+OTHER_CPUS = ("haswell", "generic")
+
+
+def benchmark_names() -> list[str]:
+    """The modules here that have a `main`. The others are what they share."""
+    folder = Path(__file__).parent
+    names = (module.name for module in pkgutil.iter_modules([str(folder)]))
+    return [
+        name
+        for name in names
+        if name != "__main__" and "\ndef main(" in (folder / f"{name}.py").read_text()
+    ]
+
+
+def main() -> None:
+    known = benchmark_names()
+    parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
+    parser.add_argument("names", nargs="*", metavar="NAME", help=f"of {', '.join(known)}")
+    parser.add_argument("--cpu", choices=OTHER_CPUS, help="compile the kernels for this CPU")
+    arguments = parser.parse_args()
+    if unknown := set(arguments.names) - set(known):
+        parser.error(f"no benchmark {', '.join(sorted(unknown))}; there are {', '.join(known)}")
+    if arguments.cpu:
+        os.environ.update(NUMBA_CPU_NAME=arguments.cpu, NUMBA_CPU_FEATURES="")
+
+    failed = []
+    for name in arguments.names or known:
+        print(f"\n# {name}", flush=True)
+        if subprocess.run([sys.executable, "-m", f"benchmarks.{name}"]).returncode:
+            failed.append(name)
+    if failed:
+        sys.exit(f"These benchmarks failed: {', '.join(failed)}")
+
+
+if __name__ == "__main__":
+    main()
