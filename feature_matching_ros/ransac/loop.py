@@ -1,0 +1,164 @@
+"""The one RANSAC loop. It is plain Python, which is compiled around a model that is.
+
+It sees a model as three functions of `data`, which has a row for each coordinate and a column
+for each pair:
+
+    solve(sample, candidates) -> how many of `candidates` it has filled with parameters
+    measure(parameters, data, count, errors): writes the first `count` pairs' squared errors
+    refit(parameters, inliers) -> new parameters, by least squares; one step toward them will do
+"""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from feature_matching_ros.ransac.sampling import (
+    draw_sample,
+    gather,
+    indices_within,
+    random_pairs,
+    seeded,
+)
+from feature_matching_ros.support.kernels import compile_kernel, kernel
+
+# sample size, squared threshold, confidence, most iterations, enough inliers, seed
+Rules = tuple[int, float, float, int, int, int]
+# parameters, their squared errors, iterations, candidates tried
+Found = tuple[np.ndarray, np.ndarray, int, int]
+Search = Callable[[np.ndarray, Any, Rules], Found]
+
+# A candidate meets this many random pairs, in turn, before it meets them all.
+_PREVIEWS = (32, 128, 512)
+_INLIERS_OF_A_QUICK_REFIT = 128
+_MOST_REFITS = 10
+# A model from a noisy sample misses many of its inliers, so refits first look twice as far.
+_WIDER = 2.0**2
+
+
+def assemble(
+    solve: Callable[..., int],
+    measure: Callable[..., None],
+    refit: Callable[..., np.ndarray],
+    prepare: Callable[[Any], Any] = lambda function: function,
+) -> Search:
+    """The loop for one model: `search(data, candidates, rules)`."""
+
+    @prepare
+    def polish(
+        parameters: np.ndarray, data: np.ndarray, errors: np.ndarray, limit: float, final: bool
+    ) -> tuple[np.ndarray, float, int]:
+        """Refits to the inliers for as long as that pays. `errors` must be the parameters'."""
+        count = data.shape[1]
+        most, worthwhile = (count, 1.0001) if final else (_INLIERS_OF_A_QUICK_REFIT, 1.01)
+        score, inliers = _score(errors, count, limit)
+        for attempt in range(_MOST_REFITS):
+            widened = attempt == 0 and not final
+            chosen = indices_within(errors, limit * _WIDER if widened else limit, most)
+            refitted = refit(parameters, gather(data, chosen))
+            measure(refitted, data, count, errors)
+            new_score, new_inliers = _score(errors, count, limit)
+            paid = new_score > score * worthwhile
+            if new_score >= score:
+                parameters, score, inliers = refitted, new_score, new_inliers
+            if not paid and not (widened and new_inliers > 0):
+                break
+        return parameters, score, inliers
+
+    @prepare
+    def search(data: np.ndarray, candidates: Any, rules: Rules) -> Found:
+        sample_size, limit, confidence, most_iterations, enough_inliers, seed = rules
+        count, random = data.shape[1], seeded(seed)
+        picks, sample = np.empty(sample_size, np.int64), np.empty((len(data), sample_size))
+        errors, preview = np.empty(count), random_pairs(random, data, min(count, _PREVIEWS[-1]))
+        # No sample is likely to be clean where the share of inliers is far below this.
+        least_share = 0.25 * most_iterations ** (-1 / sample_size) if sample_size > 2 else 0.0
+        pass_marks = _pass_marks(least_share, count)
+        best, best_score, best_unpolished_score = candidates[0].copy(), 0.0, 0.0
+        iterations, tried, needed = 0, 0, float(most_iterations)
+        while iterations < needed:
+            iterations += 1
+            draw_sample(random, data, picks, sample)
+            for index in range(solve(sample, candidates)):
+                tried += 1
+                for size, pass_mark in pass_marks:
+                    if pass_mark > 0:
+                        measure(candidates[index], preview, size, errors)
+                        if _score(errors, size, limit)[1] < pass_mark:
+                            break
+                else:
+                    measure(candidates[index], data, count, errors)
+                    score, inliers = _score(errors, count, limit)
+                    if score <= best_unpolished_score:
+                        continue
+                    best_unpolished_score = score
+                    pass_marks = _pass_marks(max(inliers / count, least_share), count)
+                    parameters = candidates[index].copy()
+                    if inliers > sample_size:
+                        parameters, score, inliers = polish(parameters, data, errors, limit, False)
+                    if score > best_score:
+                        best, best_score = parameters, score
+                        needed = min(needed, draws_needed(confidence, inliers, count, sample_size))
+                        needed = 0.0 if inliers >= enough_inliers else needed
+        if best_score == 0:
+            return best, errors[:0], iterations, tried
+        measure(best, data, count, errors)
+        best = polish(best, data, errors, limit, True)[0]
+        measure(best, data, count, errors)
+        return best, errors, iterations, tried
+
+    return search
+
+
+def assemble_compiled(
+    solve: Callable[..., int], measure: Callable[..., None], refit: Callable[..., np.ndarray]
+) -> Search:
+    """The loop around three kernels. Numba caches no closure, so call it from a kernel."""
+
+    def prepare(function: Any) -> Any:
+        # Machine code is linked by name, so each model's loop needs names of its own.
+        function.__qualname__ += f".{solve.__module__}.{solve.__name__}"
+        return compile_kernel(function, cache=False, no_cpython_wrapper=True, no_cfunc_wrapper=True)
+
+    return assemble(solve, measure, refit, prepare)
+
+
+@kernel
+def draws_for_success(confidence: float, chance: float) -> float:
+    """How often to try something of this chance, to succeed once with this confidence."""
+    return math.log1p(-confidence) / math.log1p(-chance) if chance > 0 else math.inf
+
+
+@kernel
+def draws_needed(confidence: float, inliers: int, count: int, sample_size: int) -> float:
+    # (1 - e)^s for draws without replacement, which matters when the pairs are few.
+    clean = 1.0
+    for drawn in range(sample_size):
+        clean *= max(inliers - drawn, 0) / (count - drawn)
+    return draws_for_success(confidence, min(clean, 1.0))
+
+
+@kernel
+def _score(errors: np.ndarray, count: int, limit: float) -> tuple[float, int]:
+    """MSAC's score, in which an inlier counts the more the closer it is, and the inliers."""
+    score, inliers = 0.0, 0
+    for index in range(count):
+        within = errors[index] <= limit
+        score += limit - errors[index] if within else 0.0
+        inliers += within
+    return score, inliers
+
+
+@kernel
+def _pass_marks(share: float, count: int) -> tuple[tuple[int, int], ...]:
+    """Each preview's size, and the inliers that a model with this share would hardly fall below."""
+    first, second, third = _PREVIEWS
+    return _mark(first, share, count), _mark(second, share, count), _mark(third, share, count)
+
+
+@kernel
+def _mark(size: int, share: float, count: int) -> tuple[int, int]:
+    expected = size * share
+    mark = math.ceil(expected - 2 * math.sqrt(expected))
+    return size, mark if 2 * size <= count else 0

@@ -1,0 +1,43 @@
+"""What the maps from one image to another share. Each is a 3x3 matrix, found about the means."""
+
+import numpy as np
+
+from feature_matching_ros.ransac.model import CompiledModel
+from feature_matching_ros.ransac.vectors import matrix_of, product, store
+from feature_matching_ros.support.kernels import kernel
+
+
+class PlanarMap(CompiledModel):
+    """Maps (u, v, 1) of the source to the target. Errors are distances in the target."""
+
+    widths = (2, 2)
+    centred = (True, True)
+    candidates_shape = (1, 9)
+
+    def finish(self, found: np.ndarray, centre: np.ndarray) -> np.ndarray:
+        return _uncentred(found, centre).reshape(3, 3)
+
+
+@kernel
+def measure_transfer(found: np.ndarray, data: np.ndarray, count: int, errors: np.ndarray) -> None:
+    (a, b, c), (d, e, f), (g, h, i) = matrix_of(found)
+    for pair in range(count):
+        u, v = data[0, pair], data[1, pair]
+        depth = g * u + h * v + i
+        scale = 1 / depth
+        du = (a * u + b * v + c) * scale - data[2, pair]
+        dv = (d * u + e * v + f) * scale - data[3, pair]
+        errors[pair] = du * du + dv * dv if depth > 0 else np.inf
+
+
+@kernel
+def _uncentred(found: np.ndarray, centre: np.ndarray) -> np.ndarray:
+    before = (1.0, 0.0, -centre[0]), (0.0, 1.0, -centre[1]), (0.0, 0.0, 1.0)
+    after = (1.0, 0.0, centre[2]), (0.0, 1.0, centre[3]), (0.0, 0.0, 1.0)
+    matrix = np.empty(9)
+    store(product(after, product(matrix_of(found), before)), matrix)
+    if matrix[8] != 0:
+        for index in range(8):
+            matrix[index] /= matrix[8]
+        matrix[8] = 1.0
+    return matrix
