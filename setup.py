@@ -22,20 +22,23 @@ setup(
     license="Apache-2.0",
     python_requires=">=3.10",
     packages=find_packages(include=[f"{PACKAGE}*"]),
-    package_data={"": ["py.typed", "*.npz", "*.html"]},
+    package_data={"": ["py.typed", "*.npz", "*.html", "*.xml"]},
     data_files=[
         ("share/ament_index/resource_index/packages", [f"resource/{PACKAGE}"]),
         (f"share/{PACKAGE}", ["package.xml"]),
         (f"share/{PACKAGE}/launch", glob("launch/*.py")),
-        (f"share/{PACKAGE}/config", glob("config/*")),
+        (f"share/{PACKAGE}/config", glob("config/*.*")),
+        (f"share/{PACKAGE}/config/presets", glob("config/presets/*.yaml")),
     ],
     zip_safe=False,
     # OpenCV is in extras only: pip must not put a second one over the one that cv_bridge uses.
     install_requires=[
         "jinja2>=3.0",
         "matplotlib>=3.5",
+        "natsort>=8",
         "numba>=0.55",
         "numpy>=1.21",
+        "pillow>=9",
         "pyyaml>=5.4",
         "rosbags>=0.11",
         "scipy>=1.8",
@@ -52,13 +55,13 @@ setup(
         ],
         "train": ["scikit-learn>=0.23"],
         "maps": ["rasterio>=1.2"],
-        "test": ["pytest", "pytest-timeout", "scikit-image", "scikit-learn"],
+        "test": ["evo", "mcap", "pytest", "pytest-timeout", "scikit-image", "scikit-learn"],
         "lint": ["import-linter", "mypy", "ruff", "types-PyYAML", "types-tqdm"],
     },
     entry_points={
         "console_scripts": [
             f"feature-matching = {PACKAGE}.cli.main:main",
-            *(f"{node} = {PACKAGE}.nodes.{node}:main" for node in NODES),
+            *(f"{node} = {PACKAGE}.nodes.main:main" for node in NODES),
         ]
     },
 )
