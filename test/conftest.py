@@ -1,4 +1,5 @@
 import os
+import sys
 from pathlib import Path
 
 import pytest
@@ -6,6 +7,7 @@ import pytest
 from feature_matching_ros.support.threads import use_one_thread
 
 use_one_thread()
+sys.path.insert(0, str(Path(__file__).parent))  # for the helper modules beside this file
 
 SHARED = Path(__file__).parents[2] / "shared"
 

@@ -13,7 +13,7 @@ _MAX_BEND = 0.05  # of the inverse depth
 
 @kernel
 def sample_depth(depth_m: np.ndarray, reach_px: int, keypoints: np.ndarray) -> None:
-    """Fills in the inverse depths. On an object's edge, either side's may be meant: none is given."""
+    """Fills in the inverse depths, but not on an object's edge, where either side may be meant."""
     for keypoint in keypoints:
         x, y = int(keypoint["u"]), int(keypoint["v"])
         if not _NEAREST_M < depth_m[y, x] < _FARTHEST_M:

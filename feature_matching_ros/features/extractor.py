@@ -8,7 +8,7 @@ import numpy as np
 from feature_matching_ros.features.corners import corner_strength, find_peaks
 from feature_matching_ros.features.depth import sample_depth
 from feature_matching_ros.features.description import describe
-from feature_matching_ros.features.keypoints import KEYPOINT
+from feature_matching_ros.features.keypoints import KEYPOINT, MAX_KEYPOINTS
 from feature_matching_ros.features.pyramid import MIN_SIDE_PX, Pyramid, build_pyramid
 from feature_matching_ros.features.stereo import measure_disparity
 from feature_matching_ros.geometry.camera import Camera
@@ -18,7 +18,6 @@ from feature_matching_ros.support.kernels import kernel
 from feature_matching_ros.support.lanes import WINDOW
 from feature_matching_ros.support.settings import Settings, setting
 
-MAX_KEYPOINTS = 20_000
 _CENTRE = (WINDOW - 1) / 2
 _CORNER_SIGMA_PX = 0.5  # before the matcher refines it
 _DISPARITY_FLOOR_PX = 0.08  # interpolation and calibration, which alignment does not see
@@ -82,8 +81,8 @@ class FeatureExtractor:
         if mask is not None:
             peaks = peaks[_clear_of_mask(peaks, pyramid, mask)]
         if len(peaks) > wanted:
-            peaks = peaks[np.sort(np.argpartition(peaks[:, 2], -wanted)[-wanted:])]
-        return peaks
+            peaks = peaks.take(np.argpartition(peaks[:, 2], -wanted)[-wanted:], axis=0)
+        return peaks.take(np.argsort(peaks[:, 1]), axis=0)
 
     def _add_stereo_depth(
         self, left: Pyramid, right: Pyramid, windows: np.ndarray, keypoints: np.ndarray

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+MAX_KEYPOINTS = 20_000
 PATCH = 16
 DESCRIPTOR_BYTES = 32
 

@@ -1,4 +1,4 @@
-"""The two resolutions that extraction works at: it searches the coarse one and measures the fine."""
+"""Extraction's two resolutions: it searches the coarse one and measures in the fine one."""
 
 from typing import NamedTuple
 

@@ -245,3 +245,19 @@ def first_bit(_: Any, word: Any) -> Any:
         return builder.cttz(values[0], cgutils.false_bit)
 
     return types.int64(types.int64), generate
+
+
+_define(operator.xor, _arithmetic("xor"))
+
+
+@intrinsic
+def absolute(_: Any, lanes: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        value = values[0]
+        if not lanes.is_float:
+            return _choice(">")(builder, lanes, value, builder.neg(value))
+        name = f"llvm.fabs.v{lanes.count}f{lanes.dtype.bitwidth}"
+        kind = ir.FunctionType(value.type, [value.type])
+        return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), values)
+
+    return lanes(lanes), generate

@@ -1,0 +1,40 @@
+"""The three nodes' stages in a row, without ROS."""
+
+import numpy as np
+
+from feature_matching_ros.features.extractor import ExtractorSettings, FeatureExtractor
+from feature_matching_ros.geometry.camera import Camera
+from feature_matching_ros.matching.tracks import Tracker, TrackerSettings
+from feature_matching_ros.odometry.estimate import Estimate
+from feature_matching_ros.odometry.estimator import EstimatorSettings, PoseEstimator
+
+
+class VisualOdometry:
+    """Stereo with a right image, RGB-D with a depth image, and otherwise one camera."""
+
+    def __init__(
+        self,
+        camera: Camera,
+        *,
+        extractor: ExtractorSettings | None = None,
+        tracker: TrackerSettings | None = None,
+        estimator: EstimatorSettings | None = None,
+    ) -> None:
+        self.extractor = FeatureExtractor(camera, extractor)
+        self.tracker = Tracker(tracker)
+        self.estimator = PoseEstimator(estimator)
+
+    def track(
+        self,
+        left: np.ndarray,
+        right: np.ndarray | None = None,
+        *,
+        stamp: float,
+        depth_m: np.ndarray | None = None,
+        mask: np.ndarray | None = None,
+        speed_mps: float | None = None,
+    ) -> Estimate:
+        """Takes rectified grey or BGR images, and their time in seconds."""
+        keypoints = self.extractor.extract(left, right, depth_m, mask)
+        matches = self.tracker.follow(keypoints, stamp)
+        return self.estimator.update(matches, stamp, speed_mps)
