@@ -1,0 +1,27 @@
+<?xml version="1.0" encoding="UTF-8"?>
+<!--
+  For the process that publishes the images: the camera's driver, or `ros2 bag play`.
+
+      export FASTRTPS_DEFAULT_PROFILES_FILE=/path/to/fastdds.xml
+
+  Fast DDS sends through a shared-memory segment of 512 kB, which one 640x480 colour image
+  overflows. This gives it 64 MB. It adds no network transport, so ROS_LOCALHOST_ONLY and
+  ROS_AUTOMATIC_DISCOVERY_RANGE work as they do without it.
+-->
+<profiles xmlns="http://www.eprosima.com/XMLSchemas/fastRTPS_Profiles">
+  <transport_descriptors>
+    <transport_descriptor>
+      <transport_id>large_segment</transport_id>
+      <type>SHM</type>
+      <segment_size>67108864</segment_size>
+      <port_queue_capacity>4096</port_queue_capacity>
+    </transport_descriptor>
+  </transport_descriptors>
+  <participant profile_name="feature_matching_ros" is_default_profile="true">
+    <rtps>
+      <userTransports>
+        <transport_id>large_segment</transport_id>
+      </userTransports>
+    </rtps>
+  </participant>
+</profiles>

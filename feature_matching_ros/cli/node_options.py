@@ -1,0 +1,42 @@
+"""The options that choose and set up nodes, for each command that starts any."""
+
+import argparse
+from pathlib import Path
+from typing import Any
+
+from feature_matching_ros.nodes import wiring
+from feature_matching_ros.support.errors import InputError
+
+
+def add_node_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--nodes",
+        metavar="LIST",
+        help=f"comma-separated, of {', '.join(wiring.GROUPS)} "
+        "(default: the first two, and localization with --map)",
+    )
+    parser.add_argument("--map", type=Path, metavar="FILE", help="a photo map to localise in")
+    parser.add_argument(
+        "--params-file", type=Path, metavar="FILE", help="a ROS parameter file; -p overrides it"
+    )
+    for short, long, metavar, summary in (
+        ("-p", "--param", "NAME:=VALUE", "a parameter, for each node that has it"),
+        ("-r", "--remap", "FROM:=TO", "another name for a topic: image:=/camera/image_raw"),
+    ):
+        parser.add_argument(short, long, action="append", default=[], metavar=metavar, help=summary)
+
+
+def chosen_nodes(
+    arguments: argparse.Namespace,
+) -> tuple[list[wiring.NodeSpec], dict[str, Any], dict[str, str]]:
+    """The nodes, their parameters and their remappings, as `wiring.commands` takes them."""
+    parameters = wiring.read_parameters(arguments.params_file) if arguments.params_file else {}
+    for name, value in wiring.assignments(arguments.param).items():
+        parameters.pop(name, None)  # so that it comes last, after the file's `NODE:NAME`
+        parameters[name] = value
+    if arguments.map:
+        if not arguments.map.is_file():
+            raise InputError(f"the map {arguments.map} does not exist")
+        parameters["map"] = str(arguments.map)
+    nodes = wiring.select(arguments.nodes, with_map=bool(parameters.get("map")))
+    return nodes, parameters, wiring.assignments(arguments.remap)

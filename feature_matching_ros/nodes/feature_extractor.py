@@ -1,0 +1,46 @@
+"""From the camera's images to `keypoints`."""
+
+import numpy as np
+from sensor_msgs.msg import CameraInfo
+from std_msgs.msg import Header
+
+from feature_matching_ros.features.extractor import ExtractorSettings, warm_up
+from feature_matching_ros.features.extractor import FeatureExtractor as Extractor
+from feature_matching_ros.ros.camera import CameraFrame, CameraInput, CameraSettings, SensorSettings
+from feature_matching_ros.ros.node import PerceptionNode
+from feature_matching_ros.ros.odometry_topics import KEYPOINTS, RECTIFIED_CAMERA
+
+
+class FeatureExtractor(PerceptionNode):
+    """Finds each frame's keypoints, with their depth where the sensor has any."""
+
+    SETTINGS = (SensorSettings, CameraSettings, ExtractorSettings)
+
+    def __init__(self) -> None:
+        super().__init__("feature_extractor")
+        self.settings = self.declare_settings(ExtractorSettings)
+        self.keypoints = self.advertise(KEYPOINTS)
+        self.rectified_camera = self.advertise(RECTIFIED_CAMERA)
+        self.extractor: Extractor | None = None
+        self.optical_from_rectified = np.eye(4)
+        CameraInput(self, self.on_frame, self.declare_settings(SensorSettings))
+        warm_up()
+
+    def on_frame(self, header: Header, frame: CameraFrame) -> None:
+        assert frame.camera is not None
+        is_turned = frame.optical_from_rectified is not self.optical_from_rectified
+        if self.extractor is None or self.extractor.camera != frame.camera or is_turned:
+            self.extractor = Extractor(frame.camera, self.settings)
+            self.optical_from_rectified = frame.optical_from_rectified
+            self.rectified_camera.publish(header, _camera_info(frame))
+        keypoints = self.extractor.extract(frame.image, frame.right, frame.depth_m, frame.mask)
+        self.keypoints.publish(header, keypoints)
+        self.report("ok", keypoints=len(keypoints))
+
+
+def _camera_info(frame: CameraFrame) -> CameraInfo:
+    info = CameraInfo(height=frame.image.shape[0], width=frame.image.shape[1])
+    info.r = frame.optical_from_rectified[:3, :3].T.flatten()
+    if frame.camera:
+        info.k, info.p = frame.camera.matrix.flatten(), frame.camera.projections()[0].flatten()
+    return info

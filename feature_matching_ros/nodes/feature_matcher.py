@@ -1,0 +1,28 @@
+"""From `keypoints` to `matches`."""
+
+import numpy as np
+from std_msgs.msg import Header
+
+from feature_matching_ros.matching.tracks import Tracker, TrackerSettings, warm_up
+from feature_matching_ros.ros.node import PerceptionNode
+from feature_matching_ros.ros.odometry_topics import KEYPOINTS, MATCHES
+from feature_matching_ros.ros.topics import seconds
+
+
+class FeatureMatcher(PerceptionNode):
+    """Links each frame's keypoints to the frame before."""
+
+    SETTINGS = (TrackerSettings,)
+
+    def __init__(self) -> None:
+        super().__init__("feature_matcher")
+        self.tracker = Tracker(self.declare_settings(TrackerSettings))
+        self.matches = self.advertise(MATCHES)
+        self.listen(KEYPOINTS, self.on_keypoints)
+        warm_up()
+
+    def on_keypoints(self, header: Header, keypoints: np.ndarray) -> None:
+        self.matches.publish(header, self.tracker.follow(keypoints, seconds(header)))
+
+    def reset(self) -> None:
+        self.tracker.reset()

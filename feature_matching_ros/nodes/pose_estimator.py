@@ -1,0 +1,90 @@
+"""From `matches` to `odometry`, `pose` and `/tf`."""
+
+
+import numpy as np
+from sensor_msgs.msg import CameraInfo
+from std_msgs.msg import Header
+
+from feature_matching_ros.geometry import poses
+from feature_matching_ros.odometry import estimator
+from feature_matching_ros.odometry.estimate import Estimate, Status
+from feature_matching_ros.ros.base_odometry import BaseOdometry
+from feature_matching_ros.ros.mount import Mount, MountSettings, OdometryFrameSettings
+from feature_matching_ros.ros.node import PerceptionNode
+from feature_matching_ros.ros.odometry_topics import (
+    INLIER,
+    INLIERS,
+    MATCHES,
+    RECTIFIED_CAMERA,
+    SET_POSE,
+    WHEEL_ODOMETRY,
+)
+from feature_matching_ros.ros.pose_topics import ODOMETRY, POSE, UncertainPose
+from feature_matching_ros.ros.topics import in_frame, seconds
+from feature_matching_ros.ros.wheels import WheelSpeed
+from feature_matching_ros.support.errors import InputError
+
+
+class PoseEstimator(PerceptionNode):
+    """Follows the vehicle's pose from the tracks."""
+
+    SETTINGS = (MountSettings, OdometryFrameSettings, estimator.EstimatorSettings)
+
+    def __init__(self) -> None:
+        super().__init__("pose_estimator")
+        settings = self.declare_settings(estimator.EstimatorSettings)
+        self.estimator = estimator.PoseEstimator(settings)
+        self.frames = self.declare_settings(OdometryFrameSettings)
+        self.mount, self.base, self.wheels = Mount(self), BaseOdometry(), WheelSpeed()
+        self.optical_from_rectified = np.eye(4)
+        self.odometry, self.pose = self.advertise(ODOMETRY), self.advertise(POSE)
+        self.inliers = self.advertise(INLIERS)
+        self.mount.transforms.advertise()
+        self.listen(MATCHES, self.on_matches)
+        self.overhear(RECTIFIED_CAMERA, self.on_camera)
+        self.overhear(WHEEL_ODOMETRY, self.wheels.add)
+        self.overhear(SET_POSE, self.on_set_pose)
+        estimator.warm_up()
+
+    def on_matches(self, header: Header, matches: np.ndarray) -> None:
+        mount, stamp = self.mount.of(header.frame_id, self.optical_from_rectified), seconds(header)
+        self.estimator.base_from_camera = mount.base_from_camera if mount.is_known else None
+        estimate = self.estimator.update(matches, stamp, self.wheels.speed_at(stamp, mount))
+        motion = self.base.motion(estimate, mount.frame, mount.base_from_camera)
+        in_odom = in_frame(header, self.frames.odom_frame)
+        self.odometry.publish(in_odom, motion)
+        self.pose.publish(in_odom, UncertainPose(motion.pose, motion.covariance))
+        if self.frames.publish_tf and estimate.status is Status.TRACKING:
+            self.mount.transforms.publish(in_odom, motion.child_frame, motion.pose)
+        if self.inliers.wanted:
+            self.inliers.publish(header, _flags(matches, estimate))
+        self.report(
+            str(estimate.status), estimate.cause, inliers=np.count_nonzero(estimate.inliers)
+        )
+
+    def on_camera(self, _: Header, info: CameraInfo) -> None:
+        rotation = np.reshape(info.r, (3, 3))
+        if not (np.abs(rotation) < 2).all() or not np.allclose(rotation @ rotation.T, np.eye(3)):
+            raise InputError(f"{RECTIFIED_CAMERA.name}: R is no rotation")
+        self.optical_from_rectified = poses.pose_from(rotation.T, 0)
+
+    def on_set_pose(self, header: Header, given: UncertainPose) -> None:
+        if header.frame_id not in ("", self.frames.odom_frame):
+            raise InputError(f"set_pose must be in {self.frames.odom_frame}, not {header.frame_id}")
+        self.begin_epoch()
+        self.estimator.reset()
+        self.base.restart(given.pose)
+
+    def reset(self) -> None:
+        self.estimator.reset()
+        self.base.restart(np.eye(4))
+
+    def resume_after_gap(self) -> None:
+        self.estimator.reset()
+        self.base.carry_on()
+
+
+def _flags(matches: np.ndarray, estimate: Estimate) -> np.ndarray:
+    flags = np.zeros(len(matches), INLIER)
+    flags["track_id"], flags["inlier"] = matches["track_id"], estimate.inliers
+    return flags

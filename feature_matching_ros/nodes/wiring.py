@@ -1,0 +1,178 @@
+"""Which nodes there are, how they are joined, and how they are started.
+
+The launch files, `run` and `replay` all build on this. Importing it needs no ROS.
+"""
+
+import dataclasses
+import difflib
+import importlib
+import json
+import sys
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from feature_matching_ros.support.errors import InputError
+from feature_matching_ros.support.settings import Settings, checked
+
+ROS_PARAMETERS = ("use_sim_time", "start_type_description_service")  # every node has these
+
+
+@dataclasses.dataclass(frozen=True)
+class NodeSpec:
+    name: str  # also its module in this package, its executable, and in CamelCase its class
+    group: str
+    frames_from: tuple[str, ...]  # each message on these gets a `~/status`
+
+    def node_class(self) -> Any:
+        module = importlib.import_module(f"feature_matching_ros.nodes.{self.name}")
+        return getattr(module, self.name.title().replace("_", ""))
+
+    def settings(self) -> tuple[type[Settings], ...]:
+        from feature_matching_ros.ros.node import NodeSettings
+
+        return (*self.node_class().SETTINGS, NodeSettings)
+
+    def fields(self) -> "dict[str, dataclasses.Field[Any]]":
+        """The node's parameters. This imports the node."""
+        return {field.name: field for kind in self.settings() for field in dataclasses.fields(kind)}
+
+
+NODES = {
+    node.name: node
+    for node in (
+        NodeSpec("feature_extractor", "odometry", ("image",)),
+        NodeSpec("feature_matcher", "odometry", ("keypoints",)),
+        NodeSpec("pose_estimator", "odometry", ("matches",)),
+        NodeSpec("vehicle_detector", "vehicles", ("image",)),
+        NodeSpec("map_localizer", "localization", ("image",)),
+        NodeSpec("navigation_filter", "localization", ("odometry", "map_pose")),
+        NodeSpec("object_matcher", "collaboration", ("objects",)),
+        NodeSpec("visualizer", "view", ("image",)),
+    )
+}
+GROUPS = tuple(dict.fromkeys(node.group for node in NODES.values()))
+
+
+def select(names: str | None = None, with_map: bool = False) -> list[NodeSpec]:
+    """The nodes of a comma-separated list of groups, or of single nodes."""
+    chosen = [name.strip().lower() for name in (names or "").split(",") if name.strip()]
+    chosen = chosen or ["odometry", "vehicles", *["localization"] * with_map]
+    for name in chosen:
+        if name not in GROUPS and name not in NODES:
+            raise InputError(f"there are no nodes called {name}: choose from {', '.join(GROUPS)}")
+    return [node for node in NODES.values() if node.group in chosen or node.name in chosen]
+
+
+def assignments(texts: Iterable[str]) -> dict[str, str]:
+    """`NAME:=VALUE` arguments, as given to -p and -r."""
+    pairs = {}
+    for text in texts:
+        name, separator, value = text.partition(":=")
+        if not (name and separator):
+            raise InputError(f"{text!r} is not of the form NAME:=VALUE")
+        pairs[name] = value
+    return pairs
+
+
+def read_parameters(path: str | Path) -> dict[str, Any]:
+    """A ROS parameter file, in the form that `route_parameters` takes.
+
+    Its sections are `/**` or a node's name. Those of other nodes, such as a driver, are left out.
+    """
+    try:
+        sections = yaml.safe_load(Path(path).read_bytes())
+    except yaml.YAMLError as error:
+        raise InputError(f"{path} is not YAML: {error}") from error
+    found = list(_sections(sections, "", depth=8))
+    if not found:
+        raise InputError(f"{path} has no ros__parameters section")
+    return {
+        f"{node}:{name}" if node in NODES else str(name): value
+        for node, values in found
+        if node in ("**", "*", *NODES)
+        for name, value in values.items()
+    }
+
+
+def _sections(tree: Any, node: str, depth: int) -> Iterator[tuple[str, dict[str, Any]]]:
+    for key, branch in tree.items() if isinstance(tree, dict) and depth else ():
+        if key == "ros__parameters" and isinstance(branch, dict):
+            yield node, branch
+        else:
+            yield from _sections(branch, str(key).rpartition("/")[2], depth - 1)
+
+
+def route_parameters(
+    nodes: Sequence[NodeSpec], parameters: Mapping[str, Any]
+) -> dict[str, dict[str, Any]]:
+    """Each node's checked share of the parameters, by its name.
+
+    A value may be typed, or text as on a command line. `NODE:NAME` is for that node only.
+    Later entries override earlier ones.
+    """
+    routed: dict[str, dict[str, Any]] = {node.name: {} for node in nodes}
+    for key in parameters:
+        only, _, name = key.rpartition(":")
+        if only and only not in NODES:
+            raise InputError(f"{key} names no node: there are {', '.join(NODES)}")
+        candidates = [node for node in nodes if only in ("", node.name)]
+        takers = [node for node in candidates if name in ROS_PARAMETERS or name in node.fields()]
+        if not takers:
+            refuse_unknown([name], [NODES[only]] if only else NODES.values())
+        for node in takers:
+            routed[node.name][name] = _typed(node, name, parameters[key])
+    return routed
+
+
+def refuse_unknown(names: Iterable[str], nodes: Iterable[NodeSpec] = NODES.values()) -> None:
+    """Raises InputError for a name that is a parameter of none of the nodes."""
+    unknown, known = set(names).difference(ROS_PARAMETERS), set(ROS_PARAMETERS)
+    for node in nodes:
+        if unknown:
+            known.update(node.fields())
+            unknown -= known
+    for name in sorted(unknown):
+        hints = [f": did you mean {near}?" for near in difflib.get_close_matches(name, known, 1)]
+        raise InputError(f"there is no parameter {name}{''.join(hints)}")
+
+
+def commands(
+    nodes: Sequence[NodeSpec],
+    parameters: Mapping[str, Any] | None = None,
+    remappings: Mapping[str, str] | None = None,
+) -> dict[str, list[str]]:
+    """Each node's command line, by its name. Remapping `__ns` gives them a namespace."""
+    lines = {}
+    for name, own in route_parameters(nodes, parameters or {}).items():
+        line = [sys.executable, "-m", "feature_matching_ros.nodes", name, "--ros-args"]
+        for key, value in own.items():
+            if value != []:  # rcl cannot parse it, and it is every list's default
+                line += ["-p", f"{key}:={json.dumps(value, ensure_ascii=False)}"]
+        for source, target in (remappings or {}).items():
+            line += ["-r", f"{source}:={target}"]
+        lines[name] = line
+    return lines
+
+
+def _typed(node: NodeSpec, name: str, value: Any) -> Any:
+    field = None if name in ROS_PARAMETERS else node.fields()[name]
+    if isinstance(value, str) and not (field and isinstance(field.default, str)):
+        value = _parsed(name, value)
+    if field is None:
+        if not isinstance(value, bool):
+            raise InputError(f"{name} must be true or false, not {value!r}")
+        return value
+    value = checked(field, value)
+    return list(value) if isinstance(value, tuple) else value
+
+
+def _parsed(name: str, text: str) -> Any:
+    for parse in (json.loads, yaml.safe_load):  # YAML 1.1 alone would read 1e-3 as text
+        try:
+            return parse(text)
+        except (ValueError, yaml.YAMLError):
+            continue
+    raise InputError(f"{name} cannot be {text!r}")

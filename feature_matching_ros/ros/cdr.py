@@ -1,0 +1,94 @@
+"""The wire format of the few messages that pass on every frame.
+
+rclpy's generated converters copy each array twice and check each field in Python, which costs more
+than tracking does. These read and write the bytes in place.
+"""
+
+import struct
+from typing import Any
+
+from builtin_interfaces.msg import Time
+from std_msgs.msg import Header
+
+from feature_matching_ros.support.errors import InputError
+
+_LITTLE_ENDIAN = b"\x00\x01\x00\x00"  # alignment counts from the end of these four bytes
+
+
+class Reader:
+    """Reads a serialised message's fields in order."""
+
+    def __init__(self, message: bytes) -> None:
+        self._body = memoryview(message)[len(_LITTLE_ENDIAN) :]
+        self._order = "<" if message[1:2] == b"\x01" else ">"
+        self._at = 0
+
+    def numbers(self, kind: str, count: int = 1) -> tuple[Any, ...]:
+        """`kind` is a type code of `struct`."""
+        size = struct.calcsize(kind)
+        self._at += -self._at % size
+        return struct.unpack(f"{self._order}{count}{kind}", self._take(count * size))
+
+    def number(self, kind: str) -> Any:
+        return self.numbers(kind)[0]
+
+    def skip_if_next(self, fields: bytes) -> bool:
+        """Passes over `Writer.body`'s fields, if exactly those come next."""
+        start = self._at + -self._at % 4
+        found = self._order == "<" and self._body[start : start + len(fields)] == fields
+        if found:
+            self._at = start + len(fields)
+        return found
+
+    def octets(self) -> memoryview:
+        return self._take(self.number("I"))
+
+    def text(self) -> str:
+        return str(self.octets()[:-1], "utf-8", "replace")
+
+    def header(self) -> Header:
+        stamp = Time(sec=self.number("i"), nanosec=self.number("I"))
+        return Header(stamp=stamp, frame_id=self.text())
+
+    def _take(self, size: int) -> memoryview:
+        start, self._at = self._at, self._at + size
+        if self._at > len(self._body):
+            raise InputError("the message is cut short")
+        return self._body[start : self._at]
+
+
+class Writer:
+    """Writes a message's fields in order."""
+
+    def __init__(self) -> None:
+        self._parts: list[bytes | memoryview] = [_LITTLE_ENDIAN]
+        self._size = 0
+
+    def numbers(self, kind: str, *values: float) -> "Writer":
+        padding = -self._size % struct.calcsize(kind)
+        return self._add(struct.pack(f"<{padding}x{len(values)}{kind}", *values))
+
+    def octets(self, data: bytes | memoryview) -> "Writer":
+        return self.numbers("I", len(data))._add(data)
+
+    def text(self, text: str) -> "Writer":
+        return self.octets(text.encode() + b"\0")
+
+    def header(self, header: Header) -> "Writer":
+        stamp = header.stamp
+        return self.numbers("i", stamp.sec).numbers("I", stamp.nanosec).text(header.frame_id)
+
+    def aligned(self, fields: bytes) -> "Writer":
+        """Adds fields that another writer packed, none of them wider than four bytes."""
+        return self._add(bytes(-self._size % 4))._add(fields)
+
+    def body(self) -> bytes:
+        return b"".join(self._parts[1:])
+
+    def message(self) -> bytes:
+        return b"".join(self._parts)
+
+    def _add(self, data: bytes | memoryview) -> "Writer":
+        self._parts.append(data)
+        self._size += len(data)
+        return self

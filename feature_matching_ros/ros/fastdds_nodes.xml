@@ -1,0 +1,19 @@
+<?xml version="1.0" encoding="UTF-8"?>
+<!-- As fastdds.xml, with 8 MB: a segment is resident memory, and our nodes send little. -->
+<profiles xmlns="http://www.eprosima.com/XMLSchemas/fastRTPS_Profiles">
+  <transport_descriptors>
+    <transport_descriptor>
+      <transport_id>large_segment</transport_id>
+      <type>SHM</type>
+      <segment_size>8388608</segment_size>
+      <port_queue_capacity>4096</port_queue_capacity>
+    </transport_descriptor>
+  </transport_descriptors>
+  <participant profile_name="feature_matching_ros" is_default_profile="true">
+    <rtps>
+      <userTransports>
+        <transport_id>large_segment</transport_id>
+      </userTransports>
+    </rtps>
+  </participant>
+</profiles>

@@ -1,0 +1,197 @@
+"""Real nodes in their own processes, on a domain of their own, for tests.
+
+with Graph("odometry", {"sensor": "mono"}) as graph:
+    camera = graph.camera(Camera(400, 400, 320, 240))
+    odometry = graph.record(ODOMETRY)
+    graph.connect()
+    camera.send(1.0, image)
+    assert graph.status("pose_estimator", 1.0).values["state"] == "no_scale"
+"""
+
+import array
+import contextlib
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+import rclpy
+from rclpy.executors import SingleThreadedExecutor
+from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
+from sensor_msgs.msg import CameraInfo, Image
+
+from feature_matching_ros.nodes import wiring
+from feature_matching_ros.ros.domain import isolated_domain
+from feature_matching_ros.ros.processes import NodeProcesses
+from feature_matching_ros.ros.readiness import Readiness
+from feature_matching_ros.ros.status import DIAGNOSTICS, status_topic
+from feature_matching_ros.ros.topics import Output, header_at, nanoseconds
+
+PATIENCE_S = 90
+START_PATIENCE_S = 400  # kernels may have to be compiled on a busy machine
+RELIABLE = QoSProfile(depth=10)
+BEST_EFFORT = QoSProfile(depth=10, reliability=ReliabilityPolicy.BEST_EFFORT)
+LATCHED = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
+OPTICAL_FRAME = "camera_optical_frame"
+
+
+def header(stamp, frame_id=OPTICAL_FRAME):
+    """`stamp` is in seconds."""
+    return header_at(round(stamp * 1e9), frame_id)
+
+
+def image_message(pixels, stamp, encoding=None, frame_id=OPTICAL_FRAME):
+    if encoding is None:
+        by_type = {"uint8": "mono8", "uint16": "16UC1", "float32": "32FC1"}
+        encoding = "bgr8" if pixels.ndim == 3 else by_type[pixels.dtype.name]
+    height, width = pixels.shape[:2]
+    return Image(
+        header=header(stamp, frame_id),
+        height=height,
+        width=width,
+        encoding=encoding,
+        step=pixels.nbytes // height,
+        data=array.array("B", pixels.tobytes()),
+    )
+
+
+def camera_info(projection, shape, stamp=0.0, frame_id=OPTICAL_FRAME):
+    """Of a rectified camera whose images have this shape."""
+    info = CameraInfo(header=header(stamp, frame_id), height=shape[0], width=shape[1])
+    info.distortion_model, info.d = "plumb_bob", [0.0] * 5
+    info.k, info.r, info.p = projection[:, :3].flatten(), np.eye(3).flatten(), projection.flatten()
+    return info
+
+
+class Graph:
+    """Starts `nodes`, a list as for `--nodes`, or whole command lines by name."""
+
+    def __init__(self, nodes="odometry", parameters=None, remappings=None):
+        self._commands = nodes
+        if isinstance(nodes, str):
+            parameters = {"stall_timeout_s": 600.0, **(parameters or {})}
+            self._commands = wiring.commands(wiring.select(nodes), parameters, remappings)
+        self._namespace = (remappings or {}).get("__ns", "")
+
+    def __enter__(self):
+        with contextlib.ExitStack() as stack:
+            self.domain = stack.enter_context(isolated_domain())
+            log = stack.enter_context(tempfile.NamedTemporaryFile("a"))
+            self._log_path = Path(log.name)
+            stack.callback(lambda: print(self.log()))  # pytest shows it after a failure
+            self.processes = stack.enter_context(NodeProcesses(self._commands, log))
+            context = rclpy.Context()
+            context.init(args=[], initialize_logging=False)
+            stack.callback(context.shutdown)
+            self.node = rclpy.create_node("test_player", context=context)
+            stack.callback(self.node.destroy_node)
+            self._executor = SingleThreadedExecutor(context=context)
+            self._executor.add_node(self.node)
+            names = {name: f"{self._namespace}/{name}" for name in self._commands}
+            self.readiness = Readiness(self.node, names.values())
+            self.diagnostics = self.record(DIAGNOSTICS)
+            self.statuses = {
+                name: self.record(status_topic(f"{full_name}/status"))
+                for name, full_name in names.items()
+            }
+            self._stack = stack.pop_all()
+        return self
+
+    def __exit__(self, *_):
+        self._stack.close()
+
+    def log(self):
+        """All that the nodes have printed."""
+        return self._log_path.read_text(errors="replace")
+
+    def record(self, topic):
+        """A list that fills with `(header, value)` while the graph is waited on."""
+        heard = []
+        qos = LATCHED if topic.latched else QoSProfile(depth=1000)
+        self.node.create_subscription(
+            topic.message_type, topic.name, lambda m: heard.append(topic.decode(m)), qos, raw=True
+        )
+        return heard
+
+    def advertise(self, topic):
+        """Has `publish(header, value)`; its `.publisher` takes messages as they are."""
+        return Output(self.node, topic, depth=100)
+
+    def camera(self, camera, **options):
+        return CameraDriver(self.node, camera, **options)
+
+    def connect(self):
+        """Waits until the nodes are up and hear all that was advertised, and we hear them."""
+        self.wait(lambda: not self.readiness.missing(), self.readiness.missing, START_PATIENCE_S)
+
+    def wait(self, condition, what="a condition", patience_s=PATIENCE_S):
+        """Returns what `condition()` gives, once that is true. Fails if a node ends."""
+        deadline = time.monotonic() + patience_s
+        while not (result := condition()):
+            self.processes.check()
+            assert time.monotonic() < deadline, f"waited for {what() if callable(what) else what}"
+            self._executor.spin_once(timeout_sec=0.05)
+        return result
+
+    def spin(self, seconds):
+        deadline = time.monotonic() + seconds
+        while (left_s := deadline - time.monotonic()) > 0:
+            self._executor.spin_once(timeout_sec=left_s)
+
+    def at(self, heard, stamp):
+        """Waits for the latest value with this stamp in a list from `record`."""
+        stamp_ns = nanoseconds(header(stamp))
+
+        def found():
+            return next(([v] for h, v in reversed(heard) if nanoseconds(h) == stamp_ns), None)
+
+        return self.wait(found, f"a message stamped {stamp}")[0]
+
+    def status(self, node, stamp):
+        """Waits for a node's `Report` on the frame with this stamp."""
+        return self.at(self.statuses[node], stamp)[0]
+
+    def warning(self, text, node="", meanwhile=lambda: None):
+        """Waits for a new message on /diagnostics that holds the text, and returns it."""
+        self.diagnostics.clear()
+
+        def found():
+            meanwhile()
+            reports = (report for _, reports in self.diagnostics for report in reports)
+            matching = (r for r in reports if text in r.message and r.node.endswith(node))
+            return next((report.message for report in matching), None)
+
+        return self.wait(found, f"a warning of {text!r}")
+
+
+class CameraDriver:
+    """Publishes a rectified camera. `second` is "right", "depth", None, or as its baseline says."""
+
+    def __init__(self, node, camera, second="", qos=RELIABLE, info_qos=None, prefix=""):
+        self.camera, self.frame_id = camera, OPTICAL_FRAME
+        second = ("right" if camera.baseline_m else None) if second == "" else second
+        folders = [prefix, f"{prefix}{second}/"] if second else [prefix]
+        self.images = [node.create_publisher(Image, f"{folder}image", qos) for folder in folders]
+        self.infos = [
+            node.create_publisher(CameraInfo, f"{folder}camera_info", info_qos or qos)
+            for folder in folders[: 2 if second == "right" else 1]
+        ]
+
+    def send(self, stamp, *images, offset_s=0.0, with_info=True):
+        """Arrays or whole messages; `offset_s` is added to the second one's stamp."""
+        if with_info:
+            first = images[0]
+            shape = first.shape if isinstance(first, np.ndarray) else (first.height, first.width)
+            self.send_info(shape, stamp)
+        for side, (publisher, image) in enumerate(zip(self.images, images, strict=False)):
+            if isinstance(image, np.ndarray):
+                image = image_message(image, stamp + side * offset_s, frame_id=self.frame_id)
+            publisher.publish(image)
+
+    def send_info(self, shape, stamp=0.0):
+        for publisher, projection in zip(self.infos, self.camera.projections(), strict=False):
+            publisher.publish(camera_info(projection, shape, stamp, self.frame_id))
+
+    def close(self, node):
+        for publisher in self.images + self.infos:
+            node.destroy_publisher(publisher)
