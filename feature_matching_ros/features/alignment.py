@@ -94,16 +94,24 @@ def align(
 
 @inlined
 def invert_symmetric(xx: Any, xy: Any, xz: Any, yy: Any, yz: Any, zz: Any) -> tuple[Any, ...]:
-    """The upper triangle of a 3x3 matrix's inverse from its own, of numbers or of lanes."""
-    first, second, third = yy * zz - yz * yz, xz * yz - xy * zz, xy * yz - xz * yy
-    scale = np.float32(1) / (xx * first + xy * second + xz * third)
+    """The upper triangle of a positive definite 3x3 matrix's inverse, of numbers or of lanes.
+
+    By L D L^T, as cofactors lose every digit where one direction is all but unknown.
+    """
+    one = np.float32(1)
+    first = one / xx
+    y_by_x, z_by_x = xy * first, xz * first
+    second, coupling = one / (yy - y_by_x * xy), yz - y_by_x * xz
+    z_by_y = coupling * second
+    third = one / (zz - z_by_x * xz - z_by_y * coupling)
+    corner, edge = y_by_x * z_by_y - z_by_x, z_by_y * -one
     return (
-        first * scale,
-        second * scale,
-        third * scale,
-        (xx * zz - xz * xz) * scale,
-        (xy * xz - xx * yz) * scale,
-        (xx * yy - xy * xy) * scale,
+        first + y_by_x * y_by_x * second + corner * corner * third,
+        corner * edge * third - y_by_x * second,
+        corner * third,
+        second + edge * edge * third,
+        edge * third,
+        third,
     )
 
 

@@ -16,7 +16,7 @@ from feature_matching_ros.support.lanes import load
 
 RUN = 8
 SIGHTING_ROWS, LANDMARK_ROWS = 5, 9
-UNMEASURED = 100.0  # the variance that stands for no measurement
+UNMEASURED = 16.0  # the variance that stands for no measurement
 
 Triple = tuple[Any, Any, Any]
 Symmetric = tuple[Any, Any, Any, Any, Any, Any]

@@ -89,7 +89,7 @@ def _equations(
         weighted_distance += where(is_used, if_used * distance, 0.0)
         weighted_freedom += if_used * _freedom(prior[5], noise[2])
         x, y, z = where(is_used, best[0], 0.0), where(is_used, best[1], 0.0), best[2]
-        slopes = _slopes(x, y, where(is_used, z, 0.0)) + (residual,)
+        slopes = (*_slopes(x, y, where(is_used, z, 0.0)), residual)
         for row in range(6):
             pulled = times(weight, slopes[row])
             for other in range(row, 7):
