@@ -1,0 +1,87 @@
+"""Boxes as rows of left, top, right and bottom."""
+
+import numpy as np
+
+from feature_matching_ros.support.kernels import inlined, kernel
+
+_CORRECTION_UNIT = 0.15  # of a box's size: a network's corrections are then about 1
+
+
+def sizes(boxes: np.ndarray) -> np.ndarray:
+    return boxes[..., 2:] - boxes[..., :2]
+
+
+def centres(boxes: np.ndarray) -> np.ndarray:
+    return (boxes[..., :2] + boxes[..., 2:]) / 2
+
+
+def areas(boxes: np.ndarray) -> np.ndarray:
+    return sizes(boxes).prod(axis=-1)
+
+
+def around(centre: np.ndarray, size: np.ndarray) -> np.ndarray:
+    return np.concatenate([centre - size / 2, centre + size / 2], axis=-1)
+
+
+def clipped(boxes: np.ndarray, width: int, height: int) -> np.ndarray:
+    return np.minimum(np.maximum(boxes, 0), np.array([width, height] * 2, boxes.dtype))
+
+
+def shared_areas(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    low = np.maximum(first[:, None, :2], second[:, :2])
+    high = np.minimum(first[:, None, 2:], second[:, 2:])
+    return np.maximum(high - low, 0).prod(axis=-1)
+
+
+def overlaps(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """The intersection over union of each box of `first` with each of `second`."""
+    shared = shared_areas(first, second)
+    return shared / np.maximum(areas(first)[:, None] + areas(second) - shared, 1e-6)
+
+
+def corrections(boxes: np.ndarray, targets: np.ndarray) -> np.ndarray:
+    """What `corrected` needs to move each side of `boxes` on to `targets`."""
+    return (targets - boxes) / (_CORRECTION_UNIT * np.tile(sizes(boxes), 2))
+
+
+def corrected(boxes: np.ndarray, moves: np.ndarray) -> np.ndarray:
+    """No side moves as far as the centre, so a box stays a box."""
+    shares = np.clip(moves * _CORRECTION_UNIT, [-1, -1, -0.45, -0.45], [0.45, 0.45, 1, 1])
+    return (boxes + shares * np.tile(sizes(boxes), 2)).astype(np.float32)
+
+
+def group(boxes: np.ndarray, min_overlap: float, limit: int) -> np.ndarray:
+    """For boxes sorted best first, the index of the better box that leads each one's group.
+
+    A leader has its own index. Boxes that would start more than `limit` groups have -1.
+    """
+    leader_of = np.full(len(boxes), -1)
+    _group(np.ascontiguousarray(boxes, np.float32), min_overlap, np.empty(limit, int), leader_of)
+    return leader_of
+
+
+@kernel
+def _group(
+    boxes: np.ndarray, min_overlap: float, leaders: np.ndarray, leader_of: np.ndarray
+) -> None:
+    count = 0
+    for box in range(len(boxes)):
+        best = min_overlap
+        for leader in leaders[:count]:
+            overlap = _overlap(boxes, box, leader)
+            if overlap > best:
+                best, leader_of[box] = overlap, leader
+        if leader_of[box] < 0 and count < len(leaders):
+            leaders[count] = leader_of[box] = box
+            count += 1
+
+
+@inlined
+def _overlap(boxes: np.ndarray, a: int, b: int) -> float:
+    width = min(boxes[a, 2], boxes[b, 2]) - max(boxes[a, 0], boxes[b, 0])
+    height = min(boxes[a, 3], boxes[b, 3]) - max(boxes[a, 1], boxes[b, 1])
+    if width <= 0 or height <= 0:
+        return 0.0
+    area_a = (boxes[a, 2] - boxes[a, 0]) * (boxes[a, 3] - boxes[a, 1])
+    area_b = (boxes[b, 2] - boxes[b, 0]) * (boxes[b, 3] - boxes[b, 1])
+    return width * height / (area_a + area_b - width * height)

@@ -1,0 +1,166 @@
+"""Histograms of oriented gradients on 4 px cells, in 16-bit arithmetic that vectorises.
+
+A gradient is split between its two nearest directions by the parallelogram rule. That takes two
+dot products and a minimum, so there is no arctangent and no scattered write.
+"""
+
+import numpy as np
+from numpy import float32, int16, int32, uint8, uint64
+
+from feature_matching_ros.support.kernels import inlined, kernel
+
+CELL_PX = 4
+ORIENTATIONS = 8  # over 180°, blind to which side of an edge is the darker
+DIRECTIONS = 6  # over 360°
+BRIGHTNESS = ORIENTATIONS + DIRECTIONS
+CONTRAST = BRIGHTNESS + 1
+CHANNELS = CONTRAST + 1
+MAX_VALUE = 127
+
+_POOL_WEIGHT = 32 * 32  # 1, 3, 5, 7, 7, 5, 3, 1 along each axis
+_NOISE = 2.0 * 2 * _POOL_WEIGHT  # two grey levels, which normalising must not blow up
+_HALF_CONTRAST = 10 * _NOISE
+
+
+def _lobes() -> np.ndarray:
+    """For each bin, the two linear forms of (gx, gy) whose minimum is its share, times 16."""
+    lobes = []
+    for count, turn, first in ((ORIENTATIONS, np.pi, 0.0), (DIRECTIONS, 2 * np.pi, np.pi / 2)):
+        step = turn / count
+        for angle in first + step * np.arange(count):
+            before, after = angle - step, angle + step
+            forms = [-np.sin(before), np.cos(before), np.sin(after), -np.cos(after)]
+            lobes.append(np.array(forms) / np.sin(step))
+    return np.rint(16 * np.array(lobes)).astype(int16)
+
+
+_LOBES = _lobes()
+
+
+def hog(grey: np.ndarray) -> np.ndarray:
+    """The features of a contiguous 8-bit image, as channels x rows x columns of 0 to 127.
+
+    Cell (row, column) is centred on the pixel corner (4 row, 4 column). The outermost are zero.
+    """
+    cells = np.zeros((CHANNELS, grey.shape[0] // CELL_PX, grey.shape[1] // CELL_PX), uint8)
+    if min(cells.shape[1:]) >= 3:
+        _fill_cells(grey, _LOBES, cells, *_workspace(cells.shape[2]))
+    return cells
+
+
+def _workspace(columns: int) -> tuple[np.ndarray, ...]:
+    width = columns * CELL_PX
+    return (
+        np.zeros((2, CELL_PX, width), int16),
+        np.zeros((CONTRAST + 1, width), int16),
+        np.zeros((3, CHANNELS, columns), float32),
+        np.zeros(columns, float32),
+    )
+
+
+@kernel
+def _fill_cells(
+    grey: np.ndarray,
+    lobes: np.ndarray,
+    cells: np.ndarray,
+    gradients: np.ndarray,
+    carried: np.ndarray,
+    sums: np.ndarray,
+    gains: np.ndarray,
+) -> None:
+    """One sweep over bands of four rows, keeping the sums of the last three rows of cells."""
+    line = carried[CONTRAST]
+    for band in range(cells.shape[1]):
+        _differentiate(grey, band * CELL_PX, gradients)
+        for channel in range(CONTRAST):
+            if channel == BRIGHTNESS:
+                _pool_grey(grey, band * CELL_PX, carried[channel], line)
+            else:
+                _pool_lobe(
+                    gradients, lobes[channel], channel < ORIENTATIONS, carried[channel], line
+                )
+            _pool_across(line, sums[band % 3, channel])
+        _sum_energy(sums[band % 3])
+        if band >= 2:
+            _normalise(sums, gains, cells, band - 1)
+
+
+@inlined
+def _differentiate(grey: np.ndarray, top: int, gradients: np.ndarray) -> None:
+    for row in range(CELL_PX):
+        y = top + row
+        above, here, below = grey[max(y - 1, 0)], grey[y], grey[min(y + 1, len(grey) - 1)]
+        gx, gy = gradients[0, row], gradients[1, row]
+        for x in range(len(gx) - 2):
+            gx[x + 1] = int16(here[x + 2]) - int16(here[x])
+        for x in range(len(gy)):
+            gy[x] = int16(below[x]) - int16(above[x])
+
+
+@kernel
+def _pool_lobe(
+    gradients: np.ndarray, lobe: np.ndarray, both_ways: bool, carried: np.ndarray, line: np.ndarray
+) -> None:
+    """Finishes one row of cells down the image in `line`, and starts the next in `carried`."""
+    a, b, c, d = lobe[0], lobe[1], lobe[2], lobe[3]
+    reverse = int16(-1 if both_ways else 0)
+    for x in range(len(line)):
+        total = rising = int16(0)
+        for row in range(CELL_PX):
+            gx, gy = gradients[0, row, x], gradients[1, row, x]
+            first, second = int16(a * gx + b * gy), int16(c * gx + d * gy)
+            share = max(min(first, second), int16(reverse * max(first, second)))
+            share = int16(max(share, int16(0)) >> 3)
+            total = int16(total + share)
+            rising = int16(rising + (2 * row + 1) * share)
+        line[x] = carried[x] + 8 * total - rising
+        carried[x] = rising
+
+
+@inlined
+def _pool_grey(grey: np.ndarray, top: int, carried: np.ndarray, line: np.ndarray) -> None:
+    a, b, c, d = grey[top], grey[top + 1], grey[top + 2], grey[top + 3]
+    for x in range(len(line)):
+        line[x] = carried[x] + 7 * a[x] + 5 * b[x] + 3 * c[x] + d[x]
+        carried[x] = a[x] + 3 * b[x] + 5 * c[x] + 7 * d[x]
+
+
+@kernel
+def _pool_across(line: np.ndarray, sums: np.ndarray) -> None:
+    for cell in range(len(sums) - 1):
+        total = int32(0)
+        for x in range(2 * CELL_PX):
+            total = int32(total + min(2 * x + 1, 15 - 2 * x) * line[uint64(CELL_PX * cell + x)])
+        sums[cell + 1] = total
+
+
+@inlined
+def _sum_energy(sums: np.ndarray) -> None:
+    for cell in range(sums.shape[1]):
+        energy = float32(0)
+        for channel in range(ORIENTATIONS):
+            energy += sums[channel, cell]
+        sums[CONTRAST, cell] = energy
+
+
+@kernel
+def _normalise(sums: np.ndarray, gains: np.ndarray, cells: np.ndarray, row: int) -> None:
+    """Each bin becomes the root of its share of the mean energy of the 3x3 cells around it."""
+    inner = len(gains) - 2
+    full = float32(MAX_VALUE)
+    for cell in range(inner):
+        energy = float32(0)
+        for ring in range(3):
+            for neighbour in range(3):
+                energy += sums[ring, CONTRAST, uint64(cell + neighbour)]
+        gains[cell] = full * full / (energy * float32(1 / 9) + float32(_NOISE))
+    for channel in range(BRIGHTNESS):
+        bins, out = sums[row % 3, channel], cells[channel, row]
+        for cell in range(inner):
+            out[cell + 1] = int32(min(np.sqrt(bins[cell + 1] * gains[cell]), full))
+    greys, energies = sums[row % 3, BRIGHTNESS], sums[row % 3, CONTRAST]
+    brightness, contrast = cells[BRIGHTNESS, row], cells[CONTRAST, row]
+    for cell in range(inner):
+        grey, energy = greys[cell + 1], energies[cell + 1]
+        brightness[cell + 1] = int32(full * np.sqrt(grey * float32(1 / 255 / _POOL_WEIGHT)))
+        contrast[cell + 1] = int32(full * energy / (energy + float32(_HALF_CONTRAST)))
