@@ -7,6 +7,8 @@ import numpy as np
 
 from feature_matching_ros.support.errors import InputError
 
+SYNC_TOLERANCE_S = 0.012  # between the stamps of one exposure's two images
+MAX_SHARE_OF_PERIOD = 0.35  # further apart, two stamps may be of neighbouring exposures
 MIN_PAIRS = 30
 _MATCHING_WIDTH_PX = 640
 
@@ -45,10 +47,17 @@ def row_error_px(in_left: np.ndarray, in_right: np.ndarray) -> float:
     return float(np.median(np.abs(in_left[:, 1] - in_right[:, 1])))
 
 
+def is_registered(image_frame: str, depth_frame: str, depth_topic: str) -> bool:
+    """Whether depth is from the image's own camera, going by its header and its topic's name."""
+    # RealSense's first infrared camera is its depth's own, under another frame's name.
+    frames = {
+        frame.lstrip("/").replace("_infra1_", "_depth_") for frame in (image_frame, depth_frame)
+    }
+    return len(frames - {""}) < 2 or bool(re.search(r"(?<![a-z])(aligned|registered)", depth_topic))
+
+
 def check_depth_frame(image_frame: str, depth_frame: str, depth_topic: str) -> None:
-    """Refuses depth that its header places in another camera than the image's."""
-    frames = {image_frame.lstrip("/"), depth_frame.lstrip("/")} - {""}
-    if len(frames) > 1 and not re.search(r"(?<![a-z])(aligned|registered)", depth_topic):
+    if not is_registered(image_frame, depth_frame, depth_topic):
         raise _unregistered(f"it is in the frame {depth_frame}, and the image in {image_frame}")
 
 

@@ -30,6 +30,11 @@ class RectifiedImages:
     optical_from_rectified: np.ndarray  # 4x4; TF knows the first frame, and `camera` the second
 
 
+def is_named_rectified(topic: str) -> bool:
+    """True for `image_rect` and `color/rect/image`, but not for `direct` or `unrectified`."""
+    return bool(re.search(r"(?<![A-Za-z])rect|Rect", topic))
+
+
 class Warp:
     """One camera's rectification as a look-up table."""
 
@@ -83,7 +88,7 @@ class Rectifier:
     ) -> None:
         self._given = [left] if right is None else [left, right]
         self._given_mask = mask
-        if mode == "auto" and re.search(r"(?<![A-Za-z])rect|Rect", topic):
+        if mode == "auto" and is_named_rectified(topic):
             mode = "never"
         self._mode = mode
         self._shape: tuple[int, ...] = ()

@@ -6,27 +6,25 @@ from typing import Any
 import cv2
 import numpy as np
 
-from feature_matching_ros.imaging.images import decode_image
+from feature_matching_ros.imaging.encodings import encoding_of
+from feature_matching_ros.imaging.images import as_stored, decode_image
 from feature_matching_ros.support.errors import InputError
 
 # compressed_depth_image_transport's ConfigHeader: a format, and two terms of inverse depth.
 _DEPTH_HEADER = struct.Struct("<iff")
-_ENCODINGS = {"uint8": "mono8", "uint16": "mono16", "float32": "32FC1"}
+_MOSAICS = ("bayer_rggb", "bayer_bggr", "bayer_gbrg", "bayer_grbg")
 
 
-def decompress(image: Any) -> tuple[np.ndarray, str]:
-    """The one-channel pixels of a `CompressedImage` message, and their encoding."""
+def decompress(image: Any, colour: bool = False) -> tuple[np.ndarray, str]:
+    """The pixels of a `CompressedImage` message, and their encoding. Grey is quicker to decode."""
     data = bytes(image.data)
     original, _, method = image.format.partition(";")
     if "compressedDepth" in image.format:
         return _decompress_depth(data, original, method)
-    pixels = decode_image(data, cv2.IMREAD_ANYDEPTH | cv2.IMREAD_IGNORE_ORIENTATION)
-    encoding = _ENCODINGS.get(pixels.dtype.name)
-    if encoding is None:
-        raise InputError(f"the compressed image holds {pixels.dtype} pixels")
-    mosaic = original[: len("bayer_rggb")]
-    is_mosaic = mosaic in ("bayer_rggb", "bayer_bggr", "bayer_gbrg", "bayer_grbg")
-    if is_mosaic and "bgr" not in method and "rgb" not in method:
+    pixels = decode_image(data, as_stored(colour) | cv2.IMREAD_IGNORE_ORIENTATION)
+    encoding = encoding_of(pixels)
+    mosaic = original.rstrip("0123456789")
+    if mosaic in _MOSAICS and "bgr" not in method and "rgb" not in method:
         encoding = encoding.replace("mono", mosaic)
     return pixels, encoding
 

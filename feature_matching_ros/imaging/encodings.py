@@ -45,6 +45,15 @@ LAYOUTS = {
 METRES_PER_UNIT = {"16UC1": 1e-3, "mono16": 1e-3, "32FC1": 1.0}  # REP 118
 
 
+def encoding_of(pixels: np.ndarray) -> str:
+    """The encoding of a picture that OpenCV has decoded."""
+    if pixels.dtype == np.float32 and pixels.ndim == 2:
+        return "32FC1"
+    if pixels.dtype not in (np.uint8, np.uint16):
+        raise InputError(f"the image holds {pixels.dtype} pixels, where a picture has 8 or 16 bits")
+    return f"{'mono' if pixels.ndim == 2 else 'bgr'}{8 * pixels.itemsize}"
+
+
 def checked_layout(image: Any) -> Layout:
     """Refuses an `Image` message whose fields disagree, without touching its pixels."""
     if image.encoding not in LAYOUTS:

@@ -46,6 +46,11 @@ def narrowed(pixels: np.ndarray, bits: int) -> np.ndarray:
     return (pixels >> (bits - 8)).astype(np.uint8)
 
 
+def as_stored(colour: bool) -> int:
+    """OpenCV's flags for all of a picture's bits, and for its colours if it has any."""
+    return cv2.IMREAD_ANYDEPTH | (cv2.IMREAD_ANYCOLOR if colour else 0)
+
+
 def decode_image(data: bytes, flags: int, name: str = "the compressed image") -> np.ndarray:
     """`cv2.imdecode`, which refuses a picture that is too large or cut off before it starts."""
     _check_header(io.BytesIO(data), name)

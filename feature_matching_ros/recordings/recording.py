@@ -1,12 +1,14 @@
 """What every kind of recording gives: frames, as its camera made them."""
 
 import dataclasses
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
+from feature_matching_ros.geometry.alignment import SYNC_TOLERANCE_S
 from feature_matching_ros.geometry.calibration import Calibration
+from feature_matching_ros.support.errors import InputError
 
 
 class Picture(NamedTuple):
@@ -46,11 +48,32 @@ class Recording:
     sensor: str  # stereo, rgbd or mono
     frames: Callable[[], Iterator[Frame]]
     frame_count: int | None = None  # for progress only: a bag's or a video's may be off
-    is_calibrated: bool = True
+    missing_calibration: str = ""  # what is missing, where the frames have no calibration
     is_rectified: bool = False  # known to be; otherwise the calibration decides
     frame_id: str = "camera_optical_frame"
     # Each child frame's parent, and its pose there.
-    static_transforms: dict[str, tuple[str, np.ndarray]] = dataclasses.field(default_factory=dict)
+    transforms: dict[str, tuple[str, np.ndarray]] = dataclasses.field(default_factory=dict)
+    other_topics: dict[str, str] = dataclasses.field(default_factory=dict)  # with their types
     truth: np.ndarray | None = None  # the left optical frame's pose at each frame, for scoring
     warnings: list[str] = dataclasses.field(default_factory=list)  # grows while frames are read
     must_be_whole: bool = False  # a bad file can be put right; a bad message cannot
+
+    def check_calibrated(self) -> None:
+        if self.missing_calibration:
+            raise InputError(
+                f"{self.missing_calibration}: give the YAML files of camera_calibration "
+                "with --calibration"
+            )
+
+
+@dataclasses.dataclass(frozen=True)
+class Request:
+    """What a user says about a recording. Whatever is left out is found in it."""
+
+    sensor: str | None = None
+    calibrations: Sequence[Calibration] = ()  # the left, then the right: these override its own
+    # A bag's topic for each of `image`, `right/image`, `depth/image` and their `camera_info`.
+    topics: Mapping[str, str] = dataclasses.field(default_factory=dict)
+    other_topics: Sequence[str] = ()  # those to give as `Frame.messages`, where a bag has them
+    sync_tolerance_s: float = SYNC_TOLERANCE_S
+    colour: bool = False  # grey is quicker to decode

@@ -1,0 +1,140 @@
+"""Folders of numbered pictures, from one camera or a pair."""
+
+import re
+from collections.abc import Iterator, Sequence
+from decimal import Decimal
+from pathlib import Path
+
+import natsort
+
+from feature_matching_ros.geometry.calibration import Calibration
+from feature_matching_ros.imaging.encodings import encoding_of
+from feature_matching_ros.imaging.images import IMAGE_SUFFIXES, as_stored, read_image
+from feature_matching_ros.recordings.recording import Frame, Picture, Recording, Request
+from feature_matching_ros.recordings.text_tables import read_numbers
+from feature_matching_ros.support.errors import InputError
+
+ASSUMED_RATE_HZ = 10
+_PAIR_FOLDERS = (("left", "right"), ("cam0/data", "cam1/data"))
+
+
+def image_files(folder: Path) -> list[Path]:
+    """In natural order, so that 2.png comes before 10.png."""
+    files = (
+        file
+        for file in folder.iterdir()
+        if file.suffix.lower() in IMAGE_SUFFIXES and not file.name.startswith(".")
+    )
+    return natsort.natsorted(files, key=lambda file: file.name, alg=natsort.ns.IGNORECASE)
+
+
+class PictureFiles:
+    """The files of a camera, or of both cameras, checked for gaps before any is played."""
+
+    def __init__(self, left: Path, right: Path | None, request: Request) -> None:
+        has_right = right is not None and right.is_dir()
+        self.sensor = request.sensor or ("stereo" if has_right else "mono")
+        if self.sensor == "rgbd" or (self.sensor == "stereo" and not has_right):
+            lacking = right if right and self.sensor == "stereo" else "a second camera"
+            raise InputError(f"{left} is no {self.sensor} recording: {lacking} is missing")
+        self._request = request
+        self.folders = [left, right] if right and self.sensor == "stereo" else [left]
+        self.sides = [image_files(folder) for folder in self.folders]
+        if not self.sides[0]:
+            raise InputError(f"{left} holds no images, bags or KITTI folders")
+        self._check_pairs()
+
+    def check_stamps(self, stamps_ns: Sequence[int], source: Path) -> None:
+        files = self.sides[0]
+        if len(stamps_ns) != len(files):
+            raise InputError(
+                f"unequal frame counts: {source} has {len(stamps_ns)} stamps, and "
+                f"{self.folders[0]} has {len(files)} images{_first_gap(files, len(stamps_ns))}"
+            )
+
+    def stamps_ns(self, times: Path, warnings: list[str]) -> list[int]:
+        """From a file of seconds, or else from names that are stamps, or else at a set rate."""
+        if times.exists():
+            stamps = [
+                round(Decimal(str(s)) * 10**9) for s in read_numbers(times, [1])[:, 0].tolist()
+            ]
+            self.check_stamps(stamps, times)
+            return stamps
+        stems = [file.stem for file in self.sides[0]]
+        if all(re.fullmatch(r"\d{19}", stem) for stem in stems):
+            return [int(stem) for stem in stems]
+        if all(re.fullmatch(r"\d{10}\.\d+", stem) for stem in stems):
+            return [round(Decimal(stem) * 10**9) for stem in stems]
+        warnings.append(f"{times} does not exist: speeds assume {ASSUMED_RATE_HZ} frames a second")
+        return [number * 10**9 // ASSUMED_RATE_HZ for number in range(len(stems))]
+
+    def image_size(self) -> tuple[int, int]:
+        height, width = read_image(self.sides[0][0]).shape
+        return width, height
+
+    def recording(
+        self, path: Path, stamps_ns: Sequence[int], calibrations: Sequence[Calibration]
+    ) -> Recording:
+        def frames() -> Iterator[Frame]:
+            for stamp_ns, *files in zip(stamps_ns, *self.sides, strict=True):
+                yield self._frame(stamp_ns, files, calibrations)
+
+        recording = Recording(str(path), self.sensor, frames, len(stamps_ns), must_be_whole=True)
+        if len(calibrations) < len(self.sides):
+            recording.missing_calibration = f"{self.folders[len(calibrations)]} has no calibration"
+        return recording
+
+    def _frame(
+        self, stamp_ns: int, files: list[Path], calibrations: Sequence[Calibration]
+    ) -> Frame:
+        try:
+            images = [read_image(file, as_stored(self._request.colour)) for file in files]
+            pictures = [Picture(image, encoding_of(image)) for image in images]
+        except (InputError, OSError) as error:
+            return Frame(files[0].stem, stamp_ns, fault=str(error))
+        image, right = (*pictures, None)[:2]
+        calibration, right_calibration = (*calibrations[: len(files)], None, None)[:2]
+        return Frame(files[0].stem, stamp_ns, image, calibration, right, right_calibration)
+
+    def _check_pairs(self) -> None:
+        """Files pair by their order. Where the sides share names, those must agree."""
+        stems = [{file.stem for file in side} for side in self.sides]
+        counts = " and ".join(
+            f"{folder} has {len(side)} images"
+            for folder, side in zip(self.folders, self.sides, strict=True)
+        )
+        unequal = (
+            f"unequal frame counts: {counts}" if len(self.sides[0]) != len(self.sides[-1]) else ""
+        )
+        if stems[0] & stems[-1]:
+            for side, other_stems, other in zip(
+                self.sides, stems[::-1], self.folders[::-1], strict=True
+            ):
+                if alone := next((file for file in side if file.stem not in other_stems), None):
+                    raise InputError(
+                        f"{other / alone.name} is missing" + (unequal and f" ({unequal})")
+                    )
+        if unequal:
+            raise InputError(unequal)
+
+
+def open_image_folder(path: Path, request: Request) -> Recording:
+    """Pictures in the folder itself, or in a `left` and a `right` one."""
+    pairs = ((path / left, path / right) for left, right in _PAIR_FOLDERS)
+    left, right = next((pair for pair in pairs if pair[0].is_dir()), (path, None))
+    files = PictureFiles(left, right, request)
+    warnings: list[str] = []
+    stamps_ns = files.stamps_ns(path / "times.txt", warnings)
+    recording = files.recording(path, stamps_ns, request.calibrations)
+    recording.warnings += warnings
+    return recording
+
+
+def _first_gap(files: Sequence[Path], expected_count: int) -> str:
+    """Names the first file that a numbering from 0 lacks."""
+    if not all(file.stem.isdecimal() for file in files):
+        return ""
+    first, missing = files[0], set(range(expected_count)) - {int(file.stem) for file in files}
+    if not missing or len(files) > expected_count:
+        return ""
+    return f": {first.with_stem(str(min(missing)).zfill(len(first.stem)))} is missing"

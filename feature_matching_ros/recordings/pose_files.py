@@ -1,0 +1,60 @@
+"""Trajectories as text: KITTI's 3x4 matrices, and TUM's stamps, positions and quaternions."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from feature_matching_ros.geometry.poses import pose_from, quaternion, rotation_from_quaternion
+from feature_matching_ros.recordings.text_tables import read_numbers
+from feature_matching_ros.support.errors import InputError
+from feature_matching_ros.support.files import written_whole
+
+_KITTI_WIDTH, _TUM_WIDTH = 12, 8
+
+
+class Trajectory(NamedTuple):
+    poses: np.ndarray  # Nx4x4
+    stamps: np.ndarray | None  # seconds; KITTI's format has none
+
+
+def read_poses(path: str | Path) -> Trajectory:
+    """Either format, told apart by the length of its rows."""
+    rows = read_numbers(path, (_KITTI_WIDTH, _TUM_WIDTH))
+    if rows.shape[1] == _TUM_WIDTH:
+        _check_rotations(path, np.abs(np.linalg.norm(rows[:, 4:], axis=1) - 1))
+        tum = [pose_from(rotation_from_quaternion(*row[4:]), row[1:4]) for row in rows]
+        return Trajectory(np.array(tum), rows[:, 0])
+    poses = np.tile(np.eye(4), (len(rows), 1, 1))
+    poses[:, :3] = rows.reshape(-1, 3, 4)
+    rotations = poses[:, :3, :3]
+    skewness = np.abs(rotations @ rotations.transpose(0, 2, 1) - np.eye(3)).max(axis=(1, 2))
+    _check_rotations(path, skewness + np.abs(np.linalg.det(rotations) - 1))
+    return Trajectory(poses, None)
+
+
+def write_kitti(path: str | Path, poses: np.ndarray) -> None:
+    with written_whole(path) as partial:
+        np.savetxt(partial, poses[:, :3].reshape(-1, _KITTI_WIDTH) + 0.0, "%.9f")
+
+
+def write_tum(path: str | Path, stamps_ns: Sequence[int], poses: Sequence[np.ndarray]) -> None:
+    with written_whole(path) as partial, partial.open("w") as file:
+        for stamp_ns, pose in zip(stamps_ns, poses, strict=True):
+            print(*tum_cells(stamp_ns, pose), file=file)
+
+
+def tum_cells(stamp_ns: int, pose: np.ndarray) -> list[str]:
+    """Stamp, x, y, z, qx, qy, qz, qw. A float would round the stamp."""
+    seconds, nanoseconds = divmod(stamp_ns, 10**9)
+    numbers = (*pose[:3, 3], *quaternion(pose))
+    return [f"{seconds}.{nanoseconds:09d}", *(f"{number:.9f}" for number in numbers)]
+
+
+def _check_rotations(path: str | Path, errors: np.ndarray) -> None:
+    if (wrong := np.flatnonzero(errors > 0.05)).size:
+        raise InputError(
+            f"{path}: pose {wrong[0] + 1} holds no rotation. A row is a 3x4 matrix, row by row "
+            "(KITTI), or stamp x y z qx qy qz qw (TUM)"
+        )

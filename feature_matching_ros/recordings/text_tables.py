@@ -1,0 +1,120 @@
+"""Users' tables of text, however they were typed or saved."""
+
+import csv
+import math
+import re
+from collections.abc import Collection, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from feature_matching_ros.support.errors import InputError
+
+MAX_FILE_BYTES = 512 << 20
+_DECIMAL_COMMA = re.compile(r"[+-]?\d+,\d+([eE][+-]?\d+)?")
+
+
+class Row(NamedTuple):
+    path: Path
+    line: int
+    cells: list[str]
+
+    def error(self, problem: str) -> InputError:
+        return InputError(f"{self.path}, line {self.line}: {problem}")
+
+    def number(self, column: int) -> float:
+        number = _number(self.cells[column])
+        if number is None or not math.isfinite(number):
+            raise self.error(f"{self.cells[column]!r} is not a finite number")
+        return number
+
+    def numbers(self, first_column: int = 0) -> list[float]:
+        return [self.number(column) for column in range(first_column, len(self.cells))]
+
+
+def read_rows(path: str | Path) -> list[Row]:
+    """The rows that hold anything, split at semicolons, tabs, commas or spaces."""
+    path = Path(path)
+    if not path.is_file():
+        raise InputError(f"{path} does not exist")
+    if path.stat().st_size > MAX_FILE_BYTES:
+        raise InputError(f"{path} is over {MAX_FILE_BYTES >> 20} MB: too large for a table")
+    try:
+        lines = path.read_text("utf-8-sig").splitlines()
+        separator = _separator(lines)
+        rows = [Row(path, at, _cells(line, separator)) for at, line in enumerate(lines, 1)]
+    except (UnicodeDecodeError, csv.Error) as error:
+        raise InputError(f"{path} is not a table of UTF-8 text: {error}") from error
+    return [row for row in rows if row.cells]
+
+
+def read_columns(path: str | Path, names: Sequence[str]) -> list[Row]:
+    """The rows below the header, each with the cells of these lower-case names, in this order."""
+    rows = iter(read_rows(path))
+    for row in rows:
+        header = [cell.lstrip("# ").lower() for cell in row.cells]
+        if set(names) <= set(header):
+            break
+    else:
+        raise InputError(f"{path} has no header row with the columns {', '.join(names)}")
+    if twice := [name for name in names if header.count(name) > 1]:
+        raise row.error(f"the column {twice[0]} is there twice")
+    columns = [header.index(name) for name in names]
+    chosen = []
+    for row in rows:
+        if len(row.cells) > len(header):
+            raise row.error(f"{len(row.cells)} cells, where the header has {len(header)}")
+        cells = row.cells + [""] * len(header)
+        chosen.append(row._replace(cells=[cells[column] for column in columns]))
+    return chosen
+
+
+def read_numbers(path: str | Path, widths: Collection[int]) -> np.ndarray:
+    """A table of numbers with one of these widths. Titles, a header and comments are left out."""
+    table: list[list[float]] = []
+    for row in read_rows(path):
+        is_heading = not table and sum(map(_is_number, row.cells)) * 2 <= len(row.cells)
+        if is_heading or row.cells[0].startswith("#"):
+            continue
+        expected = [len(table[0])] if table else sorted(widths)
+        if len(row.cells) not in expected:
+            raise row.error(f"{len(row.cells)} values, not {' or '.join(map(str, expected))}")
+        table.append(row.numbers())
+    if not table:
+        raise InputError(f"{path} has no rows of numbers")
+    return np.array(table)
+
+
+def _separator(lines: Sequence[str]) -> str | None:
+    """The first that most of the last lines hold, as titles come first. None for spaces."""
+    sample = [line.strip(" ") for line in lines if line.strip() and line[0] != "#"][-20:]
+    for separator in ";\t,":
+        if sum(separator in line for line in sample) * 2 > len(sample):
+            words = sample[-1].split()
+            is_decimal = separator == "," and len(words) > 1 and all(map(_is_number, words))
+            return None if is_decimal else separator
+    return None
+
+
+def _cells(line: str, separator: str | None) -> list[str]:
+    split = (
+        next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
+        if separator
+        else line.split()
+    )
+    cells = [cell.strip() for cell in split]
+    while cells and not cells[-1]:
+        cells.pop()
+    return cells
+
+
+def _is_number(cell: str) -> bool:
+    return _number(cell) is not None
+
+
+def _number(cell: str) -> float | None:
+    try:
+        return float(cell.replace(",", ".") if _DECIMAL_COMMA.fullmatch(cell) else cell)
+    except ValueError:
+        return None
