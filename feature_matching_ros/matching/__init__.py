@@ -1,1 +1,5 @@
-"""Descriptor distances, nearest-neighbour search, match filters and tracks."""
+"""Distances, searches and filters for descriptors, and the tracks that odometry follows."""
+
+from feature_matching_ros.matching.matcher import Pairs, match
+
+__all__ = ["Pairs", "match"]

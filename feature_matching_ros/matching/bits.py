@@ -2,17 +2,26 @@
 
 from typing import Any
 
+from llvmlite import ir
 from numba import types
+from numba.core import cgutils
 from numba.extending import intrinsic
+
+from feature_matching_ros.support.lanes import Lanes
 
 
 @intrinsic
 def popcount(typing_context: Any, word: Any) -> Any:
-    """The number of set bits in an integer, in the same type. For use inside kernels only."""
-    if not isinstance(word, types.Integer):
+    """The set bits of an integer or of each of its lanes, in the same type. For kernels only."""
+    if isinstance(word, Lanes):
+        name = f"llvm.ctpop.v{word.count}i{word.dtype.bitwidth}"
+    elif isinstance(word, types.Integer):
+        name = f"llvm.ctpop.i{word.bitwidth}"
+    else:
         return None
 
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return builder.ctpop(arguments[0])
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        kind = ir.FunctionType(values[0].type, [values[0].type])
+        return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), values)
 
     return word(word), generate

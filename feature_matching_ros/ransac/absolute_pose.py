@@ -31,7 +31,7 @@ from feature_matching_ros.support.kernels import kernel
 
 
 @kernel
-def _solve(sample: np.ndarray, candidates: np.ndarray) -> int:
+def solve_p3p(sample: np.ndarray, candidates: np.ndarray) -> int:
     """P3P. The law of cosines puts the three depths on two conics, which meet in four points."""
     points = point_at(sample, 0, 0), point_at(sample, 0, 1), point_at(sample, 0, 2)
     rays = unit(ray_at(sample, 3, 0)), unit(ray_at(sample, 3, 1)), unit(ray_at(sample, 3, 2))
@@ -107,7 +107,7 @@ def _refit(motion: np.ndarray, inliers: np.ndarray) -> np.ndarray:
     return stepped(motion, least_squares(terms.reshape(7, 2 * count)))
 
 
-_loop = assemble_compiled(_solve, _measure, _refit)
+_loop = assemble_compiled(solve_p3p, _measure, _refit)
 
 
 @kernel

@@ -5,7 +5,24 @@ import math
 import numpy as np
 
 from feature_matching_ros.ransac.vectors import Matrix, Vector, cofactors, dot, inner
-from feature_matching_ros.support.kernels import kernel
+from feature_matching_ros.support.kernels import inlined, kernel
+
+
+@inlined
+def mean_of(data: np.ndarray, row: int) -> float:
+    total = 0.0
+    for pair in range(data.shape[1]):
+        total += data[row, pair]
+    return total / data.shape[1]
+
+
+@inlined
+def co_moment(data: np.ndarray, first: int, second: int, means: tuple[float, ...]) -> float:
+    """The sum of the products of two rows' deviations from their means."""
+    total, first_mean, second_mean = 0.0, means[first], means[second]
+    for pair in range(data.shape[1]):
+        total += (data[first, pair] - first_mean) * (data[second, pair] - second_mean)
+    return total
 
 
 @kernel
@@ -54,3 +71,58 @@ def singular_blends(m: Matrix, n: Matrix) -> tuple[int, Vector]:
     part = -math.copysign((abs(r) + math.sqrt(r * r - q * q * q)) ** (1 / 3), r)
     root = part + (q / part if part != 0 else 0.0) - shift
     return 1, (root, root, root)
+
+
+@kernel
+def real_roots(coefficients: np.ndarray) -> np.ndarray:
+    """Of a polynomial, constant term first. Each lies between two roots of the derivative."""
+    degree = len(coefficients) - 1
+    derivatives = np.empty((degree + 1, degree + 1))  # by their degree, each with a leading 1
+    bound = 0.0  # Fujiwara's
+    for power in range(degree + 1):
+        monic = derivatives[degree, power] = coefficients[power] / coefficients[degree]
+        if power < degree:
+            bound = max(bound, 2 * abs(monic) ** (1 / (degree - power)))
+    for order in range(degree - 1, 0, -1):
+        for power in range(order + 1):
+            derivatives[order, power] = (
+                derivatives[order + 1, power + 1] * (power + 1) / (order + 1)
+            )
+    roots, count = np.empty(degree + 1), 0
+    for order in range(1, degree + 1 if bound < 1e30 else 0):
+        polynomial = derivatives[order, : order + 1]
+        tolerance = 1e-9 if order == degree else 1e-3
+        roots[count], turns, count = bound, count + 1, 0
+        low, low_is_negative = -bound, order % 2 == 1
+        for turn in range(turns):
+            high = roots[turn]
+            high_is_negative = _evaluate(polynomial, high)[0] < 0
+            if low_is_negative != high_is_negative:
+                roots[count] = _root_between(polynomial, low, high, low_is_negative, tolerance)
+                count += 1
+            low, low_is_negative = high, high_is_negative
+    return roots[:count]
+
+
+@inlined
+def _evaluate(polynomial: np.ndarray, x: float) -> tuple[float, float]:
+    value, slope = 0.0, 0.0
+    for power in range(len(polynomial) - 1, -1, -1):
+        value, slope = value * x + polynomial[np.uint64(power)], slope * x + value
+    return value, slope
+
+
+@inlined
+def _root_between(
+    polynomial: np.ndarray, low: float, high: float, rising: bool, tolerance: float
+) -> float:
+    """Newton's method, which halves the bracket whenever it would leave it."""
+    x = (low + high) / 2
+    for _ in range(200):
+        value, slope = _evaluate(polynomial, x)
+        low, high = (x, high) if (value < 0) == rising else (low, x)
+        step = value / slope
+        if abs(step) <= tolerance * abs(x):
+            return x - step
+        x = x - step if low < x - step < high else (low + high) / 2
+    return x

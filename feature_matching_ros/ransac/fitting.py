@@ -67,7 +67,7 @@ def ransac(
     enough = MAX_PAIRS if enough_inliers is None else enough_inliers
     stops = _whole("max_iterations", most, 1), _whole("enough_inliers", enough, 1)
     sample_size = _whole("sample_size", model.sample_size, 1)
-    data, centre, source_width = _as_data(model, source, target)
+    data, centre, source_width = as_data(model, source, target)
     count = data.shape[1]
     if count <= sample_size:
         return _failed(count, 0, f"{count} pairs are too few: it takes {sample_size + 1} or more")
@@ -103,7 +103,7 @@ def _whole(name: str, value: int, least: int) -> int:
     return int(value)
 
 
-def _as_data(
+def as_data(
     model: BaseModel, source: ArrayLike, target: ArrayLike | None
 ) -> tuple[np.ndarray, np.ndarray, int]:
     """The pairs as the loop wants them, what was taken off each row, and the source's rows."""

@@ -21,7 +21,7 @@ from feature_matching_ros.ransac.sampling import (
     random_pairs,
     seeded,
 )
-from feature_matching_ros.support.kernels import compile_kernel, kernel
+from feature_matching_ros.support.kernels import compile_closure, kernel
 
 # sample size, squared threshold, confidence, most iterations, enough inliers, seed
 Rules = tuple[int, float, float, int, int, int]
@@ -115,13 +115,17 @@ def assemble_compiled(
     solve: Callable[..., int], measure: Callable[..., None], refit: Callable[..., np.ndarray]
 ) -> Search:
     """The loop around three kernels. Numba caches no closure, so call it from a kernel."""
+    return assemble(solve, measure, refit, lambda function: compile_closure(function, solve))
 
-    def prepare(function: Any) -> Any:
-        # Machine code is linked by name, so each model's loop needs names of its own.
-        function.__qualname__ += f".{solve.__module__}.{solve.__name__}"
-        return compile_kernel(function, cache=False, no_cpython_wrapper=True, no_cfunc_wrapper=True)
 
-    return assemble(solve, measure, refit, prepare)
+def refit_by(solve: Callable[..., int]) -> Callable[..., np.ndarray]:
+    """The refit of a model whose `solve` is least squares on any number of pairs."""
+
+    def refit(parameters: np.ndarray, inliers: np.ndarray) -> np.ndarray:
+        refitted = np.empty((1, len(parameters)))
+        return refitted[0] if solve(inliers, refitted) else parameters
+
+    return compile_closure(refit, solve)
 
 
 @kernel

@@ -60,7 +60,7 @@ def stepped(motion: np.ndarray, step: np.ndarray) -> np.ndarray:
 
 @kernel
 def as_pose(motion: np.ndarray, centre: np.ndarray) -> np.ndarray:
-    """The 4x4 matrix for sources from which `centre[:3]` had not yet been taken."""
+    """The 4x4 matrix for sources from which `centre[:3]` has not been taken."""
     pose = np.zeros((4, 4))
     turned_centre = times(matrix_of(motion), vector_at(centre, 0))
     for row in range(3):

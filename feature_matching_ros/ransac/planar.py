@@ -3,8 +3,8 @@
 import numpy as np
 
 from feature_matching_ros.ransac.model import CompiledModel
-from feature_matching_ros.ransac.vectors import matrix_of, product, store
-from feature_matching_ros.support.kernels import kernel
+from feature_matching_ros.ransac.vectors import Vector, matrix_of, product, store
+from feature_matching_ros.support.kernels import inlined, kernel
 
 
 class PlanarMap(CompiledModel):
@@ -28,6 +28,20 @@ def measure_transfer(found: np.ndarray, data: np.ndarray, count: int, errors: np
         du = (a * u + b * v + c) * scale - data[2, pair]
         dv = (d * u + e * v + f) * scale - data[3, pair]
         errors[pair] = du * du + dv * dv if depth > 0 else np.inf
+
+
+@kernel
+def measure_affine(found: np.ndarray, data: np.ndarray, count: int, errors: np.ndarray) -> None:
+    (a, b, c), (d, e, f), _ = matrix_of(found)
+    for pair in range(count):
+        u, v = data[0, pair], data[1, pair]
+        du, dv = a * u + b * v + c - data[2, pair], d * u + e * v + f - data[3, pair]
+        errors[pair] = du * du + dv * dv
+
+
+@inlined
+def store_affine(along_u: Vector, along_v: Vector, found: np.ndarray) -> None:
+    store((along_u, along_v, (0.0, 0.0, 1.0)), found)
 
 
 @kernel

@@ -44,6 +44,13 @@ def inlined(function: Function) -> Function:
     return compile_kernel(function, forceinline=True, cache=False)
 
 
+def compile_closure(function: Function, captured: Callable[..., Any]) -> Function:
+    """Compiles a closure over the kernel `captured`. Only a kernel that calls it can be cached."""
+    # Machine code is linked by name, so each closure needs a name of its own.
+    function.__qualname__ += f".{captured.__module__}.{captured.__name__}"
+    return compile_kernel(function, cache=False, no_cpython_wrapper=True, no_cfunc_wrapper=True)
+
+
 @functools.cache
 def cache_root() -> Path:
     """Where compiled kernels are kept: the first of these folders that we own and can write."""

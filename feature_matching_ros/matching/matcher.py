@@ -1,0 +1,90 @@
+"""`match`: a search for each query's nearest descriptor, and the filters that may refuse it."""
+
+import dataclasses
+import math
+import numbers
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from feature_matching_ros.matching.brute_force import Neighbours, two_nearest
+from feature_matching_ros.matching.distances import Space, space_of
+from feature_matching_ros.matching.kd_tree import two_nearest_in_tree
+from feature_matching_ros.support.errors import InputError
+from feature_matching_ros.support.kernels import kernel
+
+SEARCHES = ("brute_force", "kd_tree")
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Pairs:
+    """Row `query[i]` matches row `train[i]` at `distance[i]`, in the order of the queries."""
+
+    query: np.ndarray
+    train: np.ndarray
+    distance: np.ndarray
+
+    def __len__(self) -> int:
+        return len(self.query)
+
+
+def match(
+    query: ArrayLike | None,
+    train: ArrayLike | None,
+    distance: str = "hamming",
+    ratio: float | None = 0.8,
+    *,
+    max_distance: float | None = None,
+    mutual: bool = False,
+    search: str = "brute_force",
+    leaves: int = 16,
+) -> Pairs:
+    """Pairs each row of `query` with the nearest row of `train`, where the filters allow.
+
+    A pair's distance must be less than `ratio` times the second nearest's (None or 1 turns that
+    off), and at most `max_distance`. With `mutual`, the query must be its train row's nearest too.
+    The search `kd_tree` looks in `leaves` leaves only, so it may miss the nearest.
+    """
+    if search not in SEARCHES:
+        raise InputError(f"search must be one of {', '.join(SEARCHES)}, not {search!r}")
+    if ratio is not None and not 0 < ratio <= 1:
+        raise InputError(f"ratio must be above 0 and at most 1, not {ratio}")
+    if max_distance is not None and not max_distance >= 0:
+        raise InputError(f"max_distance must be 0 or more, not {max_distance}")
+    if not (isinstance(leaves, (int, numbers.Integral)) and leaves >= 1):
+        raise InputError(f"leaves must be a whole number, 1 or more, not {leaves!r}")
+    space = space_of(query, train, distance)
+    if space is None:
+        return Pairs(np.empty(0, np.int64), np.empty(0, np.int64), np.empty(0))
+    limit = math.inf if max_distance is None else float(max_distance)
+    ratio = 1.0 if ratio is None or len(space.train) == 1 else float(ratio)
+    queries, trains, distances = _filtered(*_search(space, search, leaves), ratio, limit)
+    if mutual and len(queries):
+        claimed, claim = np.unique(trains, return_inverse=True)
+        back = _search(
+            space._replace(query=space.train[claimed], train=space.query), search, leaves
+        )
+        agreed = back[0][claim] == queries
+        return Pairs(queries[agreed], trains[agreed], distances[agreed])
+    return Pairs(queries, trains, distances)
+
+
+def _search(space: Space, search: str, leaves: int) -> Neighbours:
+    return two_nearest_in_tree(space, int(leaves)) if search == "kd_tree" else two_nearest(*space)
+
+
+@kernel
+def _filtered(
+    nearest: np.ndarray, distance: np.ndarray, runner_up: np.ndarray, ratio: float, limit: float
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    total, kept = len(nearest), 0
+    queries, trains, distances = (
+        np.empty(total, np.int64),
+        np.empty(total, np.int64),
+        np.empty(total),
+    )
+    for query in range(total):
+        best = np.float64(distance[query])
+        queries[kept], trains[kept], distances[kept] = query, nearest[query], best
+        kept += best <= limit and (ratio == 1 or best < ratio * runner_up[query])
+    return queries[:kept], trains[:kept], distances[:kept]
