@@ -12,6 +12,7 @@ from std_msgs.msg import Header
 from feature_matching_ros.geometry.alignment import check_depth_frame
 from feature_matching_ros.geometry.camera import Camera
 from feature_matching_ros.geometry.rectification import RECTIFY_MODES, Rectifier
+from feature_matching_ros.imaging.colour import ColourConverter
 from feature_matching_ros.imaging.encodings import GreyConverter, depth_metres
 from feature_matching_ros.imaging.images import read_image
 from feature_matching_ros.ros import optional
@@ -69,7 +70,7 @@ class CameraFrame:
     """One exposure, rectified. Its arrays may be read-only."""
 
     camera: Camera | None  # None only for a node that can do without a calibration
-    image: np.ndarray  # 8-bit grey
+    image: np.ndarray  # 8-bit grey, or BGR for a node that asks for colour
     right: np.ndarray | None = None
     depth_m: np.ndarray | None = None
     mask: np.ndarray | None = None  # nonzero where the image is usable; None if all of it is
@@ -90,6 +91,7 @@ class CameraInput:
         sensor: SensorSettings | None = None,
         *,
         needs_calibration: bool = True,
+        colour: bool = False,
         when: Callable[[], bool] | None = None,
     ) -> None:
         settings = node.declare_settings(CameraSettings)
@@ -103,7 +105,8 @@ class CameraInput:
         self._pairing: Pairing | None = None
         if sensor and self._second:
             self._add_second_image(self._second, sensor, when)
-        self._grey, self._order = GreyConverter(), StampOrder()
+        self._colour, self._order = colour, StampOrder()
+        self._converter = ColourConverter() if colour else GreyConverter()
         self._waiting: collections.deque[tuple[ImageMessage, ...]] = collections.deque()
         self._first_frame_at: float | None = None
         self._rectifier: tuple[object, Rectifier] | None = None
@@ -156,7 +159,7 @@ class CameraInput:
         return bool(may_come) and time.monotonic() - self._first_frame_at < CALIBRATION_WAIT_S
 
     def _deliver(self, first: ImageMessage, second: ImageMessage | None = None) -> None:
-        image = self._grey.convert(*self._images[0].pixels(first))
+        image = self._converter.convert(*self._images[0].pixels(first, self._colour))
         rectifier = self._current_rectifier()
         if rectifier is None:
             fits = self._mask is not None and self._mask.shape == image.shape
@@ -167,7 +170,7 @@ class CameraInput:
                 self._check_registered(first, second)
                 depth_m = depth_metres(*self._images[1].pixels(second))
             elif second:
-                right = self._grey.convert(*self._images[1].pixels(second))
+                right = self._converter.convert(*self._images[1].pixels(second))
             frame = CameraFrame(**vars(rectifier.rectify(image, right, depth_m)))
         self._callback(first.header, frame)
 

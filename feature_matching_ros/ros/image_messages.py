@@ -60,13 +60,13 @@ class ImageInput:
     def take(self) -> list[ImageMessage]:
         return [self._parsed(message) for message in self.input.take()]
 
-    def pixels(self, image: ImageMessage) -> tuple[np.ndarray, str]:
+    def pixels(self, image: ImageMessage, colour: bool = False) -> tuple[np.ndarray, str]:
         """The pixels and their encoding."""
         try:
             if image.fault:
                 raise InputError(image.fault)
             if image.format is not None:
-                return decompress(image)
+                return decompress(image, colour)
             return self._read_pixels(image), image.encoding
         except InputError as error:
             raise InputError(f"{self.topic}: {error}") from error
