@@ -5,14 +5,13 @@ import math
 
 import numpy as np
 
-from feature_matching_ros.features.corners import corner_strength, find_peaks
+from feature_matching_ros.features.corners import BORDER, corner_strength, find_peaks
 from feature_matching_ros.features.depth import sample_depth
 from feature_matching_ros.features.description import describe
-from feature_matching_ros.features.keypoints import KEYPOINT, MAX_KEYPOINTS
-from feature_matching_ros.features.pyramid import MIN_SIDE_PX, Pyramid, build_pyramid
+from feature_matching_ros.features.keypoints import KEYPOINT, MAX_KEYPOINTS, off_axis_factor
+from feature_matching_ros.features.pyramid import Pyramid, build_pyramid
 from feature_matching_ros.features.stereo import measure_disparity
 from feature_matching_ros.geometry.camera import Camera
-from feature_matching_ros.imaging.images import to_grey
 from feature_matching_ros.support.errors import InputError
 from feature_matching_ros.support.kernels import kernel
 from feature_matching_ros.support.lanes import WINDOW
@@ -20,7 +19,9 @@ from feature_matching_ros.support.settings import Settings, setting
 
 _CENTRE = (WINDOW - 1) / 2
 _CORNER_SIGMA_PX = 0.5  # before the matcher refines it
-_DISPARITY_FLOOR_PX = 0.08  # interpolation and calibration, which alignment does not see
+# Calibration leaves a few tenths of a pixel of error in the disparity. It repeats from frame to
+# frame and among neighbours, and so must weigh as several times that.
+_DISPARITY_FLOOR_PX = 0.8
 _HEALTHY_STEREO_SHARE = 0.3
 _MAX_ROW_OFFSET_PX = 1.0
 
@@ -53,11 +54,35 @@ class FeatureExtractor:
         mask: np.ndarray | None = None,
     ) -> np.ndarray:
         """Takes rectified images, and gives `KEYPOINT` rows. A mask is zero where not to look."""
-        left = _writable_grey(left)
-        right = None if right is None else _writable_grey(right)
         _check_sizes(left, {"right image": right, "depth image": depth_m, "mask": mask})
         pyramid = build_pyramid(left)
-        peaks = self._corners(pyramid, mask)
+        return self._describe(self._corners(pyramid, mask), pyramid, right, depth_m)
+
+    def inverse_depths(
+        self,
+        pixels: np.ndarray,
+        left: np.ndarray,
+        right: np.ndarray | None = None,
+        depth_m: np.ndarray | None = None,
+    ) -> np.ndarray:
+        """At pixels (u, v) of the caller's choice; NaN near the border and where unknown."""
+        _check_sizes(left, {"right image": right, "depth image": depth_m})
+        pyramid = build_pyramid(left)
+        coarse = (pixels + 0.5) / (pyramid.fine_step * pyramid.coarse_step) - 0.5
+        far_edges = np.array(pyramid.coarse.shape[::-1]) - 1 - BORDER
+        inside = ((coarse >= BORDER) & (coarse <= far_edges)).all(axis=1)
+        peaks = np.pad(coarse[inside], ((0, 0), (0, 1))).astype(np.float32)
+        inverse_depths = np.full(len(pixels), np.nan)
+        inverse_depths[inside] = self._describe(peaks, pyramid, right, depth_m)["inverse_depth"]
+        return inverse_depths
+
+    def _describe(
+        self,
+        peaks: np.ndarray,
+        pyramid: Pyramid,
+        right: np.ndarray | None,
+        depth_m: np.ndarray | None,
+    ) -> np.ndarray:
         keypoints = np.empty(len(peaks), KEYPOINT)
         camera = self.camera
         intrinsics = float(camera.fx), float(camera.fy), float(camera.cx), float(camera.cy)
@@ -113,18 +138,13 @@ def warm_up() -> None:
     extractor.extract(image, depth_m=image.astype(np.float32))
 
 
-def _writable_grey(image: np.ndarray) -> np.ndarray:
-    """Numba would compile every kernel again for a read-only array."""
-    return np.require(to_grey(image), requirements="W")
-
-
 def _check_sizes(left: np.ndarray, others: dict[str, np.ndarray | None]) -> None:
-    size = f"{left.shape[1]}x{left.shape[0]}"
-    if min(left.shape) < MIN_SIDE_PX:
-        raise InputError(f"the image is {size}: tracking needs {MIN_SIDE_PX} px on each side")
     for name, other in others.items():
-        if other is not None and other.shape != left.shape:
-            other_size = "x".join(map(str, other.shape[::-1]))
+        if other is None:
+            continue
+        shape = np.shape(other)[:2] if name == "right image" else np.shape(other)
+        if shape != np.shape(left)[:2]:
+            size, other_size = ("x".join(map(str, s[::-1])) for s in (np.shape(left)[:2], shape))
             raise InputError(f"the {name} is {other_size}, but the image is {size}")
 
 
@@ -173,7 +193,8 @@ def _store_disparity(
         if not np.isnan(measured[index, 0]):
             keypoint = keypoints[index]
             keypoint["inverse_depth"] = (measured[index, 0] - at_infinity) * per_pixel
-            sigma_px = np.sqrt(measured[index, 1] + _DISPARITY_FLOOR_PX**2)
+            floor_px = _DISPARITY_FLOOR_PX * off_axis_factor(keypoint["x"], keypoint["y"])
+            sigma_px = np.sqrt(measured[index, 1] + floor_px**2)
             keypoint["inverse_depth_sigma"] = sigma_px * per_pixel
             found += 1
             row_offsets += abs(measured[index, 2])

@@ -2,6 +2,8 @@
 
 import numpy as np
 
+from feature_matching_ros.support.kernels import inlined
+
 MAX_KEYPOINTS = 20_000
 PATCH = 16
 DESCRIPTOR_BYTES = 32
@@ -26,3 +28,9 @@ KEYPOINT = np.dtype(
         ("patch", "u1", (PATCH * PATCH,)),  # smoothed grey values around (u, v), row by row
     ]
 )
+
+
+@inlined
+def off_axis_factor(x: float, y: float) -> float:
+    """How much larger errors are than in the middle: lens models fit worst at the edges."""
+    return np.sqrt(1 + 5 * (x * x + y * y))

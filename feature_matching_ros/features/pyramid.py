@@ -4,6 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from feature_matching_ros.imaging.images import to_grey
+from feature_matching_ros.support.errors import InputError
 from feature_matching_ros.support.kernels import kernel
 from feature_matching_ros.support.lanes import convert, load, store
 
@@ -21,7 +23,11 @@ class Pyramid(NamedTuple):
 
 
 def build_pyramid(image: np.ndarray) -> Pyramid:
-    fine_step = 1
+    # Numba would compile every kernel again for a read-only array.
+    image, fine_step = np.require(to_grey(image), requirements="W"), 1
+    if min(image.shape) < MIN_SIDE_PX:
+        height, width = image.shape
+        raise InputError(f"the image is {width}x{height}: tracking needs {MIN_SIDE_PX} px a side")
     while image.size > MAX_FINE_PIXELS and min(image.shape) >= 2 * MIN_SIDE_PX:
         image, fine_step = _halve(image), 2 * fine_step
     fine = _smooth(image)

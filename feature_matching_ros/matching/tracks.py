@@ -8,6 +8,7 @@ import numpy as np
 
 from feature_matching_ros.features.keypoints import DESCRIPTOR_BYTES, KEYPOINT, MAX_KEYPOINTS
 from feature_matching_ros.matching.flow import search_boxes
+from feature_matching_ros.matching.matcher import match
 from feature_matching_ros.matching.tracks_refinement import TEMPLATE, continue_tracks
 from feature_matching_ros.matching.tracks_search import match_in_boxes
 from feature_matching_ros.support.errors import InputError
@@ -99,17 +100,10 @@ class Tracker:
         """Strong corners are sought everywhere, and then guide the search for the rest."""
         old, settings = self._old, self.settings
         strong = _strongest_of_each_run(keypoints, max(_GUIDES, len(keypoints) // 20))
-        everywhere = np.tile(np.float32([-np.inf, -np.inf, np.inf, np.inf]), (len(strong), 1))
-        sure = match_in_boxes(
-            new.descriptors[strong].view(np.uint64),
-            everywhere,
-            old.descriptors.view(np.uint64),
-            old.pixels,
-            settings.max_distance,
-            _GUIDE_RATIO,
-        )
-        here = new.pixels[strong[sure >= 0]]
-        guides = np.hstack([here, old.pixels[sure[sure >= 0]] - here])
+        ratio = min(_GUIDE_RATIO, settings.ratio)
+        sure = match(new.descriptors.take(strong, 0), old.descriptors, "hamming", ratio)
+        here = new.pixels.take(strong[sure.query], 0)
+        guides = np.concatenate([here, old.pixels.take(sure.train, 0) - here], axis=1)
         margin_px = _MARGIN_PX * float(keypoints["patch_step"][0]) if len(keypoints) else 0.0
         return match_in_boxes(
             new.descriptors.view(np.uint64),

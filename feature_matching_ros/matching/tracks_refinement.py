@@ -3,7 +3,7 @@
 import numpy as np
 
 from feature_matching_ros.features.alignment import Freedom, align
-from feature_matching_ros.features.keypoints import PATCH
+from feature_matching_ros.features.keypoints import PATCH, off_axis_factor
 from feature_matching_ros.support.kernels import inlined, kernel
 from feature_matching_ros.support.lanes import WINDOW, load, store
 
@@ -24,7 +24,7 @@ _KEEP_GROWTH = 0.06
 _GROWTH_SIGMA = 0.04
 _TYPICAL_STEP_M = 1.0
 _SIGMA_FLOOR_PX = 0.05
-_SLANT = 0.15  # inverse depth is measured at the keypoint, and changes this much faster beside it
+_DEFORMATION_PX = 1.0  # the error that a unit of growth brings, as few surfaces face the camera
 
 
 @kernel
@@ -56,7 +56,7 @@ def _start(keypoint: np.void, match: np.void, template: np.void) -> None:
     match["u"], match["v"] = keypoint["u"], keypoint["v"]
     match["previous_u"], match["previous_v"] = np.nan, np.nan
     match["x"], match["y"] = keypoint["x"], keypoint["y"]
-    match["sigma"] = _SIGMA_FLOOR_PX * keypoint["patch_step"] / keypoint["fx"]
+    match["sigma"] = _normalised(_SIGMA_FLOOR_PX, keypoint)
     match["inverse_depth"] = keypoint["inverse_depth"]
     match["inverse_depth_sigma"] = keypoint["inverse_depth_sigma"]
     template["offset_x"], template["offset_y"], template["growth"] = 0, 0, 0
@@ -91,13 +91,21 @@ def _continue(
     match["x"] += offset_x * step / keypoint["fx"]
     match["y"] += offset_y * step / keypoint["fy"]
     variance = max(found.variance_x, found.variance_y) + _SIGMA_FLOOR_PX**2
-    match["sigma"] = np.sqrt(variance) * step / keypoint["fx"]
+    variance += (_DEFORMATION_PX * found.amount) ** 2
+    match["sigma"] = _normalised(np.sqrt(variance), keypoint)
     if found.correlation > _KEEP_CORRELATION and abs(found.amount) < _KEEP_GROWTH:
         offset_x, offset_y = old_template["offset_x"], old_template["offset_y"]
         template["growth"] = found.amount
         _copy_patch(old_template["patch"], template["patch"])
     template["offset_x"], template["offset_y"] = offset_x, offset_y
     return True
+
+
+@inlined
+def _normalised(sigma: float, keypoint: np.void) -> float:
+    """A sigma in the patch's samples, as one of x and y."""
+    factor = off_axis_factor(keypoint["x"], keypoint["y"])
+    return sigma * factor * keypoint["patch_step"] / keypoint["fx"]
 
 
 @inlined

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from feature_matching_ros.odometry.refinement import Links
+from feature_matching_ros.odometry.window import Links
 from feature_matching_ros.ransac import AbsolutePose, ransac
 from feature_matching_ros.support.kernels import kernel
 

@@ -53,7 +53,8 @@ def times(matrix: Symmetric, vector: Triple) -> Triple:
 @inlined
 def moved(
     mean: Triple, covariance: Symmetric, new_from_old: np.ndarray
-) -> tuple[Triple, Symmetric]:
+) -> tuple[Triple, Symmetric, Triple]:
+    """The landmark in the new frame, and how its mean changes with the old inverse depth."""
     m, (x, y, inverse_depth) = new_from_old, mean
     shrink = 1.0 / (x * m[2, 0] + y * m[2, 1] + inverse_depth * m[2, 3] + m[2, 2])
     new_x = (x * m[0, 0] + y * m[0, 1] + inverse_depth * m[0, 3] + m[0, 2]) * shrink
@@ -63,7 +64,7 @@ def moved(
     of_y = _slopes((m[1, 0], m[1, 1], m[1, 3]), new_y, m, shrink)
     of_depth = _slopes((0.0, 0.0, 1.0), new_inverse_depth, m, shrink)
     a, b, c = times(covariance, of_x), times(covariance, of_y), times(covariance, of_depth)
-    return (new_x, new_y, new_inverse_depth), (
+    spread = (
         dot(a, of_x),
         dot(a, of_y),
         dot(a, of_depth),
@@ -71,6 +72,7 @@ def moved(
         dot(b, of_depth),
         dot(c, of_depth),
     )
+    return (new_x, new_y, new_inverse_depth), spread, (of_x[2], of_y[2], of_depth[2])
 
 
 @inlined

@@ -1,60 +1,170 @@
-"""Adds steps up to a pose, and their errors up to its covariance."""
+"""Adds the travel from keyframe to keyframe up to a pose, and its errors up to a covariance."""
 
-import dataclasses
 import math
+from typing import NamedTuple
 
 import numpy as np
 
-from feature_matching_ros.geometry.poses import adjoint, inverse, pose_from, rotation_from_rpy, skew
+from feature_matching_ros.geometry.poses import inverse, pose_from, rotation_from_rpy, skew
+from feature_matching_ros.odometry.estimate import UNKNOWN_VARIANCE, Estimate, Status
+from feature_matching_ros.odometry.refinement import Motion
 
 # What imperfect calibration adds to every step alike, so that it never averages out. Good stereo
 # systems drift about 1 % and 0.2 degrees in 100 m on the KITTI benchmark, in all axes together.
-SCALE_SIGMA = 0.005
+_SCALE_SIGMA = 0.005
 _TURN_SIGMA_PER_M = math.radians(0.1) / 100
-_ORIGIN_VARIANCE = 1e-12  # keeps the first covariance positive definite
+_STILL = 30.0  # a chi-square of six that chance passes once in 25,000 frames
+# What a vehicle may do unseen.
+_BLIND_ACCELERATION, _BLIND_TURN_RATE = 2.0, 0.3  # m/s², rad/s
+_LEAST = 1e-12 * np.eye(6)  # keeps every covariance positive definite
+_UNKNOWN = UNKNOWN_VARIANCE * np.eye(6)
+_UNKNOWN_POSITION = np.diag([UNKNOWN_VARIANCE] * 3 + [0.0] * 3)
 
 
-@dataclasses.dataclass(frozen=True)
-class Place:
+class Travel(NamedTuple):
+    """From the last keyframe to the camera."""
+
+    pose: np.ndarray
+    covariance: np.ndarray  # of a twist on its right
+
+    @classmethod
+    def of(cls, motion: Motion) -> "Travel":
+        """What noise would explain is no travel at all."""
+        pose = inverse(motion.current_from_keyframe)
+        turn = pose[[2, 0, 1], [1, 2, 0]]  # only small ones matter here
+        twist, variances = np.concatenate([pose[:3, 3], turn]), motion.covariance.diagonal()
+        might_be_still = pose.trace() > 3.9 and (twist**2 <= _STILL * variances).all()
+        if might_be_still and twist @ np.linalg.solve(motion.covariance + _LEAST, twist) < _STILL:
+            pose = np.eye(4)
+        return cls(pose, motion.covariance)
+
+    @property
+    def undone(self) -> np.ndarray:
+        return inverse(self.pose)
+
+    @property
+    def length(self) -> float:
+        return math.hypot(*self.pose[:3, 3].tolist())
+
+    def scaled(self, factor: float) -> "Travel":
+        factors = np.array([factor, factor, factor, 1, 1, 1])
+        pose = pose_from(self.pose[:3, :3], factor * self.pose[:3, 3])
+        return Travel(pose, factors * self.covariance * factors[:, None])
+
+    def flattened(self, base_from_camera: np.ndarray) -> "Travel":
+        """As if the base had only moved in x and y, and turned about z."""
+        camera_from_base = inverse(base_from_camera)
+        of_base = base_from_camera @ self.pose @ camera_from_base
+        yaw = math.atan2(of_base[1, 0] - of_base[0, 1], of_base[0, 0] + of_base[1, 1])
+        flat = pose_from(rotation_from_rpy(0, 0, yaw), (of_base[0, 3], of_base[1, 3], 0))
+        return Travel(camera_from_base @ flat @ base_from_camera, self.covariance)
+
+
+class _Place(NamedTuple):
     """A pose with its errors, in the first camera's frame."""
 
     pose: np.ndarray
     random: np.ndarray  # the covariance of the errors that are independent from step to step
-    systematic: np.ndarray  # 6x4: what one sigma of the scale's and each turn's bias has done
-
-    @classmethod
-    def origin(cls) -> "Place":
-        return cls(np.eye(4), _ORIGIN_VARIANCE * np.eye(6), np.zeros((6, 4)))
+    systematic: np.ndarray  # 6x4: what one sigma of the scale's and of each turn's bias has done
 
     @property
     def covariance(self) -> np.ndarray:
         return self.random + self.systematic @ self.systematic.T
 
-    def after(self, step: np.ndarray, step_covariance: np.ndarray, scale_sigma: float) -> "Place":
-        pose = self.pose @ step
+    def after(self, travel: Travel, scale_sigma: float) -> "_Place":
+        pose = self.pose @ travel.pose
         lever, turned = np.eye(6), np.zeros((6, 6))
         lever[:3, 3:] = skew(self.pose[:3, 3] - pose[:3, 3])
         turned[:3, :3] = turned[3:, 3:] = pose[:3, :3]
-        random = lever @ self.random @ lever.T + turned @ step_covariance @ turned.T
-        return Place(pose, random, lever @ self.systematic + turned @ biases(step, scale_sigma))
+        random = lever @ self.random @ lever.T + turned @ travel.covariance @ turned.T
+        systematic = lever @ self.systematic + turned @ _biases(travel.pose, scale_sigma)
+        return _Place(pose, random, systematic)
 
 
-def biases(step: np.ndarray, scale_sigma: float) -> np.ndarray:
+class Path:
+    """Where the camera is, where the last keyframe was, and what users are told of it."""
+
+    def __init__(self) -> None:
+        self._keyframe = self._place = _Place(np.eye(4), _LEAST, np.zeros((6, 4)))
+        self._now = self._place_stamp = self._keyframe_stamp = math.nan
+        self._speed_mps = 0.0
+        self._wheel_speed_mps: float | None = None
+        self.wheel_distance_m = math.nan  # since the keyframe; NaN where the wheels were silent
+
+    def clock(self, stamp: float, wheel_speed_mps: float | None) -> None:
+        if wheel_speed_mps is None:
+            self.wheel_distance_m = math.nan
+        else:
+            before = wheel_speed_mps if self._wheel_speed_mps is None else self._wheel_speed_mps
+            self.wheel_distance_m += abs(before + wheel_speed_mps) / 2 * (stamp - self._now)
+        self._now, self._wheel_speed_mps = stamp, wheel_speed_mps
+
+    def mark_keyframe(self) -> None:
+        self._keyframe, self._keyframe_stamp, self.wheel_distance_m = self._place, self._now, 0.0
+
+    def restart(self) -> None:
+        """Goes on from the last pose, owning up to whatever happened since."""
+        if (seconds := self._now - self._place_stamp) > 0:
+            metres = self._speed_mps * seconds + _BLIND_ACCELERATION * seconds**2 / 2
+            self._add_doubt(min(metres, 1e3), min(_BLIND_TURN_RATE * seconds, math.pi))
+        self._place_stamp = self._now
+        self.mark_keyframe()
+
+    def first(self, inliers: np.ndarray, no_scale: str) -> Estimate:
+        return self._estimate(np.eye(4), _UNKNOWN, 0.0, inliers, no_scale)
+
+    def lost(self, cause: str, inliers: np.ndarray) -> Estimate:
+        pose, step = self._place.pose.copy(), np.eye(4)
+        return Estimate(
+            pose, _UNKNOWN.copy(), Status.LOST, cause, step, _UNKNOWN.copy(), 0.0, inliers
+        )
+
+    def reach(
+        self, travel: Travel, scale_sigma: float, inliers: np.ndarray, no_scale: str
+    ) -> Estimate:
+        """`no_scale` says why the travel is not in metres, and then only its turn counts."""
+        scale_sigma, seconds = math.hypot(scale_sigma, _SCALE_SIGMA), self._now - self._place_stamp
+        seconds = seconds if seconds > 0 else 0.0
+        previous = self._place
+        self._place = self._keyframe.after(travel.scaled(0.0) if no_scale else travel, scale_sigma)
+        self._place_stamp = self._now
+        step = inverse(previous.pose) @ self._place.pose
+        biases = _biases(step, scale_sigma)
+        if no_scale and self._now > self._keyframe_stamp:
+            self._add_doubt(max(self._speed_mps, 1.0) * (self._now - self._keyframe_stamp), 0.0)
+        elif seconds and not no_scale:
+            self._speed_mps = math.hypot(*step[:3, 3].tolist()) / seconds
+        covariance = travel.covariance + biases @ biases.T + _LEAST
+        return self._estimate(step, covariance, seconds, inliers, no_scale)
+
+    def _estimate(
+        self,
+        step: np.ndarray,
+        step_covariance: np.ndarray,
+        seconds: float,
+        inliers: np.ndarray,
+        no_scale: str,
+    ) -> Estimate:
+        unknown = _UNKNOWN_POSITION * bool(no_scale)
+        return Estimate(
+            self._place.pose.copy(),
+            self._place.covariance + unknown,
+            Status.NO_SCALE if no_scale else Status.TRACKING,
+            no_scale,
+            step,
+            np.minimum(step_covariance + unknown, UNKNOWN_VARIANCE),
+            seconds,
+            inliers,
+        )
+
+    def _add_doubt(self, metres: float, radians: float) -> None:
+        doubt = np.diag([metres**2] * 3 + [radians**2] * 3)
+        self._place = self._place._replace(random=self._place.random + doubt)
+
+
+def _biases(step: np.ndarray, scale_sigma: float) -> np.ndarray:
     """The twists that one sigma of each bias adds to a step."""
     twists = np.zeros((6, 4))
     twists[:3, 0] = scale_sigma * (step[:3, 3] @ step[:3, :3])
     twists[3, 1] = twists[4, 2] = twists[5, 3] = _TURN_SIGMA_PER_M * math.hypot(*step[:3, 3])
     return twists
-
-
-def flattened(
-    step: np.ndarray, covariance: np.ndarray, base_from_camera: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """The camera's step, had the base only moved in x and y and turned about z."""
-    camera_from_base = inverse(base_from_camera)
-    of_base = base_from_camera @ step @ camera_from_base
-    yaw = math.atan2(of_base[1, 0] - of_base[0, 1], of_base[0, 0] + of_base[1, 1])
-    flat = pose_from(rotation_from_rpy(0, 0, yaw), (of_base[0, 3], of_base[1, 3], 0))
-    # What is ruled out keeps a little variance, so that filters can still invert the matrix.
-    kept = adjoint(camera_from_base) * (1, 1, 0.01, 0.01, 0.01, 1) @ adjoint(base_from_camera)
-    return camera_from_base @ flat @ base_from_camera, kept @ covariance @ kept.T

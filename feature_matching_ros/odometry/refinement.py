@@ -1,123 +1,135 @@
 """Robust Gauss-Newton on the motion and the window's landmarks together.
 
-Each landmark is eliminated as it is met, which leaves six unknowns. Its slopes are taken where it
-lies given the new sighting too, or noisy depths would shrink the scale.
+Each landmark is eliminated as it is met, which leaves the six unknowns of a twist on the motion's
+left. Its slopes are taken where it lies given the new sighting too, or noisy depths would shrink
+the scale.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from feature_matching_ros.geometry.poses import exp
 from feature_matching_ros.odometry.landmarks import (
     RUN,
-    UNMEASURED,
+    Triple,
     compared,
     dot,
     moved,
-    padded,
     sighting_at,
     times,
     triple_at,
 )
-from feature_matching_ros.support.kernels import kernel
-from feature_matching_ros.support.lanes import load, maximum, store, total, where
+from feature_matching_ros.odometry.window import Links
+from feature_matching_ros.ransac.motions import as_pose, stepped
+from feature_matching_ros.support.kernels import inlined, kernel
+from feature_matching_ros.support.lanes import load, store, total, where
 
-_SEED_ROUNDS, _ROUNDS = 2, 3
-# Squared Mahalanobis distances, in units of the noise that is really there.
-_HALF_WEIGHT = 6.0
-_GATE = 25.0
-_ROBUST_MEAN = 0.68  # of a chi-square of one, under those weights
-_LEAST_NOISE = 0.02
-
-
-class Links(NamedTuple):
-    """The tracks that a frame shares with the last keyframe, a column each."""
-
-    rows: np.ndarray  # of the frame's matches
-    standing: np.ndarray
-    landmarks: np.ndarray
-    seen: np.ndarray
+# Squared Mahalanobis distances, in units of their own robust mean.
+_HALF_WEIGHT, _GATE = 4.0, 20.0
+_UNKNOWN_NOISE, _LEAST_NOISE = 1e4, 0.03
+_SEED_ROUNDS, _ROUNDS = 3, 3
+# The scatter leaves out the error of the window's own steps, and the slack of robust weights.
+_INFLATION = 2.0
+_TWIST, _UNKNOWNS = 6, 7  # the last is an offset of all measured inverse depths
 
 
 class Motion(NamedTuple):
     current_from_keyframe: np.ndarray
-    information: np.ndarray  # of a twist on its left
+    covariance: np.ndarray
     fits: np.ndarray  # a bool for each link
-    noise: float  # the real variance of residuals, over what the sigmas say
+    noise: float  # the robust mean of the squared Mahalanobis distances
 
 
-def refine(links: Links, guess: np.ndarray, seeds: np.ndarray, damping: np.ndarray) -> Motion:
-    """Settles on the `seeds` first, and only then lets in every link that is not banned."""
-    count = len(links.rows)
-    used, distances = np.zeros(padded(count)), np.empty(padded(count))
-    used[seeds] = 1
-    motion, noise = guess, 1e3
+@kernel
+def refine(links: Links, guess: np.ndarray, seeds: np.ndarray, stiffness: np.ndarray) -> Motion:
+    """Settles on the `seeds` first, and only then lets in every link that is not banned.
+
+    `stiffness` is 6x6 information that holds still what the data leaves free.
+    """
+    count, size = len(links.rows), links.seen.shape[1]
+    used, distances = np.zeros(size), np.empty(size)
+    for seed in seeds:
+        used[seed] = 1
+    motion, noise = guess, _UNKNOWN_NOISE
     for round_ in range(_SEED_ROUNDS + _ROUNDS):
-        if round_ == _SEED_ROUNDS:
-            used[:count] = links.standing >= 0
-        normal, pull, new_noise = _equations(
-            links.landmarks, links.seen, used, motion, noise, distances
-        )
-        information = normal / new_noise + damping
-        noise = new_noise
-        motion = exp(np.linalg.solve(information, pull / noise)) @ motion
-    return Motion(motion, information, distances[:count] < _GATE * noise, noise)
+        for index in range(count if round_ == _SEED_ROUNDS else 0):
+            used[index] = links.standing[index] >= 0
+        is_last = round_ == _SEED_ROUNDS + _ROUNDS - 1
+        normal, scatter, noise = _equations(links, used, motion, noise, is_last, distances)
+        inverse = _inverted(normal, stiffness)
+        motion = _nudged(motion, inverse, normal)
+    covariance, fits = np.zeros((_TWIST, _TWIST)), np.empty(count, np.bool_)
+    for row, column, left, right in np.ndindex(_TWIST, _TWIST, _TWIST, _TWIST):
+        # From the residuals' own scatter, so it stays true where the sigmas are not.
+        spread = _INFLATION * scatter[left, right] + _LEAST_NOISE * normal[left, right]
+        covariance[row, column] += inverse[row, left] * spread * inverse[right, column]
+    for index in range(count):
+        fits[index] = distances[index] < _GATE * noise
+    return Motion(motion, covariance, fits, noise)
+
+
+@kernel
+def measure_depth_offset(links: Links, motion: Motion) -> tuple[float, float]:
+    """What to add to every inverse depth so that the parallax agrees, and its variance."""
+    used = np.zeros(links.seen.shape[1])
+    for index in range(len(links.rows)):
+        used[index] = max(links.landmarks[8, index], links.seen[4, index]) < 1
+    normal = _equations(
+        links, used, motion.current_from_keyframe, motion.noise, False, used.copy()
+    )[0]
+    inverse, offset = _inverted(normal, np.zeros((_UNKNOWNS, _UNKNOWNS))), 0.0
+    for index in range(_UNKNOWNS):
+        offset += inverse[_TWIST, index] * normal[index, _UNKNOWNS]
+    return offset, inverse[_TWIST, _TWIST]
 
 
 @kernel
 def _equations(
-    landmarks: np.ndarray,
-    sightings: np.ndarray,
+    links: Links,
     used: np.ndarray,
     motion: np.ndarray,
     noise_scale: float,
+    wants_scatter: bool,
     distances: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray, float]:
-    """The normal equations and the noise that the residuals show. Fills in their `distances`."""
-    sums = np.zeros((6, 7, RUN))
-    weighted_distance = weighted_freedom = load(sums, 0, RUN)
+    """The normal equations with their right side, the scatter of that side's terms, the noise."""
+    landmarks, sightings = links.landmarks, links.seen
+    sums = np.zeros((_UNKNOWNS, _UNKNOWNS + 1, RUN))
+    scatter = sums.copy()
+    pulls = np.empty((_UNKNOWNS, RUN))
+    weighted_distances = weights = load(sums, 0, RUN)
     for column in range(0, len(used), RUN):
         prior = triple_at(landmarks, 3, column) + triple_at(landmarks, 6, column)
-        mean, covariance = moved(triple_at(landmarks, 0, column), prior, motion)
+        mean, covariance, by_depth = moved(triple_at(landmarks, 0, column), prior, motion)
         seen, noise = sighting_at(sightings, 0, column)
         residual, weight, best = compared(mean, covariance, seen, noise)
         distance = dot(residual, times(weight, residual))
         store(distances, column, distance)
         is_used = (distance < _GATE * noise_scale) & (load(used, column, RUN) > 0.0)
-        if_used = where(is_used, 1.0 / (1.0 + distance * (1 / (_HALF_WEIGHT * noise_scale))), 0.0)
-        weighted_distance += where(is_used, if_used * distance, 0.0)
-        weighted_freedom += if_used * _freedom(prior[5], noise[2])
-        x, y, z = where(is_used, best[0], 0.0), where(is_used, best[1], 0.0), best[2]
-        slopes = (*_slopes(x, y, where(is_used, z, 0.0)), residual)
-        for row in range(6):
+        cauchy = where(is_used, 1.0 / (1.0 + distance * (1 / (_HALF_WEIGHT * noise_scale))), 0.0)
+        weighted_distances += where(is_used, cauchy * distance, 0.0)
+        weights += cauchy
+        by_offset = by_depth[0], by_depth[1], by_depth[2] - 1.0
+        slopes = (*_twist_slopes(best), by_offset, residual)
+        for row in range(_UNKNOWNS):
             pulled = times(weight, slopes[row])
-            for other in range(row, 7):
-                at = (7 * row + other) * RUN
-                term = where(is_used, if_used * dot(pulled, slopes[other]), 0.0)
-                store(sums, at, load(sums, at, RUN) + term)
-    normal, pull = np.empty((6, 6)), np.empty(6)
-    for row in range(6):
-        pull[row] = total(load(sums, (7 * row + 6) * RUN, RUN))
-        for other in range(row, 6):
-            normal[row, other] = normal[other, row] = total(
-                load(sums, (7 * row + other) * RUN, RUN)
-            )
-    freedom = max(total(weighted_freedom) - 6, 1.0)
-    return normal, pull, max(total(weighted_distance) / (_ROBUST_MEAN * freedom), _LEAST_NOISE)
+            for other in range(row, _UNKNOWNS + 1):
+                term = where(is_used, cauchy * dot(pulled, slopes[other]), 0.0)
+                _add(sums, row, other, term)
+            store(pulls, row * RUN, term)
+        for row in range(_TWIST if wants_scatter else 0):
+            for other in range(row, _TWIST):
+                _add(
+                    scatter, row, other, load(pulls, row * RUN, RUN) * load(pulls, other * RUN, RUN)
+                )
+    noise_scale = total(weighted_distances) / max(total(weights) - 3, 1.0)
+    return _mirrored(sums), _mirrored(scatter), max(noise_scale, _LEAST_NOISE)
 
 
-@kernel
-def _freedom(known_variance: np.ndarray, seen_variance: np.ndarray) -> np.ndarray:
-    """How many numbers a residual tests: one, and one more for each depth that is known."""
-    one = maximum(known_variance * 0.0, 1.0)
-    return one + where(known_variance < 1.0, one, 0.0) + where(seen_variance < UNMEASURED, one, 0.0)
-
-
-@kernel
-def _slopes(x: np.ndarray, y: np.ndarray, z: np.ndarray) -> tuple[tuple[np.ndarray, ...], ...]:
-    """How (x, y, inverse depth z) changes with each component of the twist."""
-    zero, minus_x, minus_y = x * 0.0, 0.0 - x, 0.0 - y
+@inlined
+def _twist_slopes(landmark: Triple) -> tuple[Triple, ...]:
+    x, y, z = landmark  # z is the inverse depth
+    zero, minus_x, minus_y = x * 0.0, x * -1.0, y * -1.0
     return (
         (z, zero, zero),
         (zero, z, zero),
@@ -128,28 +140,47 @@ def _slopes(x: np.ndarray, y: np.ndarray, z: np.ndarray) -> tuple[tuple[np.ndarr
     )
 
 
+@inlined
+def _add(sums: np.ndarray, row: int, column: int, term: Any) -> None:
+    at = (row * (_UNKNOWNS + 1) + column) * RUN
+    store(sums, at, load(sums, at, RUN) + term)
+
+
 @kernel
-def gather_links(
-    columns: np.ndarray, standing: np.ndarray, landmarks: np.ndarray, seen: np.ndarray
-) -> Links:
-    """`columns` has the window's column of each row of the matches, or -1."""
-    rows, count = np.empty(len(columns), np.int64), 0
-    for row in range(len(columns)):
-        rows[count] = row
-        old = columns[row]
-        count += old >= 0 and max(seen[3, row], landmarks[3, old]) < 1
-    size = (count + RUN - 1) // RUN * RUN
-    links = Links(
-        rows[:count],
-        np.empty(count, np.int8),
-        np.ones((len(landmarks), size)),
-        np.ones((len(seen), size)),
-    )
-    for index in range(count):
-        row = rows[index]
-        links.standing[index] = standing[columns[row]]
-        for number in range(len(landmarks)):
-            links.landmarks[number, index] = landmarks[number, columns[row]]
-        for number in range(len(seen)):
-            links.seen[number, index] = seen[number, row]
-    return links
+def _mirrored(sums: np.ndarray) -> np.ndarray:
+    matrix = np.zeros((_UNKNOWNS + 1, _UNKNOWNS + 1))
+    for row in range(_UNKNOWNS):
+        for column in range(row, _UNKNOWNS + 1):
+            summed = total(load(sums, (row * (_UNKNOWNS + 1) + column) * RUN, RUN))
+            matrix[row, column] = matrix[column, row] = summed
+    return matrix
+
+
+@kernel
+def _inverted(normal: np.ndarray, stiffness: np.ndarray) -> np.ndarray:
+    """The inverse of their sum, as large as the stiffness, by Gauss-Jordan. Numba's needs SciPy."""
+    size, matrix = len(stiffness), stiffness.copy()
+    for row, column in np.ndindex(size, size):
+        matrix[row, column] += normal[row, column]
+    for pivot in range(size):
+        scale, matrix[pivot, pivot] = 1 / matrix[pivot, pivot], 1.0
+        for column in range(size):
+            matrix[pivot, column] *= scale
+        for row in range(size):
+            if row != pivot:
+                factor, matrix[row, pivot] = matrix[row, pivot], 0.0
+                for column in range(size):
+                    matrix[row, column] -= factor * matrix[pivot, column]
+    return matrix
+
+
+@kernel
+def _nudged(motion: np.ndarray, inverse: np.ndarray, normal: np.ndarray) -> np.ndarray:
+    twist, packed = np.zeros(_TWIST), np.empty(12)
+    for row, column in np.ndindex(_TWIST, _TWIST):
+        twist[row] += inverse[row, column] * normal[column, _UNKNOWNS]
+    for row in range(3):
+        after, before = (row + 1) % 3, (row + 2) % 3
+        twist[row] += twist[3 + after] * motion[before, 3] - twist[3 + before] * motion[after, 3]
+        packed[3 * row], packed[3 * row + 1], packed[3 * row + 2], packed[9 + row] = motion[row]
+    return as_pose(stepped(packed, twist), np.zeros(3))

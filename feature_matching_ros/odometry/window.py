@@ -1,6 +1,7 @@
 """The last few keyframes' sightings of each track, and the landmarks that they add up to."""
 
 import dataclasses
+from typing import NamedTuple
 
 import numpy as np
 
@@ -19,6 +20,15 @@ from feature_matching_ros.support.kernels import kernel
 from feature_matching_ros.support.lanes import store, where
 
 _TRACK_WANDER = 0.5  # the share of a sighting's variance that stays in its track for good
+
+
+class Links(NamedTuple):
+    """The tracks that a frame shares with the last keyframe, a column each."""
+
+    rows: np.ndarray  # of the frame's matches
+    standing: np.ndarray
+    landmarks: np.ndarray
+    seen: np.ndarray
 
 
 @dataclasses.dataclass(frozen=True)
@@ -52,6 +62,14 @@ class Window:
         steps = np.concatenate([self.steps[first:], current_from_keyframe[None]])
         return Window.of(track_ids, standing, sightings, steps)
 
+    def newest(self) -> "Window":
+        """The last keyframe alone."""
+        return Window.of(self.track_ids, self.standing, self.sightings[-1:], self.steps[-1:])
+
+    def links(self, columns: np.ndarray, seen: np.ndarray) -> Links:
+        """`columns` has this window's column of each row of a frame's matches, or -1."""
+        return _gather(columns, self.standing, self.landmarks, seen)
+
     def scaled(self, factor: float) -> "Window":
         """The same scene, this many times larger: for one camera, which measures no depth."""
         steps = self.steps.copy()
@@ -59,22 +77,22 @@ class Window:
         return Window.of(self.track_ids, self.standing, self.sightings, steps)
 
 
-def read_sightings(matches: np.ndarray) -> np.ndarray:
+def read_sightings(matches: np.ndarray, depth_offset: float) -> np.ndarray:
     """Rows that are no sane measurement become unmeasured."""
     seen = np.zeros((SIGHTING_ROWS, padded(len(matches))))
     seen[3:] = UNMEASURED
-    _read(matches, seen)
+    _read(matches, depth_offset, seen)
     return seen
 
 
 @kernel
-def _read(matches: np.ndarray, seen: np.ndarray) -> None:
+def _read(matches: np.ndarray, depth_offset: float, seen: np.ndarray) -> None:
     for index in range(len(matches)):
         row = matches[index]
         if abs(row["x"]) + abs(row["y"]) < 100 and 1e-7 < row["sigma"] < 1:
             seen[0, index], seen[1, index], seen[3, index] = row["x"], row["y"], row["sigma"] ** 2
             if abs(row["inverse_depth"]) < 100 and 1e-7 < row["inverse_depth_sigma"] < 1:
-                seen[2, index] = row["inverse_depth"]
+                seen[2, index] = row["inverse_depth"] + depth_offset
                 seen[4, index] = row["inverse_depth_sigma"] ** 2
 
 
@@ -99,6 +117,31 @@ def _slot(table: np.ndarray, old_ids: np.ndarray, track_id: int) -> int:
     while table[slot] >= 0 and old_ids[table[slot]] != track_id:
         slot = (slot + 1) & (len(table) - 1)
     return slot
+
+
+@kernel
+def _gather(
+    columns: np.ndarray, standing: np.ndarray, landmarks: np.ndarray, seen: np.ndarray
+) -> Links:
+    rows, count = np.empty(len(columns), np.int64), 0
+    for row in range(len(columns)):
+        rows[count] = row
+        count += columns[row] >= 0 and max(seen[3, row], landmarks[3, columns[row]]) < 1
+    size = (count + RUN - 1) // RUN * RUN
+    links = Links(
+        rows[:count],
+        np.empty(count, np.int8),
+        np.zeros((LANDMARK_ROWS, size)),
+        np.zeros((SIGHTING_ROWS, size)),
+    )
+    for index in range(count):
+        row = rows[index]
+        links.standing[index] = standing[columns[row]]
+        for number in range(LANDMARK_ROWS):
+            links.landmarks[number, index] = landmarks[number, columns[row]]
+        for number in range(SIGHTING_ROWS):
+            links.seen[number, index] = seen[number, row]
+    return links
 
 
 @kernel
@@ -127,7 +170,7 @@ def _fuse(sightings: np.ndarray, steps: np.ndarray) -> np.ndarray:
         covariance = noise[0], zero, zero, noise[1], zero, noise[2]
         for frame in range(1, len(steps)):
             was_seen = noise[0] < UNMEASURED
-            mean, (xx, xy, xz, yy, yz, zz) = moved(mean, covariance, steps[frame])
+            mean, (xx, xy, xz, yy, yz, zz), _ = moved(mean, covariance, steps[frame])
             seen, noise = sighting_at(sightings, frame * SIGHTING_ROWS, column)
             wander = noise[0] * _TRACK_WANDER
             covariance = xx + wander, xy, xz, yy + wander, yz, zz
