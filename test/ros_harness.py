@@ -10,6 +10,7 @@ with Graph("odometry", {"sensor": "mono"}) as graph:
 
 import array
 import contextlib
+import re
 import tempfile
 import time
 from pathlib import Path
@@ -66,8 +67,10 @@ def camera_info(projection, shape, stamp=0.0, frame_id=OPTICAL_FRAME):
 class Graph:
     """Starts `nodes`, a list as for `--nodes`, or whole command lines by name."""
 
-    def __init__(self, nodes="odometry", parameters=None, remappings=None):
-        self._commands = nodes
+    def __init__(
+        self, nodes="odometry", parameters=None, remappings=None, statuses=True, quiet=False
+    ):
+        self._commands, self._with_statuses, self._quiet = nodes, statuses, quiet
         if isinstance(nodes, str):
             parameters = {"stall_timeout_s": 600.0, **(parameters or {})}
             self._commands = wiring.commands(wiring.select(nodes), parameters, remappings)
@@ -78,7 +81,8 @@ class Graph:
             self.domain = stack.enter_context(isolated_domain())
             log = stack.enter_context(tempfile.NamedTemporaryFile("a"))
             self._log_path = Path(log.name)
-            stack.callback(lambda: print(self.log()))  # pytest shows it after a failure
+            if not self._quiet:
+                stack.callback(lambda: print(self.log()))  # pytest shows it after a failure
             self.processes = stack.enter_context(NodeProcesses(self._commands, log))
             context = rclpy.Context()
             context.init(args=[], initialize_logging=False)
@@ -93,6 +97,7 @@ class Graph:
             self.statuses = {
                 name: self.record(status_topic(f"{full_name}/status"))
                 for name, full_name in names.items()
+                if self._with_statuses
             }
             self._stack = stack.pop_all()
         return self
@@ -103,6 +108,15 @@ class Graph:
     def log(self):
         """All that the nodes have printed."""
         return self._log_path.read_text(errors="replace")
+
+    def cpu_seconds(self, node):
+        """Of all the node's threads so far. This is the id that clock_getcpuclockid gives."""
+        return time.clock_gettime(~self.processes.running[node].pid << 3 | 2)
+
+    def resident_mb(self, node, field="VmRSS"):
+        """The field "VmHWM" gives the most that it has been."""
+        status = Path(f"/proc/{self.processes.running[node].pid}/status").read_text()
+        return int(re.search(rf"{field}:\s*(\d+)", status)[1]) * 1024 / 1e6
 
     def record(self, topic):
         """A list that fills with `(header, value)` while the graph is waited on."""
@@ -137,6 +151,16 @@ class Graph:
         deadline = time.monotonic() + seconds
         while (left_s := deadline - time.monotonic()) > 0:
             self._executor.spin_once(timeout_sec=left_s)
+
+    def call(self, name, service_type, **request):
+        """The service's response."""
+        client = self.node.create_client(service_type, name)
+        self.wait(client.service_is_ready, f"the service {name}")
+        self.spin(0.2)  # for the server to discover the client in its turn
+        answer = client.call_async(service_type.Request(**request))
+        self.wait(answer.done, f"an answer from {name}")
+        self.node.destroy_client(client)
+        return answer.result()
 
     def at(self, heard, stamp):
         """Waits for the latest value with this stamp in a list from `record`."""

@@ -30,7 +30,9 @@ def chosen_nodes(
     arguments: argparse.Namespace,
 ) -> tuple[list[wiring.NodeSpec], dict[str, Any], dict[str, str]]:
     """The nodes, their parameters and their remappings, as `wiring.commands` takes them."""
-    parameters = wiring.read_parameters(arguments.params_file) if arguments.params_file else {}
+    remappings, parameters = wiring.assignments(arguments.remap), {}
+    if arguments.params_file:
+        parameters = wiring.read_parameters(arguments.params_file, remappings.get("__ns", ""))
     for name, value in wiring.assignments(arguments.param).items():
         parameters.pop(name, None)  # so that it comes last, after the file's `NODE:NAME`
         parameters[name] = value
@@ -39,4 +41,4 @@ def chosen_nodes(
             raise InputError(f"the map {arguments.map} does not exist")
         parameters["map"] = str(arguments.map)
     nodes = wiring.select(arguments.nodes, with_map=bool(parameters.get("map")))
-    return nodes, parameters, wiring.assignments(arguments.remap)
+    return nodes, parameters, remappings

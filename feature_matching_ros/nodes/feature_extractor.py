@@ -7,6 +7,7 @@ from std_msgs.msg import Header
 from feature_matching_ros.features.extractor import ExtractorSettings, warm_up
 from feature_matching_ros.features.extractor import FeatureExtractor as Extractor
 from feature_matching_ros.ros.camera import CameraFrame, CameraInput, CameraSettings, SensorSettings
+from feature_matching_ros.ros.neighbours import watch_listeners
 from feature_matching_ros.ros.node import PerceptionNode
 from feature_matching_ros.ros.odometry_topics import KEYPOINTS, RECTIFIED_CAMERA
 
@@ -24,6 +25,7 @@ class FeatureExtractor(PerceptionNode):
         self.extractor: Extractor | None = None
         self.optical_from_rectified = np.eye(4)
         CameraInput(self, self.on_frame, self.declare_settings(SensorSettings))
+        watch_listeners(self, self.keypoints)
         warm_up()
 
     def on_frame(self, header: Header, frame: CameraFrame) -> None:

@@ -4,6 +4,7 @@ import numpy as np
 from std_msgs.msg import Header
 
 from feature_matching_ros.matching.tracks import Tracker, TrackerSettings, warm_up
+from feature_matching_ros.ros.neighbours import watch_listeners
 from feature_matching_ros.ros.node import PerceptionNode
 from feature_matching_ros.ros.odometry_topics import KEYPOINTS, MATCHES
 from feature_matching_ros.ros.topics import seconds
@@ -19,6 +20,7 @@ class FeatureMatcher(PerceptionNode):
         self.tracker = Tracker(self.declare_settings(TrackerSettings))
         self.matches = self.advertise(MATCHES)
         self.listen(KEYPOINTS, self.on_keypoints)
+        watch_listeners(self, self.matches)
         warm_up()
 
     def on_keypoints(self, header: Header, keypoints: np.ndarray) -> None:

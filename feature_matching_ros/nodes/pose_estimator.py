@@ -1,6 +1,5 @@
 """From `matches` to `odometry`, `pose` and `/tf`."""
 
-
 import numpy as np
 from sensor_msgs.msg import CameraInfo
 from std_msgs.msg import Header

@@ -5,6 +5,7 @@ The launch files, `run` and `replay` all build on this. Importing it needs no RO
 
 import dataclasses
 import difflib
+import fnmatch
 import importlib
 import json
 import sys
@@ -18,6 +19,7 @@ from feature_matching_ros.support.errors import InputError
 from feature_matching_ros.support.settings import Settings, checked
 
 ROS_PARAMETERS = ("use_sim_time", "start_type_description_service")  # every node has these
+MAX_DEPTH = 8  # of a parameter file's namespaces
 
 
 @dataclasses.dataclass(frozen=True)
@@ -77,32 +79,35 @@ def assignments(texts: Iterable[str]) -> dict[str, str]:
     return pairs
 
 
-def read_parameters(path: str | Path) -> dict[str, Any]:
+def read_parameters(path: str | Path, namespace: str = "") -> dict[str, Any]:
     """A ROS parameter file, in the form that `route_parameters` takes.
 
-    Its sections are `/**` or a node's name. Those of other nodes, such as a driver, are left out.
+    Sections for other nodes, such as a driver, and for other namespaces are left out.
     """
     try:
-        sections = yaml.safe_load(Path(path).read_bytes())
+        sections = list(_sections(yaml.safe_load(Path(path).read_bytes()), ()))
     except yaml.YAMLError as error:
         raise InputError(f"{path} is not YAML: {error}") from error
-    found = list(_sections(sections, "", depth=8))
-    if not found:
+    if not sections:
         raise InputError(f"{path} has no ros__parameters section")
-    return {
-        f"{node}:{name}" if node in NODES else str(name): value
-        for node, values in found
-        if node in ("**", "*", *NODES)
-        for name, value in values.items()
-    }
+    ours = [part for part in namespace.split("/") if part]
+    shared, own = {}, {}
+    for (*folders, node), values in sections:
+        if folders and not fnmatch.fnmatchcase("/".join(ours), "/".join(folders)):
+            continue
+        if node in NODES:
+            own.update({f"{node}:{name}": value for name, value in values.items()})
+        elif node in ("*", "**"):
+            shared.update({str(name): value for name, value in values.items()})
+    return shared | own
 
 
-def _sections(tree: Any, node: str, depth: int) -> Iterator[tuple[str, dict[str, Any]]]:
-    for key, branch in tree.items() if isinstance(tree, dict) and depth else ():
-        if key == "ros__parameters" and isinstance(branch, dict):
-            yield node, branch
+def _sections(tree: Any, path: tuple[str, ...]) -> Iterator[tuple[tuple[str, ...], dict[Any, Any]]]:
+    for key, branch in tree.items() if isinstance(tree, dict) and len(path) < MAX_DEPTH else ():
+        if key == "ros__parameters" and isinstance(branch, dict) and path:
+            yield path, branch
         else:
-            yield from _sections(branch, str(key).rpartition("/")[2], depth - 1)
+            yield from _sections(branch, (*path, *str(key).strip("/").split("/")))
 
 
 def route_parameters(

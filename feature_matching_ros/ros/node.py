@@ -106,16 +106,17 @@ class PerceptionNode(Node):  # type: ignore[misc]
         *,
         required: bool = True,
         every: bool = False,
+        sparse: bool = False,
         when: Callable[[], bool] | None = None,
     ) -> None:
         """Takes the node's frames from a topic: each gets a status, and stamps only go forward.
 
         The newest frame wins, unless `every` is needed. Silence is a trouble if it is `required`.
-        With `when`, the node is subscribed only while that holds.
+        Long gaps in a `sparse` topic reset nothing. With `when`, the node listens only while it holds.
         """
         if topic.message_type is None:
             return
-        order = StampOrder()
+        order = StampOrder(sparse)
 
         def on_ready() -> None:
             messages = source.take()

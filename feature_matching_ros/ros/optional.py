@@ -8,6 +8,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from rclpy.duration import Duration
 
 from feature_matching_ros.imaging.encodings import checked_layout, pixel_view
 from feature_matching_ros.ros.topics import nanoseconds
@@ -70,21 +71,27 @@ def _bridged_pixels(bridge: Any, image: Any) -> np.ndarray:
 
 
 class _MessageFilters:
-    def __init__(self, on_pair: OnPair, queue_size: int, tolerance_s: float) -> None:
+    def __init__(self, on_pair: OnPair, queue_size: int) -> None:
         import message_filters
 
         self._sides = [message_filters.SimpleFilter(), message_filters.SimpleFilter()]
-        pairs = message_filters.ApproximateTimeSynchronizer(self._sides, queue_size, tolerance_s)
-        pairs.registerCallback(on_pair)
+        self._pairs = message_filters.ApproximateTimeSynchronizer(self._sides, queue_size, 0.0)
+        self._pairs.registerCallback(on_pair)
+
+    def allow(self, tolerance_s: float) -> None:
+        self._pairs.slop = Duration(seconds=tolerance_s)
 
     def add(self, side: int, message: Any) -> None:
         self._sides[side].signalMessage(message)
 
 
 class _NearestStamps:
-    def __init__(self, on_pair: OnPair, queue_size: int, tolerance_s: float) -> None:
-        self._on_pair, self._queue_size, self._tolerance_ns = on_pair, queue_size, 1e9 * tolerance_s
+    def __init__(self, on_pair: OnPair, queue_size: int) -> None:
+        self._on_pair, self._queue_size, self._tolerance_ns = on_pair, queue_size, 0.0
         self._waiting: tuple[dict[int, Any], dict[int, Any]] = {}, {}
+
+    def allow(self, tolerance_s: float) -> None:
+        self._tolerance_ns = 1e9 * tolerance_s
 
     def add(self, side: int, message: Any) -> None:
         stamp = nanoseconds(message.header)

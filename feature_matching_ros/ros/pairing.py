@@ -60,8 +60,7 @@ class Pairing:
         return min((abs(one - other) for one in first for other in second), default=math.inf)
 
     def _accept(self, pair: Pair) -> Pair | None:
-        offset_s = abs(seconds(pair[0].header) - seconds(pair[1].header))
-        if offset_s > self.tolerance_s or pair[0] not in self._unpaired:
+        if pair[0] not in self._unpaired:
             return None
         while self._unpaired[0] is not pair[0]:
             self._give_up_oldest()
@@ -72,7 +71,10 @@ class Pairing:
     def _follow_period(self, period_s: float) -> None:
         self._periods_s.append(period_s)
         usual_s = sorted(self._periods_s)[len(self._periods_s) // 2]
-        self.tolerance_s = min(self._given_tolerance_s, MAX_SHARE_OF_PERIOD * usual_s)
+        tolerance_s = min(self._given_tolerance_s, MAX_SHARE_OF_PERIOD * usual_s)
+        if not math.isclose(tolerance_s, self.tolerance_s, rel_tol=0.05):
+            self.tolerance_s = tolerance_s
+            self._synchroniser.allow(tolerance_s)
 
     def _give_up_oldest(self) -> None:
         self._on_unpaired(self._unpaired.popleft())
@@ -83,6 +85,5 @@ class Pairing:
         for recent in self._recent:
             recent.clear()
         # The callback only takes note, as message_filters deadlocks if one raises.
-        self._synchroniser = self._kind(
-            lambda *pair: self._pairs.append(pair), self._queue_size, self._given_tolerance_s
-        )
+        self._synchroniser = self._kind(lambda *pair: self._pairs.append(pair), self._queue_size)
+        self._synchroniser.allow(self.tolerance_s)

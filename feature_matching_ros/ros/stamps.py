@@ -15,9 +15,10 @@ class Jump(enum.Enum):
 
 
 class StampOrder:
-    """Follows the stamps of one stream of frames, in seconds."""
+    """Follows the stamps of one stream of frames, in seconds. In a sparse one, gaps are usual."""
 
-    def __init__(self) -> None:
+    def __init__(self, sparse: bool = False) -> None:
+        self._sparse = sparse
         self.last: float | None = None
         self._first = 0.0
         self._before_gap: float | None = None
@@ -34,7 +35,7 @@ class StampOrder:
 
     def _judge(self, stamp: float, last: float, max_gap_s: float) -> Jump:
         if stamp > last:
-            return Jump.FORWARD if stamp - last > max_gap_s else Jump.NONE
+            return Jump.FORWARD if stamp - last > max_gap_s and not self._sparse else Jump.NONE
         if stamp == self._first != last:
             return Jump.BACK
         if stamp == 0:

@@ -78,7 +78,13 @@ class _TableCodec:
         row_step, data = reader.number("I"), reader.octets()
         if height * width == 0 and not data:
             return header, np.zeros(0, self._dtype)
-        if len(data) != height * row_step or row_step < width * sent.itemsize:
+        # A row_step may pad each line of an organised cloud, but hide no whole row of a flat one.
+        padding = row_step - width * sent.itemsize
+        if (
+            len(data) != height * row_step
+            or padding < 0
+            or (height == 1 and padding >= sent.itemsize)
+        ):
             raise InputError(
                 f"the table's sizes disagree: {height}x{width} rows of {sent.itemsize} bytes, "
                 f"a row_step of {row_step}, and {len(data)} bytes of data"
@@ -107,7 +113,9 @@ class _TableCodec:
         order, row_size = ">" if reader.number("B") else "<", reader.number("I")
         for name in sent:
             if name.startswith(VERSION_FIELD) and name != f"{VERSION_FIELD}{self._version}":
-                raise InputError(f"the table is a {name}: this release reads {self._version}")
+                raise InputError(
+                    f"the table is a {name}: this release reads version {self._version}"
+                )
         formats = [self._format(name, sent.get(name), order) for name in self._fields]
         offsets = [sent[name].offset for name in self._fields]
         layout = {"names": list(self._fields), "formats": formats, "offsets": offsets}

@@ -1,0 +1,197 @@
+"""Starting, stopping, killing and reconfiguring the nodes' processes."""
+
+import os
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from odometry_rig import MOUNT, START, Rig, is_unknown
+from rcl_interfaces.srv import DescribeParameters, SetParameters
+from rclpy.parameter import Parameter
+from ros_harness import Graph, header
+
+from feature_matching_ros.features.keypoints import KEYPOINT
+from feature_matching_ros.ros.domain import isolated_domain
+from feature_matching_ros.ros.odometry_topics import KEYPOINTS
+
+NODE = [sys.executable, "-m", "feature_matching_ros.nodes"]
+RUN = [sys.executable, "-m", "feature_matching_ros", "run"]
+
+
+def children(process):
+    listing = Path(f"/proc/{process.pid}/task/{process.pid}/children").read_text()
+    return [int(pid) for pid in listing.split()]
+
+
+def is_running(pid):
+    try:
+        return ") Z" not in Path(f"/proc/{pid}/stat").read_text()
+    except OSError:
+        return False
+
+
+def read_until_ready(process, count):
+    lines = []
+    while sum(line.endswith(": ready\n") for line in lines) < count:
+        lines.append(process.stderr.readline())
+        assert lines[-1], "".join(lines)
+    return "".join(lines)
+
+
+@pytest.fixture
+def run():
+    with (
+        isolated_domain(),
+        subprocess.Popen(
+            [*RUN, "--nodes", "odometry"], stderr=subprocess.PIPE, text=True
+        ) as process,
+    ):
+        try:
+            read_until_ready(process, 3)
+            yield process
+        finally:
+            process.terminate()
+
+
+def test_each_node_is_killed_and_the_chain_resumes():
+    with Rig({"camera_mount": MOUNT}) as rig:
+        rig.connect()
+        rig.drive_through(range(3))
+        for start, name in zip((3, 9, 15), rig.processes.running, strict=True):
+            epoch = rig.epoch(START + (start - 1) / 10, name)
+            rig.processes.running[name].kill()
+            rig.processes.running[name].wait()
+            rig.processes.start(name)
+            rig.wait(lambda: rig.readiness.reports[f"/{name}"].values["epoch"] != epoch)  # noqa: B023
+            # The dead process counts as a subscriber for a while, so counts tell nothing here.
+            rig.spin(1.5)
+            first = rig.step(start)
+            assert name == "feature_extractor" or is_unknown(first.twist_covariance)
+            assert not is_unknown(rig.drive_through(range(start + 1, start + 6))[-1].covariance)
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_a_signal_ends_run_and_its_nodes_cleanly(run, number):
+    nodes = children(run)
+    run.send_signal(number)
+    assert "Traceback" not in run.stderr.read() and run.wait() == 0
+    assert len(nodes) == 3 and not any(map(is_running, nodes))
+
+
+def test_run_restarts_a_node_and_takes_all_with_it_when_killed(run):
+    os.kill(children(run)[0], signal.SIGKILL)
+    assert "ended with status -9: restarting it" in read_until_ready(run, 1)
+    run.kill()
+    run.wait()
+    assert "Traceback" not in run.stderr.read()  # it ends when the last node has closed the pipe
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+@pytest.mark.parametrize("is_compiling", [False, True])
+def test_a_signal_ends_a_node_with_status_0(number, is_compiling, tmp_path):
+    cache = {"NUMBA_CACHE_DIR": str(tmp_path)} if is_compiling else {}
+    with (
+        isolated_domain(),
+        subprocess.Popen(
+            [*NODE, "feature_extractor"], stderr=subprocess.PIPE, text=True, env=os.environ | cache
+        ) as process,
+    ):
+        assert ("kernels are compiled" if is_compiling else "") in process.stderr.readline()
+        process.send_signal(number)
+        assert "Traceback" not in process.stderr.read() and process.wait() == 0
+
+
+def test_a_node_starts_where_its_home_cannot_be_written(monkeypatch):
+    for name in ("HOME", "ROS_HOME", "ROS_LOG_DIR", "XDG_CACHE_HOME", "NUMBA_CACHE_DIR"):
+        monkeypatch.delenv(name, raising=False)
+    with isolated_domain():
+        env = os.environ | {
+            "HOME": "/dev/null/home",
+            "ROS_LOG_DIR": "",
+        }  # not even root writes there
+        with subprocess.Popen(
+            [*NODE, "feature_matcher"], stderr=subprocess.PIPE, text=True, env=env
+        ) as process:
+            read_until_ready(process, 1)
+            process.terminate()
+    assert process.returncode == 0
+
+
+@pytest.mark.parametrize(
+    ("command", "cause"),
+    [
+        ([*RUN, "-p", "camera_hieght:=1"], "did you mean camera_height"),
+        ([*RUN, "--nodes", "feature_extractor", "-p", "mask:=none.png"], "none.png does not exist"),
+        ([*RUN, "--nodes", "feature_matcher", "-r", "keypoints:=1 2"], "keypoints:=1 2"),
+        ([*NODE, "feature_matcher", "--ros-args", "-p", "ration:=0.5"], "did you mean ratio"),
+        ([*NODE, "feature_matcher", "--ros-args", "-p", "ratio:=5"], "ratio must be from"),
+        ([*NODE, "pose_estimator", "--ros-args", "-p", "camera_mount:=[1,2]"], "x, y, z, roll"),
+    ],
+)
+def test_a_bad_option_is_refused_by_name(command, cause):
+    with isolated_domain():
+        ended = subprocess.run(command, capture_output=True, text=True, timeout=400)
+    assert ended.returncode and cause in ended.stderr and "Traceback" not in ended.stderr
+
+
+def test_parameters_are_described_and_change_while_running():
+    def set_parameter(name, value):
+        parameters = [Parameter(name, value=value).to_parameter_msg()]
+        return rig.call("feature_extractor/set_parameters", SetParameters, parameters=parameters)
+
+    with Rig() as rig:
+        heard = rig.record(KEYPOINTS)
+        rig.connect()
+        service = "feature_extractor/describe_parameters"
+        (described,) = rig.call(service, DescribeParameters, names=["max_keypoints"]).descriptors
+        assert described.description and described.integer_range[0].from_value > 0
+        assert len(rig.at(heard, rig.send(0))) > 200
+        assert set_parameter("max_keypoints", 200.0).results[0].successful
+        assert set_parameter("max_gap_s", 1).results[0].successful
+        assert len(rig.at(heard, rig.send(1))) <= 200
+        for name, value in (("max_keypoints", 1), ("rectify", "maybe"), ("sensor", "mono")):
+            (result,) = set_parameter(name, value).results
+            assert not result.successful and name in result.reason
+
+
+STUCK_NODE = """
+import sys, time
+from feature_matching_ros.nodes import feature_matcher, main, wiring
+feature_matcher.FeatureMatcher.on_keypoints = lambda *_: time.sleep(1000)
+main.run(wiring.NODES["feature_matcher"], ["", "--ros-args", "-p", "stall_timeout_s:=9"])
+"""
+
+
+def test_a_stuck_node_says_so_and_ends():
+    with Graph({"feature_matcher": [sys.executable, "-c", STUCK_NODE]}) as graph:
+        keypoints = graph.advertise(KEYPOINTS)
+        graph.connect()
+        keypoints.publish(header(1), np.zeros(0, KEYPOINT))
+        graph.warning("stopped answering")
+        assert graph.processes.running["feature_matcher"].wait(60) == 1
+
+
+@pytest.mark.parametrize(
+    ("frozen", "witness"),
+    [("feature_matcher", "feature_extractor"), ("pose_estimator", "feature_matcher")],
+)
+def test_a_frozen_node_is_named_by_the_one_before_it(frozen, witness):
+    with Rig({"camera_mount": MOUNT}) as rig:
+        rig.connect()
+        rig.step(0)
+        rig.processes.running[frozen].send_signal(signal.SIGSTOP)
+        try:
+            rig.warning(f"/{frozen} has stopped answering", witness, meanwhile=rig.keep_sending)
+        finally:
+            rig.processes.running[frozen].send_signal(signal.SIGCONT)
+        rig.drive_through(range(3), shift_s=1000)
+
+
+def test_isolated_runs_get_domains_of_their_own_and_leave_the_environment_as_it_was():
+    before = dict(os.environ)
+    with isolated_domain() as first, isolated_domain() as second:
+        assert first != second and os.environ["ROS_DOMAIN_ID"] == str(second)
+    assert dict(os.environ) == before

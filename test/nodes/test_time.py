@@ -1,0 +1,105 @@
+"""Stamps and clocks that misbehave, and a camera that is too fast."""
+
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+from odometry_rig import MOUNT, START, Rig, assert_near, is_unknown, true_motion
+from ros_harness import Graph, header
+from rosgraph_msgs.msg import Clock
+
+from feature_matching_ros.ros.pose_topics import ODOMETRY
+from feature_matching_ros.ros.topics import seconds
+
+
+def test_bad_stamps_are_named_and_cost_one_frame_each():
+    with Rig({"camera_mount": MOUNT}) as rig:
+        rig.connect()
+        rig.drive_through(range(3))
+        epoch = rig.epoch(START + 0.2)
+        bad = {0.0: "zero", START + 0.3: "repeated", START + 0.25: "out of order"}
+        for index, (stamp, cause) in enumerate(bad.items(), 3):
+            status = rig.status("feature_extractor", rig.send(index, stamp))
+            assert status.values["state"] == "skipped" and cause in status.values["cause"]
+            assert status.values["published"] == ""
+            motion = rig.step(index)
+            assert abs(motion.twist[0] - 8) < 0.3
+        assert_near(motion.pose, true_motion(rig.frames[0], rig.frames[5]))
+        assert rig.epoch(START + 0.5) == epoch
+
+
+def test_a_jump_forward_keeps_the_pose_and_a_jump_back_starts_again():
+    with Rig({"camera_mount": MOUNT}) as rig:
+        rig.connect()
+        before = rig.drive_through(range(4))[-1]
+        epochs = {rig.epoch(START + 0.3)}
+        after = rig.drive_through(range(20, 24), shift_s=3600)[0]
+        epochs.add(rig.epoch(START + 3602.3))
+        np.testing.assert_allclose(after.pose, before.pose, atol=1e-9)
+        assert is_unknown(after.twist_covariance)
+        again = rig.drive_through(range(4), shift_s=-50)[0]
+        epochs.add(rig.epoch(START - 49.7))
+        np.testing.assert_allclose(again.pose, np.eye(4), atol=1e-9)
+        assert len(epochs) == 3 and "the stamps jumped back" in rig.log()
+
+
+def test_stamps_away_from_the_computers_clock_are_named():
+    with Rig({"camera_mount": MOUNT}) as rig:
+        rig.connect()
+        rig.drive_through(range(3), shift_s=time.time() + 1000 - START)
+        warning = rig.warning("ahead of this computer's clock", "feature_extractor")
+        assert 900 < float(warning.split("the stamps are ")[1].split()[0]) <= 1001
+
+
+def test_a_paused_bag_from_years_ago_is_no_trouble():
+    with Rig({"camera_mount": MOUNT, "use_sim_time": True}) as rig:
+        clock = rig.node.create_publisher(Clock, "/clock", 1)
+        rig.connect()
+        rig.wait(lambda: clock.get_subscription_count() == 3)
+        clock.publish(Clock(clock=header(START).stamp))
+        rig.drive_through(range(3))
+        rig.spin(6)
+        assert [report.message for report in rig.readiness.reports.values()] == ["waiting"] * 3
+        assert_near(rig.step(3).pose, true_motion(rig.frames[0], rig.frames[3]))
+
+
+def test_the_newest_frame_wins_and_the_others_are_counted():
+    with Rig({"camera_mount": MOUNT}) as rig:
+        rig.connect()
+        rig.step(0)
+        extractor = rig.processes.running["feature_extractor"]
+        extractor.send_signal(signal.SIGSTOP)
+        for index in (1, 2, 3):
+            rig.send(index)
+        extractor.send_signal(signal.SIGCONT)
+        assert_near(
+            rig.at(rig.odometry, START + 0.3).pose, true_motion(rig.frames[0], rig.frames[3])
+        )
+        states = [
+            rig.status("feature_extractor", START + i / 10).values["state"] for i in (1, 2, 3)
+        ]
+        assert states[-1] == "ok" and set(states) <= {"ok", "dropped"}
+        dropped = str(states.count("dropped"))
+        rig.wait(lambda: rig.readiness.reports["/feature_extractor"].values["dropped"] == dropped)
+
+
+def test_a_looping_bag_with_its_clock(shared_data):
+    bag = shared_data / "bags" / "distorted_stereo"
+    remappings = {"image": "/stereo/left/image_raw", "right/image": "/stereo/right/image_raw"}
+    parameters = {"use_sim_time": True, "camera_mount": [1.08, 0, 1.65, 0, 0, 0], "queue_size": 30}
+    with Graph("odometry", parameters, remappings) as graph:
+        heard = graph.record(ODOMETRY)
+        graph.connect()
+        player = [sys.executable, Path(__file__).parents[1] / "bag_player.py", bag, "3"]
+        with subprocess.Popen(player, stdin=subprocess.PIPE):
+            graph.wait(lambda: len(heard) == 75, lambda: f"75 poses, not {len(heard)}")
+    stamps = np.reshape([seconds(stamped) for stamped, _ in heard], (3, 25))
+    assert (stamps == stamps[0]).all() and (np.diff(stamps) > 0).all()
+    truth = np.loadtxt(f"{bag}.poses.txt")[-1].reshape(3, 4)[:, 3]
+    for loop in range(3):
+        np.testing.assert_allclose(heard[25 * loop][1].pose, np.eye(4), atol=1e-9)
+        position = heard[25 * loop + 24][1].pose[:3, 3]
+        assert np.linalg.norm(position - [truth[2], -truth[0], -truth[1]]) < 0.03 * truth[2]

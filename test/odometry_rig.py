@@ -1,0 +1,78 @@
+"""The three odometry nodes on the simulated street, stepped a frame at a time."""
+
+import functools
+
+import numpy as np
+from ros_harness import Graph
+
+from feature_matching_ros.geometry.poses import inverse, log
+from feature_matching_ros.ros.pose_topics import ODOMETRY
+from feature_matching_ros.simulation import Drive
+
+START = 100.0  # the first frame's stamp
+MOUNT = [1.0, 0.0, 1.65, 0.0, 0.0, 0.0]
+
+
+@functools.cache
+def street(frames=40, mount=tuple(MOUNT), **options):
+    """The drive, and its frames, which keep their images once rendered."""
+    drive = Drive(frames, mount=mount, **options)
+    return drive, list(drive)
+
+
+def true_motion(first, last):
+    return inverse(first.world_from_base) @ last.world_from_base
+
+
+def assert_near(pose, truth, share=0.02, radians=0.01):
+    error = log(inverse(truth) @ pose)
+    assert np.linalg.norm(error[:3]) < 0.01 + share * np.linalg.norm(truth[:3, 3]), (pose, truth)
+    assert np.linalg.norm(error[3:]) < radians, (pose, truth)
+
+
+def is_unknown(covariance):
+    return bool((np.diag(covariance) >= 1e6).all())
+
+
+class Rig(Graph):
+    """Not yet connected when it is entered, so that a test can add topics."""
+
+    def __init__(self, parameters=None, remappings=None, drive=None, **camera_options):
+        super().__init__("odometry", parameters, remappings)
+        self.drive, self.frames = drive or street()
+        self._camera_options = camera_options
+
+    def __enter__(self):
+        super().__enter__()
+        self.driver = self.camera(self.drive.camera, **self._camera_options)
+        self.odometry = self.record(ODOMETRY)
+        return self
+
+    def send(self, index, stamp=None, **options):
+        """Returns the frame's stamp. What was heard before is forgotten."""
+        for heard in (self.odometry, *self.statuses.values()):
+            heard.clear()
+        frame = self.frames[index]
+        stamp = START + frame.stamp if stamp is None else stamp
+        self.driver.send(stamp, frame.left, frame.right, **options)
+        return stamp
+
+    def step(self, index, stamp=None, **options):
+        """Sends a frame, and returns its `Motion`."""
+        return self.at(self.odometry, self.send(index, stamp, **options))
+
+    def drive_through(self, indices, shift_s=0.0, **options):
+        """Checks the motion from the first of these frames to the last, and returns all."""
+        frames = [self.frames[index] for index in indices]
+        motions = [self.step(f.index, START + f.stamp + shift_s, **options) for f in frames]
+        assert_near(inverse(motions[0].pose) @ motions[-1].pose, true_motion(frames[0], frames[-1]))
+        return motions
+
+    def epoch(self, stamp, node="pose_estimator"):
+        return self.status(node, stamp).values["epoch"]
+
+    def keep_sending(self, **options):
+        """For `warning(meanwhile=...)`: a camera that stands still."""
+        self._standing_stamp = getattr(self, "_standing_stamp", START + 4) + 0.1
+        self.driver.send(self._standing_stamp, self.frames[0].left, self.frames[0].right, **options)
+        self.spin(0.1)
