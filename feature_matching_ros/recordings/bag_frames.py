@@ -75,7 +75,8 @@ class BagFrames:
             if message.topic in infos:
                 infos[message.topic] = self._calibration(message)
             elif (side := sides.get(message.topic)) is None:
-                others.append(self.bag.as_ros2(message))
+                name = self.request.other_topics[message.topic]
+                others.append(self.bag.as_ros2(message)._replace(topic=name))
             else:
                 try:
                     decoded = self.bag.deserialise(message)

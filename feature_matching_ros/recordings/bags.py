@@ -41,7 +41,11 @@ def open_bag(path: Path, files: list[Path], request: Request) -> Recording:
         is_rectified=is_named_rectified(choice.image.topic),
         frame_id=choice.image.frame_id,
         transforms=_transforms(bag),
-        other_topics={n: bag.topics[n].type_name for n in request.other_topics if n in bag.topics},
+        other_topics={
+            name: bag.topics[topic].type_name
+            for topic, name in request.other_topics.items()
+            if topic in bag.topics
+        },
         warnings=bag.warnings,
     )
 

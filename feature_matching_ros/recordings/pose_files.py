@@ -1,6 +1,6 @@
 """Trajectories as text: KITTI's 3x4 matrices, and TUM's stamps, positions and quaternions."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
 
@@ -39,9 +39,9 @@ def write_kitti(path: str | Path, poses: np.ndarray) -> None:
         np.savetxt(partial, poses[:, :3].reshape(-1, _KITTI_WIDTH) + 0.0, "%.9f")
 
 
-def write_tum(path: str | Path, stamps_ns: Sequence[int], poses: Sequence[np.ndarray]) -> None:
+def write_tum(path: str | Path, poses_by_stamp_ns: Mapping[int, np.ndarray]) -> None:
     with written_whole(path) as partial, partial.open("w") as file:
-        for stamp_ns, pose in zip(stamps_ns, poses, strict=True):
+        for stamp_ns, pose in sorted(poses_by_stamp_ns.items()):
             print(*tum_cells(stamp_ns, pose), file=file)
 
 

@@ -8,7 +8,8 @@ import numpy as np
 
 from feature_matching_ros.geometry.alignment import SYNC_TOLERANCE_S
 from feature_matching_ros.geometry.calibration import Calibration
-from feature_matching_ros.support.errors import InputError
+
+CALIBRATION_CURE = "give the YAML files of camera_calibration with --calibration"
 
 
 class Picture(NamedTuple):
@@ -58,13 +59,6 @@ class Recording:
     warnings: list[str] = dataclasses.field(default_factory=list)  # grows while frames are read
     must_be_whole: bool = False  # a bad file can be put right; a bad message cannot
 
-    def check_calibrated(self) -> None:
-        if self.missing_calibration:
-            raise InputError(
-                f"{self.missing_calibration}: give the YAML files of camera_calibration "
-                "with --calibration"
-            )
-
 
 @dataclasses.dataclass(frozen=True)
 class Request:
@@ -74,6 +68,7 @@ class Request:
     calibrations: Sequence[Calibration] = ()  # the left, then the right: these override its own
     # A bag's topic for each of `image`, `right/image`, `depth/image` and their `camera_info`.
     topics: Mapping[str, str] = dataclasses.field(default_factory=dict)
-    other_topics: Sequence[str] = ()  # those to give as `Frame.messages`, where a bag has them
+    # A bag's further topics to give as `Frame.messages`, and the names to give them under.
+    other_topics: Mapping[str, str] = dataclasses.field(default_factory=dict)
     sync_tolerance_s: float = SYNC_TOLERANCE_S
     colour: bool = False  # grey is quicker to decode

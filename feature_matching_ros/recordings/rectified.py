@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from feature_matching_ros.geometry.rectification import RectifiedImages, Rectifier
 from feature_matching_ros.imaging.encodings import GreyConverter, depth_metres
-from feature_matching_ros.recordings.recording import Recording
+from feature_matching_ros.recordings.recording import CALIBRATION_CURE, Recording
 from feature_matching_ros.support.errors import InputError
 
 
@@ -19,7 +19,8 @@ class RectifiedFrame:
 
 def rectified_frames(recording: Recording) -> Iterator[RectifiedFrame]:
     """A bad file raises `InputError`. A bag's bad frame is skipped, and named in its warnings."""
-    recording.check_calibrated()
+    if recording.missing_calibration:
+        raise InputError(f"{recording.missing_calibration}: {CALIBRATION_CURE}")
     grey, calibrations, rectifier = GreyConverter(), None, None
     faults, count = [], 0
     for number, frame in enumerate(recording.frames()):

@@ -3,13 +3,14 @@
 import csv
 import math
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
 from feature_matching_ros.support.errors import InputError
+from feature_matching_ros.support.files import written_whole
 
 MAX_FILE_BYTES = 512 << 20
 _DECIMAL_COMMA = re.compile(r"[+-]?\d+,\d+([eE][+-]?\d+)?")
@@ -84,6 +85,23 @@ def read_numbers(path: str | Path, widths: Collection[int]) -> np.ndarray:
     if not table:
         raise InputError(f"{path} has no rows of numbers")
     return np.array(table)
+
+
+def write_table(path: str | Path, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """As CSV. Text that a spreadsheet would run as a formula is marked as text."""
+    with (
+        written_whole(path) as partial,
+        partial.open("w", encoding="utf-8", errors="replace", newline="") as file,
+    ):
+        writer = csv.writer(file, lineterminator="\n")
+        writer.writerow(header)
+        writer.writerows(
+            [f"'{cell}" if _is_formula(cell) else cell for cell in row] for row in rows
+        )
+
+
+def _is_formula(cell: object) -> bool:
+    return isinstance(cell, str) and cell.startswith(tuple("=+-@\t\r")) and not _is_number(cell)
 
 
 def _separator(lines: Sequence[str]) -> str | None:
