@@ -1,1 +1,1 @@
-"""The photo map, fixes against it, and the navigation filter."""
+"""Photo maps, fixes in them, and the filter that joins fixes to odometry."""

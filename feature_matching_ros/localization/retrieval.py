@@ -1,0 +1,93 @@
+"""Which photos to try: those that look like the image, or those near a known pose."""
+
+import math
+
+import numpy as np
+
+from feature_matching_ros.localization.map_file import POSTING, PhotoMap
+from feature_matching_ros.localization.vocabulary import hamming, packed
+from feature_matching_ros.support.kernels import kernel
+
+_VOTE_SIGMA_BITS = 45.0
+_FARTHEST_BITS = 76
+_NEARLY_BEST_BITS = 10
+_TURNS = 12  # a photo's votes count only as far as they agree on how the image is turned
+_KEYFRAMES_NEARBY = 2
+_PIECES_NEARBY = 16
+_FINEST_USE = 3.5  # ground pixels to one of the camera's, beyond which no blob is shared
+
+
+def similar_photos(
+    photo_map: PhotoMap, features: np.ndarray, count: int
+) -> list[tuple[int, float]]:
+    """Photos' ids and scores, best first. Each feature votes for its nearest landmarks."""
+    descriptors = packed(features["descriptor"])
+    words = photo_map.vocabulary.words_near(descriptors)
+    wanted, lists = np.unique(words, return_inverse=True)
+    found = photo_map.postings(wanted.tolist())
+    blobs = [found.get(word, b"") for word in wanted.tolist()]
+    bounds = np.cumsum([0, *map(len, blobs)]) // POSTING.itemsize
+    postings = np.frombuffer(b"".join(blobs), POSTING, bounds[-1])
+    votes = np.zeros((photo_map.photo_count, _TURNS), np.float32)
+    scores = _vote(
+        descriptors, features["angle"].copy(), lists.reshape(words.shape), bounds, postings, votes
+    )
+    best = np.argpartition(-scores, min(count, len(scores) - 1))[:count]
+    return sorted(
+        ((int(at), float(scores[at])) for at in best if scores[at]), key=lambda pair: -pair[1]
+    )
+
+
+@kernel
+def _vote(
+    descriptors: np.ndarray,
+    angles: np.ndarray,
+    lists: np.ndarray,
+    bounds: np.ndarray,
+    postings: np.ndarray,
+    votes: np.ndarray,
+) -> np.ndarray:
+    """A feature that is near many landmarks tells little, so its vote is shared among them."""
+    near, distances = np.empty(len(postings), np.int64), np.empty(len(postings), np.int64)
+    scores = np.zeros(len(votes), np.float32)
+    for row in range(len(descriptors)):
+        count, limit, ties = 0, _FARTHEST_BITS, 0
+        for chosen in lists[row]:
+            for at in range(bounds[chosen], bounds[chosen + 1]):
+                distance = hamming(descriptors[row], postings[at]["descriptor"])
+                if distance <= limit:
+                    near[count], distances[count] = at, distance
+                    count, limit = count + 1, min(limit, distance + _NEARLY_BEST_BITS)
+        for index in range(count):
+            ties += distances[index] <= limit
+        for index in range(count):
+            posting = postings[near[index]]
+            photo, turn = posting["photo"], (angles[row] - posting["angle"]) / (2 * math.pi)
+            if distances[index] <= limit and photo < len(votes):
+                weight = math.exp(-((distances[index] / _VOTE_SIGMA_BITS) ** 2)) / math.sqrt(ties)
+                for overlap in range(2):
+                    sector = (math.floor(turn * _TURNS) + overlap) % _TURNS
+                    votes[photo, sector] += weight
+                    scores[photo] = max(scores[photo], votes[photo, sector])
+    return scores
+
+
+def nearby_photos(
+    photo_map: PhotoMap, map_from_camera: np.ndarray, depth_m: float, spread: float, pixel: float
+) -> list[int]:
+    """The photos that show what a camera would see from there, best first.
+
+    It sees things `depth_m` away. `spread` is the tangent of half its diagonal field of view, and
+    `pixel` the angle of one pixel as it is described.
+    """
+    position, axis = map_from_camera[:3, 3], map_from_camera[:3, 2]
+    seen, radius = position + depth_m * axis, depth_m * spread
+    if photo_map.is_overhead:
+        ids, places = photo_map.places_near(seen, radius)
+        gaps = np.linalg.norm(places["origin"] - seen, axis=1) - places["reach"]
+        useful = (gaps < radius) & (places["ground_pixel"] * _FINEST_USE > depth_m * pixel)
+        return ids[useful][np.argsort(gaps[useful])[:_PIECES_NEARBY]].tolist()
+    ids, places = photo_map.places_near(position, 0)
+    costs = np.linalg.norm(places["origin"] - position, axis=1) / depth_m
+    costs += np.linalg.norm(places["axis"] - axis, axis=1)
+    return ids[np.argsort(costs)[:_KEYFRAMES_NEARBY]].tolist()

@@ -1,0 +1,121 @@
+"""From pairs to a pose with its covariance, if the geometry bears them out."""
+
+import dataclasses
+import math
+
+import numpy as np
+
+from feature_matching_ros.geometry import poses
+from feature_matching_ros.localization.belief import turned_covariance
+from feature_matching_ros.localization.pairing import Pairs, Query
+from feature_matching_ros.ransac import AbsolutePose, ransac
+from feature_matching_ros.support.kernels import kernel
+
+INLIER_PX = 3.0
+_MAX_DRAWS = 400
+_LEAST_CONSENSUS = 7
+_REFINEMENTS = 4
+_BLOB_SIGMA = 0.12  # how well a blob is placed, as a share of its size, ...
+_LEAST_SIGMA_PX = 0.3  # ... and at best
+_INLIER_CHI_SQUARED = 12.0
+_TILES = 60
+# Neighbouring landmarks err alike, so more of them than this add no certainty.
+_INDEPENDENT_LANDMARKS = 80
+
+
+@dataclasses.dataclass(frozen=True)
+class Fix:
+    """Where the camera is."""
+
+    map_from_camera: np.ndarray  # 4x4, of the optical frame
+    covariance: np.ndarray  # 6x6, in the map's axes
+    inliers: np.ndarray  # the pixels (u, v) of the features that agree on it
+    depth_m: float  # the median distance to their landmarks, along the lens
+    agreement: float  # their share of all pairs
+    coverage: float  # the share that they are spread over, of the image where it shows the map
+
+    def of_frame(self, frame_from_camera: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The pose and covariance of a frame that is fixed to the camera."""
+        map_from_frame = self.map_from_camera @ poses.inverse(frame_from_camera)
+        lever = self.map_from_camera[:3, 3] - map_from_frame[:3, 3]
+        carry = poses.adjoint(poses.pose_from(np.eye(3), lever))
+        return map_from_frame, carry @ self.covariance @ carry.T
+
+
+def consensus(query: Query, pairs: Pairs) -> np.ndarray | None:
+    """The `camera_from_map` that most pairs agree on, if chance does not explain them."""
+    if len(pairs.features) < _LEAST_CONSENSUS:
+        return None
+    model, pixels = AbsolutePose(query.camera), query.pixels[pairs.features]
+    fit = ransac(model, pairs.points, pixels, INLIER_PX * query.pixel, max_iterations=_MAX_DRAWS)
+    return fit.parameters if fit.inliers.sum() >= _LEAST_CONSENSUS else None
+
+
+def refined(query: Query, pairs: Pairs, camera_from_map: np.ndarray) -> Fix | None:
+    """Robust Gauss-Newton, in which a landmark counts less where its unsure depth shows."""
+    camera, pixels = query.camera, query.pixels[pairs.features]
+    seen = camera.normalise(pixels)
+    sizes = query.features["size"][pairs.features].astype(float)
+    sigmas = np.hypot(_LEAST_SIGMA_PX * query.pixel, _BLOB_SIGMA * sizes) / camera.fx
+    for _ in range(_REFINEMENTS):
+        points = poses.transform(camera_from_map, pairs.points)
+        doubts = pairs.doubts @ camera_from_map[:3, :3].T
+        terms, errors = _linearise(points, doubts, seen, sigmas)
+        inliers = errors < _INLIER_CHI_SQUARED
+        products = terms.T @ terms
+        if inliers.sum() < _LEAST_CONSENSUS or np.linalg.cond(products[:6, :6]) > 1e14:
+            return None
+        covariance = np.linalg.inv(products[:6, :6])
+        camera_from_map = poses.exp(covariance @ products[:6, 6]) @ camera_from_map
+    map_from_camera = poses.inverse(camera_from_map)
+    misfit = max(errors[inliers].mean() / 2, 0.5)
+    covariance *= misfit * (1 + inliers.sum() / _INDEPENDENT_LANDMARKS)
+    return Fix(
+        map_from_camera,
+        turned_covariance(covariance, map_from_camera[:3, :3]),
+        pixels[inliers],
+        float(np.median(points[inliers, 2])),
+        float(inliers.mean()),
+        _coverage(query, pairs.features[inliers], pairs.compared),
+    )
+
+
+def _coverage(query: Query, inliers: np.ndarray, compared: np.ndarray) -> float:
+    """A car of the same make, or the same poster, gives many inliers, but all in one spot."""
+    side = math.sqrt(math.prod(query.shape) / _TILES)
+    columns, rows = (query.pixels / side).astype(int).T
+    tiles = rows * (columns.max() + 1) + columns
+    agreeing, shown = (
+        np.bincount(tiles[each], minlength=tiles.max() + 1) for each in (inliers, compared)
+    )
+    return float(np.minimum(agreeing, 2).sum() / np.minimum(shown, 2).sum())
+
+
+@kernel
+def _linearise(
+    points: np.ndarray, doubts: np.ndarray, seen: np.ndarray, sigmas: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Two weighted rows a pair, of six slopes and the residual; and each pair's chi squared."""
+    terms, errors = np.zeros((2 * len(points), 7)), np.full(len(points), np.inf)
+    for pair in range(len(points)):
+        if points[pair, 2] <= 0:
+            continue
+        near = 1 / points[pair, 2]
+        x, y = points[pair, 0] * near, points[pair, 1] * near
+        slide_x = (doubts[pair, 0] - x * doubts[pair, 2]) * near
+        slide_y = (doubts[pair, 1] - y * doubts[pair, 2]) * near
+        slide = np.sqrt(slide_x**2 + slide_y**2)
+        cosine, sine = (slide_x / slide, slide_y / slide) if slide > 0 else (1.0, 0.0)
+        along, across = 1 / np.sqrt(sigmas[pair] ** 2 + slide**2), 1 / sigmas[pair]
+        row_x = (near, 0.0, -x * near, -x * y, 1 + x * x, -y, seen[pair, 0] - x)
+        row_y = (0.0, near, -y * near, -1 - y * y, x * y, x, seen[pair, 1] - y)
+        first, second = terms[2 * pair], terms[2 * pair + 1]
+        for column in range(7):
+            first[column] = along * (cosine * row_x[column] + sine * row_y[column])
+            second[column] = across * (cosine * row_y[column] - sine * row_x[column])
+        errors[pair] = first[6] ** 2 + second[6] ** 2
+        weight = 1 / (1 + errors[pair] / _INLIER_CHI_SQUARED)  # Geman and McClure's, rooted
+        for column in range(7):
+            first[column] *= weight
+            second[column] *= weight
+    return terms, errors

@@ -1,0 +1,25 @@
+"""Odometry as a poor sensor would give it."""
+
+import math
+
+import numpy as np
+
+from feature_matching_ros.geometry import poses
+
+_VEER_RAD_A_METRE = 3e-4
+_NOISE_AFTER_A_METRE = np.repeat([0.01, 5e-4], 3)  # metres, then radians
+
+
+def drifting_poses(world_from_base: np.ndarray, drift: float, seed: int) -> np.ndarray:
+    """`odom_from_base` for each true pose. Lengths are off by `drift`, up or down, and it veers."""
+    random = np.random.default_rng(seed)
+    scale = 1 + drift * random.choice([-1, 1])
+    veer = np.concatenate([np.zeros(3), random.normal(0, _VEER_RAD_A_METRE, 3)])
+    drifted = [np.eye(4)]
+    for before, after in zip(world_from_base, world_from_base[1:], strict=False):
+        twist = poses.log(poses.inverse(before) @ after)
+        metres = math.hypot(*twist[:3])
+        twist[:3] *= scale
+        twist += veer * metres + random.normal(0, _NOISE_AFTER_A_METRE * math.sqrt(metres))
+        drifted.append(drifted[-1] @ poses.exp(twist))
+    return np.array(drifted)
