@@ -139,10 +139,12 @@ class Graph:
         self.wait(lambda: not self.readiness.missing(), self.readiness.missing, START_PATIENCE_S)
 
     def wait(self, condition, what="a condition", patience_s=PATIENCE_S):
-        """Returns what `condition()` gives, once that is true. Fails if a node ends."""
+        """Returns what `condition()` gives, once that is true. Fails if a node ends or breaks."""
         deadline = time.monotonic() + patience_s
         while not (result := condition()):
             self.processes.check()
+            for report in self.readiness.reports.values():
+                assert "internal error" not in report.message, report.message
             assert time.monotonic() < deadline, f"waited for {what() if callable(what) else what}"
             self._executor.spin_once(timeout_sec=0.05)
         return result

@@ -9,7 +9,7 @@ from collections.abc import Callable
 import numpy as np
 from std_msgs.msg import Header
 
-from feature_matching_ros.geometry.alignment import check_depth_frame
+from feature_matching_ros.geometry.alignment import SYNC_TOLERANCE_S, check_depth_frame
 from feature_matching_ros.geometry.camera import Camera
 from feature_matching_ros.geometry.rectification import RECTIFY_MODES, Rectifier
 from feature_matching_ros.imaging.colour import ColourConverter
@@ -58,7 +58,7 @@ class SensorSettings(Settings):
     )
     right_calibration: str = setting("", "As `calibration`, for the right camera.", live=False)
     sync_tolerance_s: float = setting(
-        0.012,
+        SYNC_TOLERANCE_S,
         "The most by which the stamps of a pair may differ. A third of the frame period caps it.",
         limits=(1e-6, 0.5),
         live=False,
@@ -167,7 +167,8 @@ class CameraInput:
         else:
             right = depth_m = None
             if second and self._second == "depth":
-                self._check_registered(first, second)
+                frames = first.header.frame_id, second.header.frame_id
+                check_depth_frame(*frames, self._images[1].topic)
                 depth_m = depth_metres(*self._images[1].pixels(second))
             elif second:
                 right = self._converter.convert(*self._images[1].pixels(second))
@@ -191,12 +192,6 @@ class CameraInput:
             rectifier = Rectifier(left, right, mode, self._images[0].topic, self._mask)
             self._rectifier = (calibrations, mode), rectifier
         return self._rectifier[1]
-
-    def _check_registered(self, image: ImageMessage, depth: ImageMessage) -> None:
-        """RealSense's infrared image is its depth's own camera, under another frame's name."""
-        frames = image.header.frame_id, depth.header.frame_id
-        if not ("_infra1_" in frames[0] and frames[0].replace("_infra1_", "_depth_") == frames[1]):
-            check_depth_frame(*frames, self._images[1].topic)
 
     def _check_topics(self) -> None:
         if cause := self._trouble():

@@ -41,6 +41,7 @@ class Input:
         *,
         depth: int = 10,
         latched: bool | None = False,
+        best_effort: bool = False,
         when: Callable[[], bool] | None = None,
     ) -> None:
         self.on_ready = on_ready
@@ -50,7 +51,7 @@ class Input:
         self.received = 0
         self.heard_at = time.monotonic()
         self._node, self._sources, self._depth = node, sources, depth
-        self._latched, self._when = latched, when
+        self._latched, self._best_effort, self._when = latched, best_effort, when
         self._link: _Link | None = None
         self._received_at_check = 0
         self._sequence_number = 0
@@ -111,7 +112,7 @@ class Input:
         self.heard_at = time.monotonic()
         if link:
             qos = QoSProfile(depth=self._depth)
-            if not link.reliable:
+            if self._best_effort or not link.reliable:
                 qos.reliability = ReliabilityPolicy.BEST_EFFORT
             if link.latched:
                 qos.durability = DurabilityPolicy.TRANSIENT_LOCAL

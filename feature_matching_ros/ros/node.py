@@ -112,7 +112,7 @@ class PerceptionNode(Node):  # type: ignore[misc]
         """Takes the node's frames from a topic: each gets a status, and stamps only go forward.
 
         The newest frame wins, unless `every` is needed. Silence is a trouble if it is `required`.
-        Long gaps in a `sparse` topic reset nothing. With `when`, the node listens only while it holds.
+        Gaps in a `sparse` topic reset nothing. With `when`, it listens only while that holds.
         """
         if topic.message_type is None:
             return
@@ -141,11 +141,13 @@ class PerceptionNode(Node):  # type: ignore[misc]
         topic: Topic[Value],
         callback: Callable[[Header, Value], None],
         *,
+        best_effort: bool = False,
         when: Callable[[], bool] | None = None,
     ) -> None:
         """Takes each message of a side topic, before any frame that waits with it.
 
         They get no status and their stamps never reset the node. A bad one is named and skipped.
+        Over a lossy link, `best_effort` keeps a lost message from holding back fresh ones.
         """
         if topic.message_type is None:
             return
@@ -155,7 +157,15 @@ class PerceptionNode(Node):  # type: ignore[misc]
                 self.attempt(functools.partial(self._deliver, topic, message, callback))
 
         sources = [self.source_of(topic)]
-        source = Input(self, sources, on_ready, depth=SIDE_DEPTH, latched=topic.latched, when=when)
+        source = Input(
+            self,
+            sources,
+            on_ready,
+            depth=SIDE_DEPTH,
+            latched=topic.latched,
+            best_effort=best_effort,
+            when=when,
+        )
         self.inputs.insert(0, source)
 
     def report(self, state: str, cause: str = "", **values: object) -> None:

@@ -5,11 +5,11 @@ import math
 from collections.abc import Callable
 from typing import Any
 
+from feature_matching_ros.geometry.alignment import MAX_SHARE_OF_PERIOD
 from feature_matching_ros.ros.image_messages import ImageMessage
 from feature_matching_ros.ros.topics import seconds
 
 MIN_QUEUE = 10
-MAX_SHARE_OF_PERIOD = 0.35  # further apart, two stamps may be of neighbouring exposures
 
 Pair = tuple[ImageMessage, ImageMessage]
 

@@ -14,6 +14,7 @@ SUPERVISOR_VARIABLE = "FEATURE_MATCHING_SUPERVISOR"  # a node ends when this pro
 REFUSED = 2  # the exit status of a node that will not start as it was told to
 STOP_WITHIN_S = 1.7
 RESTART_EVERY_S = 1.0
+FROZEN_S = 20.0
 
 
 class NodeProcesses:
@@ -23,6 +24,7 @@ class NodeProcesses:
         self.running: dict[str, subprocess.Popen[bytes]] = {}
         self._commands, self._log = commands, log
         self._started_at: dict[str, float] = {}
+        self._moving_at: dict[str, float] = {}
 
     def __enter__(self) -> "NodeProcesses":
         try:
@@ -37,7 +39,7 @@ class NodeProcesses:
         self.stop()
 
     def start(self, name: str) -> None:
-        self._started_at[name] = time.monotonic()
+        self._started_at[name] = self._moving_at[name] = time.monotonic()
         self.running[name] = subprocess.Popen(
             self._commands[name],
             stdin=subprocess.DEVNULL,
@@ -59,12 +61,23 @@ class NodeProcesses:
 
     def restart_ended(self) -> None:
         """Raises InputError if a node has refused to start, as it would only do so again."""
+        self._kill_frozen()
         for name, status in self.ended().items():
             if status == REFUSED:
                 raise InputError(f"{name} cannot start")
             if time.monotonic() - self._started_at[name] >= RESTART_EVERY_S:
                 print(f"{name} ended with status {status}: restarting it", file=sys.stderr)
                 self.start(name)
+
+    def _kill_frozen(self) -> None:
+        """A stuck node ends by itself, but one that has been stopped cannot."""
+        now = time.monotonic()
+        for name, process in self.running.items():
+            flags = os.WSTOPPED | os.WEXITED | os.WNOHANG | os.WNOWAIT
+            if process.poll() is not None or not os.waitid(os.P_PID, process.pid, flags):
+                self._moving_at[name] = now
+            elif now - self._moving_at[name] > FROZEN_S:
+                process.kill()
 
     def stop(self) -> None:
         for process in self.running.values():

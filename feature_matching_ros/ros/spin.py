@@ -6,11 +6,13 @@ than tracking a frame does. This keeps its wait set, and calls plain functions.
 
 import functools
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from rclpy.impl.implementation_singleton import rclpy_implementation
+from rclpy.node import Node
 
+from feature_matching_ros.ros.inputs import Input
 from feature_matching_ros.ros.node import PerceptionNode
 
 HOUSEKEEPING_EVERY_S = 0.25
@@ -21,7 +23,7 @@ def spin(node: PerceptionNode, goes_on: Callable[[], bool]) -> None:
     while goes_on():
         node.keep_house()
         deadline = time.monotonic() + HOUSEKEEPING_EVERY_S
-        waiter = _Waiter(node)
+        waiter = Waiter(node, node.inputs)
         while (left_s := deadline - time.monotonic()) > 0:
             for work in waiter.wait(left_s):
                 node.attempt(work)
@@ -29,12 +31,14 @@ def spin(node: PerceptionNode, goes_on: Callable[[], bool]) -> None:
         waiter.close()
 
 
-class _Waiter:
-    def __init__(self, node: PerceptionNode) -> None:
-        ours = {source.subscription for source in node.inputs}
+class Waiter:
+    """Waits on what any node has now, and on its `inputs`. Close it before destroying any."""
+
+    def __init__(self, node: Node, inputs: Sequence[Input] = ()) -> None:
+        ours = {source.subscription for source in inputs}
         self._subscriptions = [
             (source.subscription.handle, source.on_ready)
-            for source in node.inputs
+            for source in inputs
             if source.subscription and source.on_ready
         ] + [
             (subscription.handle, functools.partial(_serve_subscription, subscription))

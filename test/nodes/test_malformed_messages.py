@@ -57,6 +57,8 @@ def test_bad_tables_are_named_or_survived():
         rig.connect()
         rig.drive_through(range(2))
         tables, stamp = [rig.at(each, START + 0.1) for each in heard], START + 1
+        for recorder in [each for each in rig.node.subscriptions if each.msg_type is PointCloud2]:
+            rig.node.destroy_subscription(recorder)
         for (topic, node), rows, output in zip(links, tables, outputs, strict=True):
             lying = deserialize_message(topic.encode(header(stamp), rows), PointCloud2)
             lying.width += 1

@@ -4,6 +4,7 @@ import os
 import signal
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import numpy as np
@@ -14,6 +15,7 @@ from rclpy.parameter import Parameter
 from ros_harness import Graph, header
 
 from feature_matching_ros.features.keypoints import KEYPOINT
+from feature_matching_ros.ros import processes
 from feature_matching_ros.ros.domain import isolated_domain
 from feature_matching_ros.ros.odometry_topics import KEYPOINTS
 
@@ -188,6 +190,17 @@ def test_a_frozen_node_is_named_by_the_one_before_it(frozen, witness):
         finally:
             rig.processes.running[frozen].send_signal(signal.SIGCONT)
         rig.drive_through(range(3), shift_s=1000)
+
+
+def test_the_supervisor_replaces_a_node_that_stays_frozen(monkeypatch):
+    monkeypatch.setattr(processes, "FROZEN_S", 0.2)
+    with processes.NodeProcesses({"frozen": ["sleep", "1000"], "well": ["sleep", "1000"]}) as nodes:
+        frozen, well = nodes.running.values()
+        frozen.send_signal(signal.SIGSTOP)
+        while nodes.running["frozen"] is frozen:
+            nodes.restart_ended()
+            time.sleep(0.05)
+        assert nodes.running["well"] is well and not nodes.ended()
 
 
 def test_isolated_runs_get_domains_of_their_own_and_leave_the_environment_as_it_was():
