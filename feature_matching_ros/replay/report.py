@@ -10,6 +10,7 @@ import numpy as np
 from feature_matching_ros.recordings.drift import drift
 from feature_matching_ros.replay.report_troubles import troubles
 from feature_matching_ros.replay.results import Results
+from feature_matching_ros.replay.summary import timings
 from feature_matching_ros.support.files import written_whole
 
 TROUBLES_IN_VIEW = 30  # the rest are folded away
@@ -41,7 +42,7 @@ def write_report(results: Results, path: Path) -> None:
         timeline=report_plots.timeline(results),
         troubles=troubles(results),
         troubles_in_view=TROUBLES_IN_VIEW,
-        timings=_timings(results),
+        timings={node: timings(results, node) for node in results.nodes},
         pictures=[
             (frames[number], base64.b64encode(jpeg).decode())
             for number, jpeg in sorted(results.pictures.items())
@@ -81,12 +82,3 @@ def _odometry_figures(results: Results) -> list[Figure]:
         figures.append(Figure(f"{score.translation_percent:.2f} %", "drift in position"))
         figures.append(Figure(f"{score.rotation_deg_per_100m:.2f}°/100 m", "drift in rotation"))
     return figures
-
-
-def _timings(results: Results) -> dict[str, tuple[float, ...]]:
-    """For each node: the frames that it answered, and its median, 95 % and worst milliseconds."""
-    timings = {}
-    for node in results.nodes:
-        if spent := [f.answers[node].milliseconds for f in results.frames if node in f.answers]:
-            timings[node] = (len(spent), *np.percentile(spent, (50, 95, 100)))
-    return timings

@@ -4,6 +4,7 @@ import pytest
 
 from feature_matching_ros.drawing import overlay
 from feature_matching_ros.drawing.overlay import Findings, annotate
+from feature_matching_ros.drawing.route import Route
 from feature_matching_ros.drawing.video import video_file
 from feature_matching_ros.matching.tracks import MATCH
 from feature_matching_ros.vehicles.objects import OBJECT
@@ -96,3 +97,13 @@ def test_a_failed_or_empty_video_leaves_no_file(tmp_path):
         write(np.zeros((16, 16, 3), np.uint8))
         raise ZeroDivisionError
     assert not list(tmp_path.iterdir())
+
+
+def test_a_route_keeps_its_whole_length_in_even_steps():
+    route = Route(100)
+    for at in range(5000):
+        route.add(np.array([min(at, 4000) * 0.5, 0, 0]), at)
+    assert 50 < len(route.items) <= 100
+    assert (route.items[0], route.items[-1]) == (0, 4999)
+    steps = np.diff(route.items[:-2])
+    assert steps.max() < 3 * steps.min()

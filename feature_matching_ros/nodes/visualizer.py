@@ -1,0 +1,50 @@
+"""From the other nodes' topics to `debug_image`, `markers`, `landmarks` and `path`."""
+
+import dataclasses
+
+from std_msgs.msg import Header
+
+from feature_matching_ros.drawing.overlay import annotate
+from feature_matching_ros.nodes import wiring
+from feature_matching_ros.ros.camera import CameraFrame, CameraInput, CameraSettings
+from feature_matching_ros.ros.mount import Mount, MountSettings
+from feature_matching_ros.ros.node import PerceptionNode
+from feature_matching_ros.ros.view_findings import FindingsInput
+from feature_matching_ros.ros.view_markers import show_markers
+from feature_matching_ros.ros.view_odometry import LandmarkView, PathView
+from feature_matching_ros.ros.view_topics import DEBUG_IMAGE
+from feature_matching_ros.support.settings import Settings, setting
+
+_NOT_DRAWN = ("navigation_filter", "visualizer")
+
+
+@dataclasses.dataclass(frozen=True)
+class VisualizerSettings(Settings):
+    show_heatmap: bool = setting(False, "Lays the vehicles' heatmap over `debug_image`.")
+
+
+class Visualizer(PerceptionNode):
+    """Shows what the other nodes find. An output without a subscriber subscribes to nothing."""
+
+    SETTINGS = (CameraSettings, MountSettings, VisualizerSettings)
+
+    def __init__(self) -> None:
+        super().__init__("visualizer")
+        self.settings = self.declare_settings(VisualizerSettings)
+        self.debug_image = self.advertise(DEBUG_IMAGE)
+        nodes = {
+            n.name: n.frames_from[0] for n in wiring.NODES.values() if n.name not in _NOT_DRAWN
+        }
+        self.findings = FindingsInput(
+            self, nodes, self.is_watched, lambda: self.settings.show_heatmap
+        )
+        CameraInput(self, self.on_frame, needs_calibration=False, colour=True, when=self.is_watched)
+        show_markers(self)
+        LandmarkView(self, Mount(self, required=False))
+        PathView(self)
+
+    def is_watched(self) -> bool:
+        return self.debug_image.wanted
+
+    def on_frame(self, header: Header, frame: CameraFrame) -> None:
+        self.debug_image.publish(header, annotate(frame.image, self.findings.of(header)))
