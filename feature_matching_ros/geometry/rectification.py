@@ -62,12 +62,16 @@ class Warp:
     def valid(self) -> np.ndarray:
         """Where the lens saw something. Far out, a polynomial folds back into the image."""
         seen = self.nearest(np.full(self._rows.shape, 255, np.uint8))
-        seen[:, 1:][self._columns[:, 1:] <= self._columns[:, :-1]] = 0
-        seen[1:][self._rows[1:] <= self._rows[:-1]] = 0
-        count, labels, areas, _ = cv2.connectedComponentsWithStats(seen, connectivity=4)
-        if count < 2:
-            raise InputError("the calibration is wrong: nothing is left of the rectified image")
-        seen[labels != 1 + areas[1:, cv2.CC_STAT_AREA].argmax()] = 0
+        across = [np.diff(table[1:], axis=1) for table in (self._columns, self._rows)]
+        down = [np.diff(table[:, 1:], axis=0) for table in (self._columns, self._rows)]
+        is_mirrored = across[0] * down[1] <= across[1] * down[0]
+        seen[1:, 1:][is_mirrored] = 0
+        seen[0], seen[:, 0] = seen[:2].min(axis=0), seen[:, :2].min(axis=1)
+        _, labels = cv2.connectedComponents(seen, connectivity=4)
+        centre = labels[labels.shape[0] // 2, labels.shape[1] // 2]
+        if not centre:
+            raise InputError("the calibration is wrong: the middle of the rectified image is empty")
+        seen[labels != centre] = 0
         return cv2.erode(seen, np.ones((2 * BORDER_MARGIN_PX + 1,) * 2, np.uint8))
 
 

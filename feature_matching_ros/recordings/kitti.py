@@ -59,6 +59,12 @@ def _open_sequence(path: Path, camera: int, request: Request) -> Recording:
     stamps_ns = files.stamps_ns(path / "times.txt", warnings)
     recording = _recording(path, files, stamps_ns, path / "calib.txt", camera, request)
     recording.warnings += warnings
+    if (
+        not request.sensor
+        and files.sensor == "mono"
+        and _calibrates(path / "calib.txt", camera + 1)
+    ):
+        recording.warnings.append(f"{right} does not exist: only one camera is used")
     return recording
 
 
@@ -96,6 +102,10 @@ def _recording(
     recording = files.recording(path, stamps_ns, calibrations)
     recording.is_rectified = calibrations[0].is_pinhole
     return recording
+
+
+def _calibrates(file: Path, camera: int) -> bool:
+    return file.is_file() and f"P{camera}".encode() in file.read_bytes()
 
 
 def _stamp_ns(row: Row) -> int:
