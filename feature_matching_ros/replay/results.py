@@ -51,6 +51,7 @@ class Results:
     truth: np.ndarray | None = None  # a pose for each frame, as the recording gives them
     pictures: dict[int, bytes] = dataclasses.field(default_factory=dict)  # JPEG, by frame number
     warnings: list[str] = dataclasses.field(default_factory=list)  # about the whole recording
+    interrupted: bool = False
     seconds: float = 0.0  # on the clock, from the first frame to the last answer
 
     def poses(self) -> np.ndarray:

@@ -1,0 +1,122 @@
+"""Sends frames to the running nodes, and takes in their answers."""
+
+import dataclasses
+import functools
+import time
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+from std_msgs.msg import Header
+
+from feature_matching_ros.nodes import wiring
+from feature_matching_ros.recordings.recording import Frame, Recording
+from feature_matching_ros.replay.answers import TOPICS, frame_result
+from feature_matching_ros.replay.camera_feed import CameraFeed, ImageFeed
+from feature_matching_ros.replay.exchanges import Exchange, Exchanges
+from feature_matching_ros.replay.pacing import Pace, read_ahead
+from feature_matching_ros.replay.pictures import Pictures
+from feature_matching_ros.replay.progress import Progress
+from feature_matching_ros.replay.results import Results
+from feature_matching_ros.replay.running_graph import RunningGraph
+from feature_matching_ros.ros.status import Report, status_topic
+from feature_matching_ros.ros.topics import nanoseconds
+from feature_matching_ros.ros.view_topics import DEBUG_IMAGE
+
+FRAMES_IN_FLIGHT = 4  # so that each node has work while the others do theirs
+MAX_PACED_IN_FLIGHT = 100  # bounds the memory behind a node that is stuck
+MAX_PIXELS_IN_FLIGHT = 10_000_000  # more would overflow the middleware's shared memory
+VIEW = "view/"  # the visualizer's own camera, which is sent only the frames that are to be drawn
+VISUALIZER = dataclasses.replace(wiring.NODES["visualizer"], frames_from=(f"{VIEW}image",))
+
+
+class Playback:
+    """Make it before the graph is connected."""
+
+    def __init__(
+        self,
+        graph: RunningGraph,
+        nodes: Sequence[wiring.NodeSpec],
+        recording: Recording,
+        results: Results,
+        pictures: Pictures,
+        base_from_camera: np.ndarray,
+    ) -> None:
+        self._graph, self._recording, self._results = graph, recording, results
+        self._pictures, self._base_from_camera = pictures, base_from_camera
+        self._feed = CameraFeed(graph.node, recording)
+        self._view = ImageFeed(graph.node, VIEW, not recording.missing_calibration)
+        topics = [topic for node in nodes for topic in TOPICS.get(node.name, ())]
+        self._exchanges = Exchanges(nodes, {topic.name for topic in topics})
+        for node in nodes:
+            on_status = functools.partial(self._on_status, node.name)
+            graph.listen(status_topic(f"{node.name}/status"), on_status)
+        for topic in topics:
+            graph.listen(topic, functools.partial(self._on_value, topic.name))
+
+    def play(self, rate: float | None, is_stopped: Callable[[], bool]) -> None:
+        """At a rate, frames are sent when they are due. Otherwise, when the nodes have room."""
+        self._is_stopped, pace = is_stopped, Pace(rate) if rate else None
+        started = time.monotonic()
+        with Progress(self._recording.frame_count) as self._progress:
+            for number, frame in enumerate(read_ahead(self._recording.frames())):
+                if pace:
+                    self._serve_until(MAX_PACED_IN_FLIGHT, pace.due(frame.stamp_ns))
+                else:
+                    self._serve_until(self._may_be_in_flight_before(frame))
+                if is_stopped():
+                    break
+                self._exchanges.open.append(exchange := Exchange(number, frame))
+                if frame.image:
+                    self._exchanges.expect(exchange, "image")
+                self._feed.publish(frame)
+            self._serve_until(0)
+        self._results.seconds = time.monotonic() - started
+
+    def _may_be_in_flight_before(self, frame: Frame) -> int:
+        """None, where overlapping frames could make the result depend on timing."""
+        if not self._exchanges.open or frame.image is None:
+            return FRAMES_IN_FLIGHT - 1
+        last = self._exchanges.open[-1].frame
+        calibrations = [(each.calibration, each.right_calibration) for each in (last, frame)]
+        has_side_input = frame.messages or frame.peer_objects is not None
+        is_in_order = frame.stamp_ns > last.stamp_ns and calibrations[0] == calibrations[1]
+        if has_side_input or not is_in_order or "navigation_filter" in self._results.nodes:
+            return 0
+        height, width = frame.image.pixels.shape[:2]
+        return min(FRAMES_IN_FLIGHT - 1, MAX_PIXELS_IN_FLIGHT // (width * height))
+
+    def _serve_until(self, in_flight: int, due: float = 0.0) -> None:
+        while not self._is_stopped():
+            self._settle()
+            if len(self._exchanges.open) > in_flight:
+                self._graph.serve()
+            elif (left_s := due - time.monotonic()) > 0:
+                self._graph.serve(left_s)
+            else:
+                return
+
+    def _settle(self) -> None:
+        """In order: an answered frame gives its result, is perhaps drawn, and is closed."""
+        exchanges, frames = self._exchanges, self._results.frames
+        for exchange in exchanges.open:
+            if exchange.number == len(frames) and not exchanges.missing(exchange):
+                frames.append(frame_result(exchange, self._results.nodes, self._base_from_camera))
+                self._progress.add(frames[-1])
+                self._draw_if_wanted(exchange)
+        while exchanges.open and not exchanges.missing(exchanges.open[0]):
+            exchange = exchanges.open.popleft()
+            if (picture := exchange.values.get(DEBUG_IMAGE.name)) is not None:
+                self._pictures.add(frames[exchange.number], picture)
+
+    def _draw_if_wanted(self, exchange: Exchange) -> None:
+        frame = exchange.frame
+        if frame.image and self._pictures.choose(self._results.frames[exchange.number]):
+            self._exchanges.expect(exchange, f"{VIEW}image")
+            self._view.publish(self._feed.header(frame), frame.image, frame.calibration)
+
+    def _on_status(self, node: str, header: Header, reports: list[Report]) -> None:
+        self._exchanges.add_status(node, nanoseconds(header), reports[0].values)
+
+    def _on_value(self, topic: str, header: Header, value: Any) -> None:
+        self._exchanges.add_value(topic, nanoseconds(header), value)

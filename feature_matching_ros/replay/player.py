@@ -1,0 +1,82 @@
+"""Plays a recording through the real nodes, and writes the results."""
+
+import contextlib
+import dataclasses
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from feature_matching_ros.nodes import wiring
+from feature_matching_ros.recordings.recording import Recording
+from feature_matching_ros.replay.pictures import Pictures
+from feature_matching_ros.replay.playback import FRAMES_IN_FLIGHT, VIEW, VISUALIZER, Playback
+from feature_matching_ros.replay.progress import Interruption
+from feature_matching_ros.replay.result_files import write_results
+from feature_matching_ros.replay.results import Results
+from feature_matching_ros.replay.running_graph import running_graph
+from feature_matching_ros.replay.setup import NodeSetup, base_from_camera, node_setup
+from feature_matching_ros.support.errors import InputError
+
+STALL_TIMEOUT_S = 300.0  # nothing is driving, and the computer may be busy
+
+
+@dataclasses.dataclass(frozen=True)
+class ReplayOptions:
+    groups: Sequence[str] = ()  # as for --nodes
+    parameters: Mapping[str, Any] = dataclasses.field(default_factory=dict)
+    remappings: Mapping[str, str] = dataclasses.field(default_factory=dict)
+    map_file: Path | None = None
+    rate: float | None = None  # times real time; None waits for the nodes and drops nothing
+    record: bool = False
+    video: bool = False
+
+
+def replay(
+    recording: Recording, folder: str | Path, options: ReplayOptions | None = None
+) -> Results:
+    """After Ctrl-C or an error, the results so far are written all the same."""
+    options, folder = options or ReplayOptions(), Path(folder)
+    has_map = bool(options.map_file or options.parameters.get("map"))
+    names = [node.name for node in wiring.select(",".join(options.groups), has_map)]
+    nodes = [*(wiring.NODES[name] for name in names if name != VISUALIZER.name), VISUALIZER]
+    setup = _setup(recording, nodes, options)
+    commands = wiring.commands(
+        nodes, setup.parameters, {"visualizer:image": f"{VIEW}image"} | setup.remappings
+    )
+    results = Results(recording.name, recording.sensor, names, truth=recording.truth)
+    results.warnings = recording.warnings
+    folder.mkdir(parents=True, exist_ok=True)
+    with Interruption() as interruption, contextlib.ExitStack() as stack:
+        stack.callback(lambda: write_results(results, folder) if results.frames else None)
+        if options.record:
+            from feature_matching_ros.replay.recorder import recorded_bag  # slow to import
+
+            recorder = stack.enter_context(recorded_bag(folder / "bag"))
+        video = folder / "video.mp4" if options.video else None
+        pictures = stack.enter_context(Pictures(results, recording.frame_count, video))
+        pictures.wants_all = options.video or (options.record and VISUALIZER.name in names)
+        graph = stack.enter_context(running_graph(commands, setup.remappings, folder / "nodes.log"))
+        mount = base_from_camera(nodes, setup.parameters)
+        playback = Playback(graph, nodes, recording, results, pictures, mount)
+        graph.connect(interruption.happened)
+        if options.record:
+            recorder.attach(graph, names, interruption.happened)
+        playback.play(options.rate, interruption.happened)
+        results.interrupted = interruption.happened()
+        if options.record:
+            recorder.drain(graph)
+    return results
+
+
+def _setup(recording: Recording, nodes: list[wiring.NodeSpec], options: ReplayOptions) -> NodeSetup:
+    parameters = {"stall_timeout_s": STALL_TIMEOUT_S, **options.parameters}
+    if options.map_file:
+        parameters["map"] = str(options.map_file)
+    parameters["visualizer:max_gap_s"] = 1e6  # it is sent only a few frames
+    if options.rate is None:
+        parameters = {key: value for key, value in parameters.items() if "queue_size" not in key}
+        parameters["queue_size"] = FRAMES_IN_FLIGHT
+    for name in options.remappings:
+        if ":" in name or name in ("__node", "__name"):
+            raise InputError(f"replay could not follow the nodes with {name} remapped")
+    return node_setup(recording, nodes, parameters, options.remappings)

@@ -1,0 +1,95 @@
+"""Writes the nodes' topics to a ROS 2 bag."""
+
+import contextlib
+import functools
+import importlib
+import re
+import shutil
+import tempfile
+import time
+from collections.abc import Callable, Collection, Iterator
+from pathlib import Path
+from typing import Any
+
+from ament_index_python import get_package_share_path
+from rosbags.rosbag2 import StoragePlugin, Writer
+from rosbags.typesys import get_types_from_msg
+
+from feature_matching_ros.recordings.bag_files import typestore
+from feature_matching_ros.replay.running_graph import RunningGraph
+from feature_matching_ros.ros.cdr import Reader
+from feature_matching_ros.ros.topics import nanoseconds
+from feature_matching_ros.support.errors import InputError
+
+DEPTH = 100
+DRAIN_S = 0.3
+BAG_VERSION = 8  # Humble cannot read the QoS of a later one
+
+
+class Recorder:
+    """Messages are filed under their own stamps, so the bag plays at the camera's rate."""
+
+    def __init__(self, writer: Writer) -> None:
+        self._writer = writer
+        self._stamp_ns = 0
+
+    def attach(
+        self, graph: RunningGraph, nodes: Collection[str], is_stopped: Callable[[], bool]
+    ) -> None:
+        """Subscribes to all that these nodes of a connected graph publish."""
+        topics, types = graph.outputs(nodes), {}
+        while not types.keys() >= topics:
+            graph.serve()
+            types = {topic: kinds[0] for topic, kinds in graph.node.get_topic_names_and_types()}
+        for topic in sorted(topics):
+            package, _, name = types[topic].split("/")
+            kind = getattr(importlib.import_module(f"{package}.msg"), name)
+            _register(package, name)
+            connection = self._writer.add_connection(topic, types[topic], typestore=typestore())
+            is_stamped = hasattr(kind, "header")
+            write = functools.partial(self._write, connection, is_stamped)
+            graph.node.create_subscription(kind, topic, write, DEPTH, raw=True)
+        graph.connect(is_stopped)
+
+    def drain(self, graph: RunningGraph) -> None:
+        """Takes the last frame's messages that replay itself did not wait for."""
+        deadline = time.monotonic() + DRAIN_S
+        while time.monotonic() < deadline:
+            graph.serve()
+
+    def _write(self, connection: Any, is_stamped: bool, message: bytes) -> None:
+        if is_stamped:
+            self._stamp_ns = nanoseconds(Reader(message).header())
+        elif not self._writer.max_timestamp:
+            return  # with no time to file it under, the bag would start in 1970
+        self._writer.write(connection, self._stamp_ns, message)
+
+
+@contextlib.contextmanager
+def recorded_bag(path: Path) -> Iterator[Recorder]:
+    """The bag is closed and put in place however the block ends. It replaces only one of ours."""
+    ours = {"metadata.yaml", f"{path.name}.mcap"}
+    if path.exists() and not {file.name for file in path.iterdir()} <= ours:
+        raise InputError(f"{path} holds other files than an earlier replay's: choose another --out")
+    with tempfile.TemporaryDirectory(dir=path.parent, prefix=".") as folder:
+        partial = Path(folder) / path.name
+        writer = Writer(partial, version=BAG_VERSION, storage_plugin=StoragePlugin.MCAP)
+        writer.open()
+        try:
+            yield Recorder(writer)
+        finally:
+            has_messages = any(writer.counts.values())
+            writer.close()
+            if has_messages:
+                shutil.rmtree(path, ignore_errors=True)
+                partial.rename(path)
+
+
+def _register(package: str, name: str) -> None:
+    """Teaches `rosbags` a type from outside the core, such as those of `vision_msgs`."""
+    if f"{package}/msg/{name}" in typestore().types:
+        return
+    definition = (get_package_share_path(package) / "msg" / f"{name}.msg").read_text()
+    for other, member in re.findall(r"^\s*(?:(\w+)/)?([A-Z]\w*)\S*\s", definition, re.MULTILINE):
+        _register(other or package, member)
+    typestore().register(get_types_from_msg(definition, f"{package}/msg/{name}"))
