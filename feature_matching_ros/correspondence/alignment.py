@@ -13,7 +13,6 @@ _GATE = 5.0**2
 _MAX_NEIGHBOURS = 16  # bounds the work when objects are heaped in one place
 # Errors follow Student's t, as detectors are now and then far out.
 _DEGREES = 5.0
-_SCALE = 0.8  # of the stated covariance, to make up for the tails
 
 
 @kernel
@@ -47,8 +46,8 @@ def _turned(
 @inlined
 def _log_density(square: float, determinant: float) -> float:
     """Student's t in the plane, at a squared Mahalanobis distance."""
-    tail = (_DEGREES / 2 + 1) * math.log1p(square / _DEGREES / _SCALE)
-    return -math.log(math.tau * math.sqrt(determinant) * _SCALE) - tail
+    tail = (_DEGREES / 2 + 1) * math.log1p(square / _DEGREES)
+    return -math.log(math.tau * math.sqrt(determinant)) - tail
 
 
 @kernel
@@ -98,7 +97,7 @@ def refine_pose(
             dx, dy, determinant = node.x - x - pose[0], node.y - y - pose[1], xx * yy - xy * xy
             square = (dx * dx * yy - 2 * dx * dy * xy + dy * dy * xx) / determinant
             likelihood += _log_density(square, determinant)
-            weight = (_DEGREES + 2) / (_DEGREES * _SCALE + square)
+            weight = (_DEGREES + 2) / (_DEGREES + square)
             weight /= determinant
             jacobian = ((1.0, 0.0), (0.0, 1.0), (-y, x))
             for row, (jx, jy) in enumerate(jacobian):
@@ -159,7 +158,7 @@ def pair_probabilities(
     attributes: np.ndarray,
     cost: float,
 ) -> np.ndarray:
-    """Of each pair of nodes, over all one-to-one assignments at this pose, by belief propagation."""
+    """Of each pair of nodes, over all one-to-one assignments, by belief propagation."""
     gains = pair_gains(pose, covariance, ego, other, attributes)
     to_ours, to_theirs = np.ones(len(gains)), np.empty(len(gains))
     probabilities = np.zeros((len(ego), len(other)))

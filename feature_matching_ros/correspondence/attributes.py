@@ -19,10 +19,11 @@ _MISMATCH_SHARE = 0.1  # true pairs whose attributes disagree all the same
 def attribute_evidence(ego: View, other: View, terms: Terms) -> np.ndarray:
     """For each pair of nodes, the log-likelihood ratio of "one object" to "any two"."""
     length, other_length = ego.attributes.shape[1], other.attributes.shape[1]
-    if length != other_length:
-        raise InputError(f"the other's objects have {other_length} attributes, and ours {length}")
     evidence = np.zeros((len(ego) + 1, len(other) + 1))
-    if length and terms.attributes:
+    is_compared = terms.attributes and len(ego) and len(other)
+    if is_compared and length != other_length:
+        raise InputError(f"the other's objects have {other_length} attributes, and ours {length}")
+    if is_compared and length:
         noise = np.concatenate([ego.attribute_sigmas, other.attribute_sigmas]) ** 2
         if not terms.attribute_sigmas:
             noise[:] = noise.mean()

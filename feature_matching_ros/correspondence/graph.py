@@ -17,10 +17,12 @@ EDGE = np.dtype(
     + [(name, float) for name in ("length", "bearing", "length_variance", "bearing_variance")]
 )
 
-# Lengths are shares of a view's own extent, so that they suit a room as well as a junction.
-_OBSERVER_SIGMA = 0.035  # where on its body an observer has its origin: 1 m in a street
+# Lengths are shares of the views' root mean square range, to suit a room as well as a street.
+_OBSERVER_SIGMA = 0.04  # where on its body an observer has its origin: 1 m in a street
 _CROWD_SIGMA = 0.11  # about a lane's width in a street
-_CROWD_SHARE = 0.3
+_ROW_SIGMA = 0.01  # how straight cars park
+_ROW_NEIGHBOURS = 6
+_FLOOR_SHARE, _CROWD_SHARE, _ROW_SHARE = 0.35, 0.26, 0.13  # the crowd's counts for each view
 
 
 class Graphs(NamedTuple):
@@ -32,16 +34,19 @@ class Graphs(NamedTuple):
 
 
 def graphs_of(ego: View, other: View, terms: Terms) -> Graphs:
-    """Neither view may be empty."""
     nodes = np.zeros(len(ego) + len(other) + 2, NODE)
     ours, theirs = nodes[: len(ego) + 1], nodes[len(ego) + 1 :]
     for part, view in ((ours, ego), (theirs, other)):
         covariances = view.covariances
-        if not terms.position_sigmas:
+        if len(view) and not terms.position_sigmas:
             variance = np.trace(covariances.mean(axis=0)) / 2
             covariances = np.tile(variance * np.eye(2), (len(view), 1, 1))
         _fill_nodes(part, view.positions, covariances)
-    _fill_shared_scale(nodes, len(ours))
+    extent = mean_square_range(nodes) + 1e-6  # both views may be empty
+    for part, counterpart in ((ours, theirs), (theirs, ours)):
+        part["xx"][-1] = part["yy"][-1] = _OBSERVER_SIGMA**2 * extent
+        edges = edges_of(part, np.arange(len(part)), _ROW_NEIGHBOURS)
+        _fill_rarity(part, edges, counterpart, extent)
     return Graphs(ours, theirs, attribute_evidence(ego, other, terms))
 
 
@@ -69,28 +74,45 @@ def _fill_nodes(nodes: np.ndarray, positions: np.ndarray, covariances: np.ndarra
 
 
 @kernel
-def _fill_shared_scale(nodes: np.ndarray, our_count: int) -> None:
-    """The observers' uncertainty, and each node's rarity.
+def _fill_rarity(nodes: np.ndarray, edges: np.ndarray, theirs: np.ndarray, extent: float) -> None:
+    """Where a chance fit is easy to come by, a fit says little.
 
-    A chance fit is easier to come by where objects crowd, as in a queue. It is also easier where
-    the other has an object at the same place in its own frame: all junctions look alike from the
-    stop line. So the density is smoothed from both views, over an even floor.
+    It is easy in a crowd and along a row. It is also easy where the other has an object at the same
+    place in its own frame, since all junctions look alike from the stop line.
     """
-    extent = mean_square_range(nodes)
-    observers = our_count - 1, len(nodes) - 1
-    for index in observers:
-        nodes[index].xx = nodes[index].yy = _OBSERVER_SIGMA**2 * extent
-    variance = _CROWD_SIGMA**2 * extent
-    floor = (1 - 2 * _CROWD_SHARE) / (math.pi * math.e * extent)  # of a normal as wide as the view
+    floor = _FLOOR_SHARE / (math.pi * math.e * extent)  # of a normal as wide as the views
     for index, node in enumerate(nodes):
-        crowd = 0.0
-        for other_index, other in enumerate(nodes):
-            square = ((node.x - other.x) ** 2 + (node.y - other.y) ** 2) / variance
-            is_self = other_index == index or (index in observers and other_index in observers)
-            if square < 25 and not is_self:
-                count = our_count if other_index < our_count else len(nodes) - our_count
-                crowd += math.exp(-square / 2) / count
-        node.rarity = -math.log(floor + _CROWD_SHARE * crowd / (math.tau * variance))
+        crowd = _crowd_density(node, nodes, index, extent)
+        twin = len(theirs) - 1 if index == len(nodes) - 1 else -1  # both observers are at zero
+        crowd += _crowd_density(node, theirs, twin, extent)
+        row = _row_density(edges[index], extent)
+        node.rarity = -math.log(floor + _CROWD_SHARE * crowd + _ROW_SHARE * row)
+
+
+@kernel
+def _crowd_density(node: np.record, nodes: np.ndarray, left_out: int, extent: float) -> float:
+    variance, total = _CROWD_SIGMA**2 * extent, 0.0
+    for index, other in enumerate(nodes):
+        square = ((node.x - other.x) ** 2 + (node.y - other.y) ** 2) / variance
+        if square < 25 and index != left_out:
+            total += math.exp(-square / 2)
+    return total / (len(nodes) * math.tau * variance)
+
+
+@inlined
+def _row_density(edges: np.ndarray, extent: float) -> float:
+    """Of standing in line with two of one's neighbours, anywhere across the view."""
+    total, lines = 0.0, 0
+    for second, b in enumerate(edges):
+        for a in edges[:second]:
+            angle, product = a.bearing - b.bearing, a.length * b.length
+            gap = math.sqrt(abs(a.length**2 + b.length**2 - 2 * product * math.cos(angle))) + 1e-9
+            offset = product / gap * math.sin(angle)
+            variance = (a.bearing_variance + b.bearing_variance) / 2 * (product / gap) ** 2
+            variance += _ROW_SIGMA**2 * extent
+            total += math.exp(-(offset**2) / (2 * variance)) / math.sqrt(math.tau * variance)
+            lines += 1
+    return total / max(lines, 1) / (2 * math.sqrt(extent))
 
 
 @kernel

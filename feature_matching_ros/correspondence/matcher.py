@@ -9,7 +9,7 @@ from feature_matching_ros.correspondence.alignment import pair_cost, pair_probab
 from feature_matching_ros.correspondence.graph import Graphs, graphs_of
 from feature_matching_ros.correspondence.search import best_fans
 from feature_matching_ros.correspondence.terms import ALL_TERMS, Terms
-from feature_matching_ros.correspondence.verification import verify
+from feature_matching_ros.correspondence.verification import MIN_PAIRS, verify
 from feature_matching_ros.correspondence.view import View
 from feature_matching_ros.support.settings import Settings, setting
 
@@ -25,7 +25,7 @@ _RIVAL_MARGIN = math.log(10)
 @dataclasses.dataclass(frozen=True)
 class MatcherSettings(Settings):
     min_odds: float = setting(
-        1.5,
+        1.2,
         "How many times likelier than unrelated views a match must be. Higher is more cautious.",
         limits=(1e-3, 1e30),
     )
@@ -58,12 +58,12 @@ def correspond(
     ego: View, other: View, settings: MatcherSettings = _DEFAULTS, terms: Terms = ALL_TERMS
 ) -> Correspondences:
     """Raises InputError if the two views' attributes differ in length."""
-    if not (len(ego) and len(other)):
-        return _no_answer(TOO_FEW)
     return match_graphs(graphs_of(ego, other, terms), settings, terms)
 
 
 def match_graphs(graphs: Graphs, settings: MatcherSettings, terms: Terms) -> Correspondences:
+    if min(len(graphs.ego), len(graphs.other)) < MIN_PAIRS:
+        return _no_answer(TOO_FEW)
     fans = best_fans(graphs, terms)
     evidence, partners, poses, covariances = verify(
         fans, *graphs, settings.aligned_share, terms.pair_cost

@@ -1,0 +1,101 @@
+"""From `objects` and `peer/objects` to `correspondences`, `peer_pose` and `unseen_objects`."""
+
+import dataclasses
+from typing import Any
+
+import numpy as np
+from std_msgs.msg import Header
+
+from feature_matching_ros.correspondence.matcher import warm_up
+from feature_matching_ros.correspondence.sightings import Sighting
+from feature_matching_ros.correspondence.streams import ObjectStreams, StreamSettings
+from feature_matching_ros.ros import peer_topics
+from feature_matching_ros.ros.node import PerceptionNode
+from feature_matching_ros.ros.object_topics import OBJECTS
+from feature_matching_ros.ros.pose_topics import UncertainPose
+from feature_matching_ros.ros.topics import seconds
+from feature_matching_ros.support.errors import InputError
+from feature_matching_ros.support.settings import Settings, setting
+
+
+@dataclasses.dataclass(frozen=True)
+class DetectionSettings(Settings):
+    detection_sigma_m: float = setting(
+        0.35, "The position error of a `Detection3D` that states none.", limits=(0.005, 10)
+    )
+
+
+class ObjectMatcher(PerceptionNode):
+    """Finds which of our objects one peer sees too. It answers each of our frames."""
+
+    SETTINGS = (StreamSettings, DetectionSettings)
+
+    def __init__(self) -> None:
+        super().__init__("object_matcher")
+        self.streams = ObjectStreams(self.declare_settings(StreamSettings))
+        self.detection_settings = self.declare_settings(DetectionSettings)
+        self.correspondences = self.advertise(peer_topics.CORRESPONDENCES)
+        self.unseen_objects = self.advertise(peer_topics.UNSEEN_OBJECTS)
+        self.peer_pose = self.advertise(peer_topics.PEER_POSE)
+        self.listen(OBJECTS, self.on_objects, required=False)
+        self.listen(peer_topics.DETECTIONS, self.on_detections, required=False)
+        self._own_inputs = list(self.inputs)
+        self.checks.append(self._check_own_inputs)
+        # On a lossy link, a reliable reader holds back fresh tables while it waits for a lost one.
+        self.overhear(peer_topics.PEER_OBJECTS, self.on_peer_objects, best_effort=True)
+        self.overhear(peer_topics.PEER_DETECTIONS, self.on_peer_detections, best_effort=True)
+        warm_up()
+
+    def on_objects(self, header: Header, objects: np.ndarray) -> None:
+        ours = Sighting.of(seconds(header), objects)
+        if len(objects) and not len(ours.rows):
+            self.warn("our objects have no positions: the detector needs camera_height or a mount")
+        self._answer(header, ours)
+
+    def on_detections(self, header: Header, message: Any) -> None:
+        if self._own_inputs[0].received and not self.is_silent(self._own_inputs[0]):
+            raise InputError("both objects and detections are published: only objects is used")
+        self._answer(header, self._converted(message))
+
+    def on_peer_objects(self, header: Header, objects: np.ndarray) -> None:
+        try:
+            self.streams.hear(theirs := Sighting.of(seconds(header), objects))
+        except InputError as error:
+            raise InputError(f"peer/objects: {error}") from error
+        self._name_unplaced(len(objects) - len(theirs.rows))
+
+    def on_peer_detections(self, header: Header, message: Any) -> None:
+        try:
+            self.streams.hear(theirs := self._converted(message))
+        except InputError as error:
+            raise InputError(f"peer/detections: {error}") from error
+        self._name_unplaced(len(message.detections) - len(theirs.rows))
+
+    def reset(self) -> None:
+        self.streams.reset()
+
+    def _answer(self, header: Header, ours: Sighting) -> None:
+        answer = self.streams.see(ours)
+        self.correspondences.publish(header, answer.pairs)
+        self.unseen_objects.publish(header, answer.unseen)
+        if answer.base_from_peer is not None and answer.covariance is not None:
+            self.peer_pose.publish(header, UncertainPose(answer.base_from_peer, answer.covariance))
+        if answer.trouble:
+            self.warn(answer.trouble)
+        # To find no match is an answer like any other; to hear no peer is worth a warning.
+        cause = answer.cause if answer.state == "no_peer" else ""
+        counts = {"pairs": len(answer.pairs), "unseen": len(answer.unseen)}
+        self.report(answer.state, cause, reason=answer.cause, **counts)
+
+    def _converted(self, message: Any) -> Sighting:
+        sigma_m = self.detection_settings.detection_sigma_m
+        return peer_topics.sighting_of_detections(message, sigma_m)
+
+    def _name_unplaced(self, count: int) -> None:
+        if count:
+            self.warn(f"{count} of the peer's objects have NaN for a position, and are skipped")
+
+    def _check_own_inputs(self) -> None:
+        if all(map(self.is_silent, self._own_inputs)):
+            topics = " or ".join(each.source.topic for each in self._own_inputs)
+            self.warn(f"nothing arrives on {topics}")
