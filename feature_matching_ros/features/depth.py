@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from feature_matching_ros.support.kernels import kernel
+from feature_matching_ros.support.kernels import inlined, kernel
 
 # Depth cameras triangulate, so their noise is about constant in inverse depth: Khoshelham and
 # Elberink (2012) measured 0.0014 /m on a Kinect, and RealSense cameras are a few times worse.
@@ -15,17 +15,21 @@ _MAX_BEND = 0.05  # of the inverse depth
 def sample_depth(depth_m: np.ndarray, reach_px: int, keypoints: np.ndarray) -> None:
     """Fills in the inverse depths, but not on an object's edge, where either side may be meant."""
     for keypoint in keypoints:
-        x, y = int(keypoint["u"]), int(keypoint["v"])
-        if not _NEAREST_M < depth_m[y, x] < _FARTHEST_M:
-            continue
-        middle, bend, lines = 1 / depth_m[y, x], 0.0, 0
+        x, y = int(keypoint["u"]), int(keypoint["v"])  # it lies between this pixel and the next
+        middle, bend, lines = _mean_inverse(depth_m, x + 1, y + 1, x, y), 0.0, 0
         for right, down in ((1, 0), (0, 1), (1, 1), (1, -1)):
-            ahead = depth_m[y + down * reach_px, x + right * reach_px]
-            behind = depth_m[y - down * reach_px, x - right * reach_px]
-            if _NEAREST_M < ahead < _FARTHEST_M and _NEAREST_M < behind < _FARTHEST_M:
-                # Inverse depth is linear across a plane, however slanted.
-                bend = max(bend, abs(0.5 / ahead + 0.5 / behind - middle))
-                lines += 1
-        if lines >= 2 and bend < _MAX_BEND * middle + _SENSOR_SIGMA:
+            across, along = right * reach_px, down * reach_px
+            ends = _mean_inverse(depth_m, x + 1 + across, y + 1 + along, x - across, y - along)
+            if ends > 0:  # inverse depth is linear across a plane, however slanted
+                bend, lines = max(bend, abs(ends - middle)), lines + 1
+        if middle > 0 and lines >= 2 and bend < _MAX_BEND * middle + _SENSOR_SIGMA:
             keypoint["inverse_depth"] = middle
             keypoint["inverse_depth_sigma"] = np.hypot(_SENSOR_SIGMA, bend)
+
+
+@inlined
+def _mean_inverse(depth_m: np.ndarray, x: int, y: int, other_x: int, other_y: int) -> float:
+    """Of two pixels, or 0 where either has no depth."""
+    one, other = depth_m[y, x], depth_m[other_y, other_x]
+    are_known = _NEAREST_M < one < _FARTHEST_M and _NEAREST_M < other < _FARTHEST_M
+    return 0.5 / one + 0.5 / other if are_known else 0.0

@@ -22,6 +22,7 @@ _CORNER_SIGMA_PX = 0.5  # before the matcher refines it
 # Calibration leaves a few tenths of a pixel of error in the disparity. It repeats from frame to
 # frame and among neighbours, and so must weigh as several times that.
 _DISPARITY_FLOOR_PX = 0.8
+_NARROWEST_PX = 1280  # small images can afford to search a larger share
 _HEALTHY_STEREO_SHARE = 0.3
 _MAX_ROW_OFFSET_PX = 1.0
 
@@ -115,7 +116,7 @@ class FeatureExtractor:
         if not self.camera.baseline_m:
             raise InputError("a right image was given, but the camera has no baseline")
         at_infinity = self.camera.disparity_at_infinity_px / left.fine_step
-        most = at_infinity + self.settings.max_disparity * left.fine.shape[1]
+        most = at_infinity + self.settings.max_disparity * max(left.fine.shape[1], _NARROWEST_PX)
         measured = measure_disparity(left, right, windows, at_infinity, most)
         per_pixel = left.fine_step / (self.camera.fx * self.camera.baseline_m)
         found, row_offset = _store_disparity(measured, at_infinity, per_pixel, keypoints)

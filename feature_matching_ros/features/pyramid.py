@@ -10,7 +10,7 @@ from feature_matching_ros.support.kernels import kernel
 from feature_matching_ros.support.lanes import convert, load, store
 
 MAX_FINE_PIXELS = 1_000_000  # beyond this, lenses and not pixels limit the precision
-MAX_UNHALVED_PIXELS = 150_000
+MAX_UNHALVED_PIXELS = 200_000
 MIN_SIDE_PX = 80  # room for the widest vector and its borders
 _RUN = 32
 

@@ -22,6 +22,8 @@ def search_boxes(pixels: np.ndarray, guides: np.ndarray, margin_px: float) -> np
     `guides` are rows of u, v and the way back to the frame before. Without any, all is searched.
     """
     boxes = np.empty((len(pixels), 4), np.float32)
+    if len(pixels) == 0:
+        return boxes
     left, top, right, bottom = _bounds(pixels)
     width, height = right - left + 1, bottom - top + 1
     guides = _supported(guides, _NEIGHBOURHOOD * np.hypot(width, height), margin_px)

@@ -21,6 +21,7 @@ _SAMPLE, _LEAST_SAMPLE = 160, 60
 _FAR_INVERSE_DEPTH = 1 / 25  # beyond this, a track stands for no more than at this
 _INFINITE_INVERSE_DEPTH = 1 / 2000
 _LEAST_THRESHOLD, _THRESHOLD_SIGMAS = 0.002, 6.0
+_LEAST_FLOW = 0.002
 _MAX_ITERATIONS = 500
 _MODEL = AbsolutePose()
 
@@ -36,12 +37,33 @@ def find_consensus(links: Links, known: np.ndarray) -> Consensus | None:
     found = _vote(links, known, threshold)
     if found is None:
         return None
-    stays = stays_put(links, threshold)
-    if stays[found.links].mean() > 0.8:
+    stays = _stays_put(links.landmarks, links.seen, len(known), threshold)
+    if np.count_nonzero(stays[found.links]) > len(found.links) / 2:
         moving = _vote(links, known & ~stays, threshold)
-        if moving and _shows_through(links.seen, moving.links, np.flatnonzero(stays)):
+        if moving and shows_through(links.seen, moving.links, np.flatnonzero(stays & known)):
             return moving
     return found
+
+
+@kernel
+def find_carried(links: Links, agreeing: np.ndarray) -> np.ndarray:
+    """The links that stay put while the world moves, if they are too many to be the far distance.
+
+    With no sure depth they would pass for points at infinity, and hold back every turn.
+    """
+    count = len(links.rows)
+    slow = _stays_put(links.landmarks, links.seen, count, 2 * _LEAST_FLOW)
+    fixed = _stays_put(links.landmarks, links.seen, count, _LEAST_FLOW / 4)
+    carried = _stays_put(links.landmarks, links.seen, count, _LEAST_FLOW)
+    slow_agreeing, fixed_ones, creeping_ones = 0, 0, 0
+    for index in agreeing:
+        slow_agreeing += slow[index]
+    for index in range(count):
+        fixed_ones += fixed[index]
+        creeping_ones += carried[index] and not fixed[index]
+    if 2 * slow_agreeing > len(agreeing) or fixed_ones < max(MIN_INLIERS, creeping_ones / 2):
+        return np.zeros(count, np.bool_)
+    return carried
 
 
 def inlier_threshold(links: Links) -> float:
@@ -51,14 +73,19 @@ def inlier_threshold(links: Links) -> float:
     return min(max(_LEAST_THRESHOLD, _THRESHOLD_SIGMAS * typical**0.5), 10 * _LEAST_THRESHOLD)
 
 
-def stays_put(links: Links, threshold: float) -> np.ndarray:
-    flow = (links.seen[:2] - links.landmarks[:2])[:, : len(links.rows)]
-    return flow[0] ** 2 + flow[1] ** 2 < threshold**2
+def new_standing(links: Links, fits: np.ndarray, carried: np.ndarray) -> np.ndarray:
+    standing = np.where(fits, np.minimum(links.standing + 1, TRUSTED), BANNED)
+    standing[carried] = CARRIED
+    return standing
 
 
-def new_standing(links: Links, fits: np.ndarray) -> np.ndarray:
-    misfit = np.where(stays_put(links, _LEAST_THRESHOLD / 2), CARRIED, BANNED)
-    return np.where(fits, np.minimum(links.standing + 1, TRUSTED), misfit)
+@kernel
+def _stays_put(landmarks: np.ndarray, seen: np.ndarray, count: int, flow: float) -> np.ndarray:
+    stays = np.empty(count, np.bool_)
+    for index in range(count):
+        across, down = seen[0, index] - landmarks[0, index], seen[1, index] - landmarks[1, index]
+        stays[index] = across * across + down * down < flow * flow
+    return stays
 
 
 def _vote(links: Links, eligible: np.ndarray, threshold: float) -> Consensus | None:
@@ -103,13 +130,22 @@ def _sample(
     return chosen[:count], points, pixels
 
 
-def _shows_through(seen: np.ndarray, moving: np.ndarray, still: np.ndarray) -> bool:
+def shows_through(seen: np.ndarray, moving: np.ndarray, still: np.ndarray) -> bool:
     """Whether the still tracks lie all among the moving ones, as dots or dirt do.
 
     A passing vehicle hides the world behind it, so its tracks have only each other close by.
     """
+    if len(moving) < MIN_INLIERS:
+        return False
+    moving, still = (some[:: len(some) // 500 + 1] for some in (moving, still))
     offsets = seen[:2, moving, None] - seen[:2, None, still]
     close = (offsets**2).sum(axis=0) < 0.08**2
     quadrants = (offsets[0] > 0) * 2 + (offsets[1] > 0)
     sides = sum((close & (quadrants == quadrant)).any(axis=1) for quadrant in range(4))
     return bool(np.mean(sides >= 3) > 0.5)
+
+
+def is_speckled(seen: np.ndarray, standing: np.ndarray) -> bool:
+    """Whether what travels with the camera lies all over the world's tracks."""
+    carried = np.flatnonzero(standing == CARRIED)
+    return len(carried) > 0 and shows_through(seen, np.flatnonzero(standing == TRUSTED), carried)

@@ -9,7 +9,7 @@ import numpy as np
 from feature_matching_ros.features.keypoints import MAX_KEYPOINTS
 from feature_matching_ros.geometry.poses import BODY_FROM_OPTICAL
 from feature_matching_ros.matching.tracks import MATCH
-from feature_matching_ros.odometry.consensus import CARRIED, MIN_INLIERS, new_standing
+from feature_matching_ros.odometry.consensus import CARRIED, MIN_INLIERS, is_speckled
 from feature_matching_ros.odometry.depth_offset import DepthOffset
 from feature_matching_ros.odometry.estimate import Estimate
 from feature_matching_ros.odometry.motion import (
@@ -25,6 +25,7 @@ from feature_matching_ros.odometry.window import Window, link, read_sightings
 from feature_matching_ros.support.errors import InputError
 from feature_matching_ros.support.settings import Settings, setting
 
+_WHEELS_AT_REST_M = 1e-4
 _KEYFRAME_PARALLAX = 0.01  # radians
 _KEYFRAME_SHARE = 0.6  # of the inliers that the keyframe began with
 
@@ -57,7 +58,7 @@ class PoseEstimator:
     def reset(self) -> None:
         self._window: Window | None = None
         self._keyframe_inliers = 0
-        self._path, self._depth_offset, self._scale = Path(), DepthOffset(), Scale()
+        self._path, self.depth_offset, self._scale = Path(), DepthOffset(), Scale()
 
     def update(self, matches: np.ndarray, stamp: float, speed_mps: float | None = None) -> Estimate:
         """`speed_mps` is the vehicle's, which gives one camera its scale."""
@@ -76,16 +77,16 @@ class PoseEstimator:
             if frame.is_mono and not can_use_landmarks(links):
                 self._window = self._window.newest()
                 links = self._window.links(columns, frame.seen)
-                motion = from_two_views(links)
+                motion, standing = from_two_views(links)
                 self._scale = Scale()
             else:
-                motion = from_landmarks(links, frame.is_mono)
+                motion, standing = from_landmarks(links)
         except LostError as error:
             frame.standing[links.rows[links.standing == CARRIED]] = CARRIED
             self._begin(frame)
             return self._path.lost(str(error), frame.inliers)
         frame.inliers[links.rows] = motion.fits
-        frame.standing[links.rows] = new_standing(links, motion.fits)
+        frame.standing[links.rows] = standing
         continued = np.where(frame.inliers, columns, -1)
         return self._advance(self._window, frame, continued, motion, speed_mps)
 
@@ -98,6 +99,8 @@ class PoseEstimator:
         speed_mps: float | None,
     ) -> Estimate:
         travel = Travel.of(motion)
+        if frame.is_mono and self._path.wheel_distance_m < _WHEELS_AT_REST_M:
+            travel = Travel(np.eye(4), travel.covariance)  # so it is something else that moves
         advanced = window.advanced(
             frame.track_ids,
             frame.standing,
@@ -117,9 +120,10 @@ class PoseEstimator:
                 no_scale = no_scale or "too little of the ground has been measured to give a scale"
             scale_sigma = self._scale.sigma if self._scale.is_known else 0.0
         else:
-            if has_parallax:
-                self._depth_offset.learn(window.newest().links(continued, frame.seen), motion)
-            scale_sigma = self._depth_offset.sigma / max(nearness, 1e-3)
+            # Dots or dirt drag on the tracks near them, which would pass for less parallax.
+            if has_parallax and not is_speckled(frame.seen, frame.standing):
+                self.depth_offset.learn(window.newest().links(continued, frame.seen), motion)
+            scale_sigma = self.depth_offset.sigma / max(nearness, 1e-3)
         if self.settings.planar:
             travel = travel.flattened(self._mount())
         estimate = self._path.reach(travel, scale_sigma, frame.inliers, no_scale)
@@ -136,7 +140,7 @@ class PoseEstimator:
         matches = np.require(matches, requirements="CAW")
         return _Frame(
             matches["track_id"].copy(),
-            read_sightings(matches, self._depth_offset.correction),
+            read_sightings(matches, self.depth_offset.correction),
             np.zeros(len(matches), np.int8),
             np.zeros(len(matches), bool),
             is_mono=bool(np.isnan(matches["inverse_depth_sigma"]).all()),

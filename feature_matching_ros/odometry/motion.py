@@ -1,13 +1,20 @@
 """The motion from the last keyframe, or the reason why there is none."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from feature_matching_ros.odometry.consensus import (
     CARRIED,
     MIN_INLIERS,
+    NEW,
     TRUSTED,
+    Consensus,
+    find_carried,
     find_consensus,
     inlier_threshold,
+    new_standing,
+    shows_through,
 )
 from feature_matching_ros.odometry.refinement import Motion, refine
 from feature_matching_ros.odometry.window import Links
@@ -17,8 +24,9 @@ _SLIGHT = np.diag([1e-2] * 3 + [1.0] * 3)
 _RIGID = 1e14
 _TURN_ONLY = np.diag([_RIGID] * 3 + [1.0] * 3)
 _MAX_TURN_SIGMA = 0.02  # radians
-_MAX_NOISE = 100.0  # residuals of ten sigmas: the images do not show a rigid scene to this camera
+_MAX_NOISE = 25.0  # residuals of five sigmas: the images do not show a rigid scene to this camera
 _NO_PARALLAX_NOISE = 4.0
+_UNSEEN_SHIFT_M = 0.03  # about a pixel, of things ten metres away
 _TWO_VIEW_PAIRS = 300
 _LEAST_TRIANGULATED = 30
 
@@ -27,19 +35,19 @@ class LostError(Exception):
     """Its message is the cause."""
 
 
-def has_depth(links: Links, is_mono: bool) -> np.ndarray:
-    inverse_depth, variance = links.landmarks[2::6, : len(links.rows)]
-    return np.sqrt(variance) < 0.25 * inverse_depth if is_mono else variance < 1
+class Measured(NamedTuple):
+    motion: Motion
+    standing: np.ndarray  # of each link, should this frame become a keyframe
 
 
 def can_use_landmarks(links: Links) -> bool:
     """Whether one camera has triangulated enough of them."""
-    return np.count_nonzero(has_depth(links, is_mono=True)) >= _LEAST_TRIANGULATED
+    return np.count_nonzero(_triangulated(links)) >= _LEAST_TRIANGULATED
 
 
-def from_landmarks(links: Links, is_mono: bool) -> Motion:
+def from_landmarks(links: Links) -> Measured:
     _check_count(links)
-    known = has_depth(links, is_mono)
+    known = links.is_measured | _triangulated(links)
     if (count := np.count_nonzero(known)) < MIN_INLIERS:
         raise LostError(
             f"only {count} of {len(known)} tracks have a depth: "
@@ -48,27 +56,41 @@ def from_landmarks(links: Links, is_mono: bool) -> Motion:
     found = find_consensus(links, known)
     if found is None:
         raise LostError(f"no one motion fits the {count} tracks that have a depth")
-    return _checked(links, refine(links, found.current_from_keyframe, found.links, _SLIGHT))
+    return _refined(links, found, _SLIGHT)
 
 
-def from_two_views(links: Links) -> Motion:
+def from_two_views(links: Links) -> Measured:
     """With no depths: a shift of about unit length, or of none where there is no parallax."""
     _check_count(links)
-    allowed = np.flatnonzero(links.standing >= 0)
-    turn = refine(links, np.eye(4), allowed, _TURN_ONLY)
-    if turn.noise < _NO_PARALLAX_NOISE and turn.fits.mean() > 0.5:
-        turn.current_from_keyframe[:3, 3] = 0
-        return _checked(links, turn)
-    pairs = allowed[:: len(allowed) // _TWO_VIEW_PAIRS + 1]
-    before, now = links.landmarks[:2, pairs].T, links.seen[:2, pairs].T
-    model = Essential()
+    allowed = links.standing >= NEW
+    turn = refine(links, np.eye(4), np.flatnonzero(allowed), allowed, _TURN_ONLY)
+    is_turn = turn.noise < _NO_PARALLAX_NOISE and turn.fits.mean() > 0.5
+    moving = np.flatnonzero(allowed & ~turn.fits if is_turn else allowed)
+    if not is_turn or shows_through(links.seen, moving, np.flatnonzero(turn.fits)):
+        found = _epipolar_consensus(links, moving[:: len(moving) // _TWO_VIEW_PAIRS + 1])
+        if found:
+            stiffness, shift = _SLIGHT.copy(), found.current_from_keyframe[:3, 3]
+            stiffness[:3, :3] += 1e-4 * _RIGID * np.outer(shift, shift)
+            return _refined(links, found, stiffness)
+        if not is_turn:
+            raise LostError(f"no one motion fits the {len(moving)} tracks")
+    turn.current_from_keyframe[:3, 3] = 0
+    turn.covariance[:3, :3] = _UNSEEN_SHIFT_M**2 * np.eye(3)
+    return _checked(links, turn, turn.fits & allowed, np.zeros_like(allowed))
+
+
+def _epipolar_consensus(links: Links, pairs: np.ndarray) -> Consensus | None:
+    model, before, now = Essential(), links.landmarks[:2, pairs].T, links.seen[:2, pairs].T
     fit = ransac(model, before, now, inlier_threshold(links) / 2, max_iterations=500)
-    if fit.parameters is None:
-        raise LostError(f"no one motion fits the {len(pairs)} tracks")
-    guess = model.relative_pose(fit.parameters, before[fit.inliers], now[fit.inliers])
-    stiffness = _SLIGHT.copy()
-    stiffness[:3, :3] += 1e-4 * _RIGID * np.outer(guess[:3, 3], guess[:3, 3])
-    return _checked(links, refine(links, guess, pairs[fit.inliers], stiffness))
+    if fit.parameters is None or np.count_nonzero(fit.inliers) < max(MIN_INLIERS, len(pairs) / 3):
+        return None
+    pose = model.relative_pose(fit.parameters, before[fit.inliers], now[fit.inliers])
+    return Consensus(pose, pairs[fit.inliers])
+
+
+def _triangulated(links: Links) -> np.ndarray:
+    inverse_depth, variance = links.landmarks[2::6, : len(links.rows)]
+    return np.sqrt(variance) < 0.25 * inverse_depth
 
 
 def _check_count(links: Links) -> None:
@@ -76,11 +98,20 @@ def _check_count(links: Links) -> None:
         raise LostError(f"only {len(links.rows)} keypoints match the frames before")
 
 
-def _checked(links: Links, motion: Motion) -> Motion:
+def _refined(links: Links, found: Consensus, stiffness: np.ndarray) -> Measured:
+    carried = find_carried(links, found.links)
+    usable = (links.standing >= NEW) & ~carried
+    seeds = found.links[~carried[found.links]]
+    motion = refine(links, found.current_from_keyframe, seeds, usable, stiffness)
+    return _checked(links, motion, motion.fits & usable, carried)
+
+
+def _checked(links: Links, motion: Motion, support: np.ndarray, carried: np.ndarray) -> Measured:
     standings = np.bincount(links.standing[motion.fits] - CARRIED, minlength=TRUSTED - CARRIED + 1)
     if standings[-1] < MIN_INLIERS and standings[0] > standings[1:].sum():
         raise LostError("what is in view travels with the camera")
     is_sure = motion.covariance[3:, 3:].trace() < _MAX_TURN_SIGMA**2 and motion.noise < _MAX_NOISE
-    if standings[-CARRIED:].sum() < MIN_INLIERS or not is_sure:
-        raise LostError(f"the {standings.sum()} tracks that agree leave the motion uncertain")
-    return motion
+    if (count := np.count_nonzero(support)) < MIN_INLIERS or not is_sure:
+        raise LostError(f"the {count} tracks that agree leave the motion uncertain")
+    fits = motion.fits & ~carried
+    return Measured(motion._replace(fits=fits), new_standing(links, fits, carried))

@@ -13,9 +13,11 @@ from feature_matching_ros.odometry.refinement import Motion
 # systems drift about 1 % and 0.2 degrees in 100 m on the KITTI benchmark, in all axes together.
 _SCALE_SIGMA = 0.005
 _TURN_SIGMA_PER_M = math.radians(0.1) / 100
-_STILL = 30.0  # a chi-square of six that chance passes once in 25,000 frames
+# Neighbouring keyframes share tracks and ground, so their errors add up as if this many were alike.
+_ALIKE, _ALIKE_IN_SCALE = 3.0, 8.0
+_STILL = 60.0  # a chi-square of six that chance would not pass, were the variances twice ours
 # What a vehicle may do unseen.
-_BLIND_ACCELERATION, _BLIND_TURN_RATE = 2.0, 0.3  # m/s², rad/s
+_BLIND_ACCELERATION, _BLIND_TURN_RATE = 2.0, 0.5  # m/s², rad/s
 _LEAST = 1e-12 * np.eye(6)  # keeps every covariance positive definite
 _UNKNOWN = UNKNOWN_VARIANCE * np.eye(6)
 _UNKNOWN_POSITION = np.diag([UNKNOWN_VARIANCE] * 3 + [0.0] * 3)
@@ -76,9 +78,10 @@ class _Place(NamedTuple):
         lever, turned = np.eye(6), np.zeros((6, 6))
         lever[:3, 3:] = skew(self.pose[:3, 3] - pose[:3, 3])
         turned[:3, :3] = turned[3:, 3:] = pose[:3, :3]
-        random = lever @ self.random @ lever.T + turned @ travel.covariance @ turned.T
-        systematic = lever @ self.systematic + turned @ _biases(travel.pose, scale_sigma)
-        return _Place(pose, random, systematic)
+        biases = _biases(travel.pose, scale_sigma)
+        added = _ALIKE * travel.covariance + _ALIKE_IN_SCALE * biases[:, :1] * biases[:, 0]
+        random = lever @ self.random @ lever.T + turned @ added @ turned.T
+        return _Place(pose, random, lever @ self.systematic + turned @ biases)
 
 
 class Path:
@@ -88,6 +91,7 @@ class Path:
         self._keyframe = self._place = _Place(np.eye(4), _LEAST, np.zeros((6, 4)))
         self._now = self._place_stamp = self._keyframe_stamp = math.nan
         self._speed_mps = 0.0
+        self._missed = _LEAST
         self._wheel_speed_mps: float | None = None
         self.wheel_distance_m = math.nan  # since the keyframe; NaN where the wheels were silent
 
@@ -134,7 +138,9 @@ class Path:
             self._add_doubt(max(self._speed_mps, 1.0) * (self._now - self._keyframe_stamp), 0.0)
         elif seconds and not no_scale:
             self._speed_mps = math.hypot(*step[:3, 3].tolist()) / seconds
-        covariance = travel.covariance + biases @ biases.T + _LEAST
+        # This step makes up for what the one before has missed.
+        missed, self._missed = self._missed, travel.covariance * (not travel.length)
+        covariance = travel.covariance + missed + biases @ biases.T + _LEAST
         return self._estimate(step, covariance, seconds, inliers, no_scale)
 
     def _estimate(

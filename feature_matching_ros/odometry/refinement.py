@@ -28,8 +28,10 @@ from feature_matching_ros.support.lanes import load, store, total, where
 _HALF_WEIGHT, _GATE = 4.0, 20.0
 _UNKNOWN_NOISE, _LEAST_NOISE = 1e4, 0.03
 _SEED_ROUNDS, _ROUNDS = 3, 3
+_MOST_GROWTH = 1.5
 # The scatter leaves out the error of the window's own steps, and the slack of robust weights.
-_INFLATION = 2.0
+_INFLATION = 1.6
+_LEAST_SCATTER = 0.005  # of what the sigmas say, for images with no noise at all
 _TWIST, _UNKNOWNS = 6, 7  # the last is an offset of all measured inverse depths
 
 
@@ -41,8 +43,10 @@ class Motion(NamedTuple):
 
 
 @kernel
-def refine(links: Links, guess: np.ndarray, seeds: np.ndarray, stiffness: np.ndarray) -> Motion:
-    """Settles on the `seeds` first, and only then lets in every link that is not banned.
+def refine(
+    links: Links, guess: np.ndarray, seeds: np.ndarray, usable: np.ndarray, stiffness: np.ndarray
+) -> Motion:
+    """Settles on the `seeds` first, and only then lets in every link that is `usable`.
 
     `stiffness` is 6x6 information that holds still what the data leaves free.
     """
@@ -50,18 +54,21 @@ def refine(links: Links, guess: np.ndarray, seeds: np.ndarray, stiffness: np.nda
     used, distances = np.zeros(size), np.empty(size)
     for seed in seeds:
         used[seed] = 1
-    motion, noise = guess, _UNKNOWN_NOISE
+    motion, noise, seed_noise = guess, _UNKNOWN_NOISE, _UNKNOWN_NOISE
     for round_ in range(_SEED_ROUNDS + _ROUNDS):
         for index in range(count if round_ == _SEED_ROUNDS else 0):
-            used[index] = links.standing[index] >= 0
+            used[index] = usable[index]
         is_last = round_ == _SEED_ROUNDS + _ROUNDS - 1
         normal, scatter, noise = _equations(links, used, motion, noise, is_last, distances)
+        # Else each widening of the gate lets in more of a second motion, which widens it again.
+        seed_noise = noise if round_ < _SEED_ROUNDS else seed_noise
+        noise = min(noise, _MOST_GROWTH * seed_noise)
         inverse = _inverted(normal, stiffness)
         motion = _nudged(motion, inverse, normal)
     covariance, fits = np.zeros((_TWIST, _TWIST)), np.empty(count, np.bool_)
     for row, column, left, right in np.ndindex(_TWIST, _TWIST, _TWIST, _TWIST):
         # From the residuals' own scatter, so it stays true where the sigmas are not.
-        spread = _INFLATION * scatter[left, right] + _LEAST_NOISE * normal[left, right]
+        spread = _INFLATION * scatter[left, right] + _LEAST_SCATTER * normal[left, right]
         covariance[row, column] += inverse[row, left] * spread * inverse[right, column]
     for index in range(count):
         fits[index] = distances[index] < _GATE * noise

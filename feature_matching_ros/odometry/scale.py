@@ -14,8 +14,9 @@ _WHEEL_SIGMA, _WHEEL_SIGMA_M = 0.01, 0.002
 _ROAD_SIGMA = 0.04  # camber, slope and springs
 _POINT_SIGMA = 0.02
 _PITCH_SIGMA = 0.004  # radians between the way of travel and the road ahead
-_LANE_HALF_WIDTH = 1.3  # camera heights
-_LEAST_DIP = 0.06  # radians below the horizon
+_ROLL_SIGMA = 0.03  # camber, or a camera that is not quite level
+_LANE_HALF_WIDTH = 2.0  # camera heights
+_LEAST_DIP = 0.04  # radians below the horizon
 _LEAST_GROUND_POINTS = 4
 _MOST_GROUND_POINTS = 200
 
@@ -23,6 +24,7 @@ _MOST_GROUND_POINTS = 200
 class Reading(NamedTuple):
     factor: float  # what the scene must be multiplied by to be in metres
     sigma: float
+    may_be_false: bool  # as where a wall or a roof passes for the road
 
 
 class Scale:
@@ -40,12 +42,12 @@ class Scale:
         self.sigma = math.hypot(self.sigma, _DRIFT)
         if reading is None:
             return 1.0
-        if not self.is_known:
+        error, expected = math.log(reading.factor), math.hypot(self.sigma, reading.sigma)
+        disagrees = abs(error) > 3 * expected
+        if not self.is_known or (disagrees and not reading.may_be_false):
             self.sigma = reading.sigma
             return reading.factor
-        error = math.log(reading.factor)
-        expected = math.hypot(self.sigma, reading.sigma)
-        if abs(error) > 3 * expected:  # either may be wrong, so doubt grows until one gives way
+        if disagrees:  # either may be wrong, so doubt grows until one gives way
             self.sigma *= 1.3
             return 1.0
         gain = (self.sigma / expected) ** 2
@@ -64,7 +66,7 @@ def read_wheels(
     if not (distance_m > 0 and discriminant > 0 and math.sqrt(discriminant) > along):
         return None
     factor = (math.sqrt(discriminant) - along) / squared
-    return Reading(factor, math.hypot(_WHEEL_SIGMA, _WHEEL_SIGMA_M / distance_m))
+    return Reading(factor, math.hypot(_WHEEL_SIGMA, _WHEEL_SIGMA_M / distance_m), False)
 
 
 def read_ground(window: Window, height_m: float, base_from_camera: np.ndarray) -> Reading | None:
@@ -82,13 +84,15 @@ def read_ground(window: Window, height_m: float, base_from_camera: np.ndarray) -
     dip = dx * x + dy * y + dz
     aside = (dy * wz - dz * wy) * x + (dz * wx - dx * wz) * y + (dx * wy - dy * wx)
     in_lane = (dip > _LEAST_DIP) & (np.abs(aside) < _LANE_HALF_WIDTH * dip)
-    chosen = np.flatnonzero(in_lane & (np.sqrt(variance) < 0.1 * inverse_depth))
+    chosen = np.flatnonzero(in_lane & (np.sqrt(variance) < 0.15 * inverse_depth))
     chosen = chosen[:: len(chosen) // _MOST_GROUND_POINTS + 1]
     if len(chosen) < _LEAST_GROUND_POINTS:
         return None
-    dip, inverse_depth = dip[chosen], inverse_depth[chosen]
-    variance = variance[chosen] / inverse_depth**2 + (_PITCH_SIGMA / dip) ** 2 + _POINT_SIGMA**2
-    return _lowest_surface(np.log(dip / inverse_depth / height_m), variance)
+    dip, heights = dip[chosen], dip[chosen] / inverse_depth[chosen]
+    # Weights from each point's own depth would favour those that noise has brought nearer.
+    tilt = _PITCH_SIGMA**2 + (_ROLL_SIGMA * aside[chosen]) ** 2
+    variance = (variance[chosen] * heights.mean() ** 2 + tilt) / dip**2 + _POINT_SIGMA**2
+    return _lowest_surface(np.log(heights / height_m), variance)
 
 
 def _lowest_surface(log_heights: np.ndarray, variances: np.ndarray) -> Reading | None:
@@ -101,4 +105,4 @@ def _lowest_surface(log_heights: np.ndarray, variances: np.ndarray) -> Reading |
         return None
     weight = weights @ support
     factor = math.exp(-(log_heights * weights) @ support / weight)
-    return Reading(factor, math.sqrt(1 / weight + _ROAD_SIGMA**2))
+    return Reading(factor, math.sqrt(1 / weight + _ROAD_SIGMA**2), True)

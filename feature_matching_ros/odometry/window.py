@@ -27,6 +27,7 @@ class Links(NamedTuple):
 
     rows: np.ndarray  # of the frame's matches
     standing: np.ndarray
+    is_measured: np.ndarray  # whether a sensor gave its depth in the keyframe
     landmarks: np.ndarray
     seen: np.ndarray
 
@@ -68,7 +69,7 @@ class Window:
 
     def links(self, columns: np.ndarray, seen: np.ndarray) -> Links:
         """`columns` has this window's column of each row of a frame's matches, or -1."""
-        return _gather(columns, self.standing, self.landmarks, seen)
+        return _gather(columns, self.standing, self.sightings[-1], self.landmarks, seen)
 
     def scaled(self, factor: float) -> "Window":
         """The same scene, this many times larger: for one camera, which measures no depth."""
@@ -121,7 +122,11 @@ def _slot(table: np.ndarray, old_ids: np.ndarray, track_id: int) -> int:
 
 @kernel
 def _gather(
-    columns: np.ndarray, standing: np.ndarray, landmarks: np.ndarray, seen: np.ndarray
+    columns: np.ndarray,
+    standing: np.ndarray,
+    last_seen: np.ndarray,
+    landmarks: np.ndarray,
+    seen: np.ndarray,
 ) -> Links:
     rows, count = np.empty(len(columns), np.int64), 0
     for row in range(len(columns)):
@@ -131,12 +136,14 @@ def _gather(
     links = Links(
         rows[:count],
         np.empty(count, np.int8),
+        np.empty(count, np.bool_),
         np.zeros((LANDMARK_ROWS, size)),
         np.zeros((SIGHTING_ROWS, size)),
     )
     for index in range(count):
         row = rows[index]
         links.standing[index] = standing[columns[row]]
+        links.is_measured[index] = last_seen[4, columns[row]] < 1
         for number in range(LANDMARK_ROWS):
             links.landmarks[number, index] = landmarks[number, columns[row]]
         for number in range(SIGHTING_ROWS):

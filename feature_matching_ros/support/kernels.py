@@ -21,11 +21,13 @@ _SOURCE_ROOT = Path(__file__).parents[2]
 _OWN_IMPORT = re.compile(rb"^from (feature_matching_ros[\w.]*) import (\w*)", re.MULTILINE)
 # Everything in `fastmath` but the promise that no value is NaN or infinite.
 _FAST_MATH = {"nsz", "arcp", "contract", "afn", "reassoc"}
+BORROWING: dict[str, Any] = {"_nrt": False}
 
 
 def compile_kernel(function: Function, signature: Any = None, **options: Any) -> Function:
     """`kernel`, with an explicit signature or Numba options of its own."""
     defaults = {"nogil": True, "cache": True, "error_model": "numpy", "fastmath": _FAST_MATH}
+    defaults["_nrt"] = True  # or a callee would inherit `BORROWING` from its first caller
     users_folder = numba.config.CACHE_DIR
     numba.config.CACHE_DIR = str(cache_root() / _fingerprint(function.__module__))
     try:
@@ -44,11 +46,17 @@ def inlined(function: Function) -> Function:
     return compile_kernel(function, forceinline=True, cache=False)
 
 
-def compile_closure(function: Function, captured: Callable[..., Any]) -> Function:
+def borrowing(function: Function) -> Function:
+    """A kernel that makes no array, and so need not count references to those that it is given."""
+    return compile_kernel(function, **BORROWING)
+
+
+def compile_closure(function: Function, captured: Callable[..., Any], **options: Any) -> Function:
     """Compiles a closure over the kernel `captured`. Only a kernel that calls it can be cached."""
     # Machine code is linked by name, so each closure needs a name of its own.
     function.__qualname__ += f".{captured.__module__}.{captured.__name__}"
-    return compile_kernel(function, cache=False, no_cpython_wrapper=True, no_cfunc_wrapper=True)
+    options |= {"cache": False, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+    return compile_kernel(function, **options)
 
 
 @functools.cache
