@@ -38,14 +38,7 @@ def write_map(
     photos: Iterable[Photo],
     describer: Describer,
     frame: str = "",
-    progress: _PRAGMAS = f"""
-PRAGMA page_size = 16384;
-PRAGMA journal_mode = OFF;
-PRAGMA application_id = {APPLICATION_ID};
-PRAGMA user_version = {VERSION};
-"""
-
-Progress = iter,
+    progress: Progress = iter,
 ) -> int:
     """Returns how many photos were kept. `frame` tells people what the coordinates are."""
     try:

@@ -1,5 +1,6 @@
 """Odometry as a poor sensor would give it."""
 
+import itertools
 import math
 
 import numpy as np
@@ -16,7 +17,7 @@ def drifting_poses(world_from_base: np.ndarray, drift: float, seed: int) -> np.n
     scale = 1 + drift * random.choice([-1, 1])
     veer = np.concatenate([np.zeros(3), random.normal(0, _VEER_RAD_A_METRE, 3)])
     drifted = [np.eye(4)]
-    for before, after in zip(world_from_base, world_from_base[1:], strict=False):
+    for before, after in itertools.pairwise(world_from_base):
         twist = poses.log(poses.inverse(before) @ after)
         metres = math.hypot(*twist[:3])
         twist[:3] *= scale
