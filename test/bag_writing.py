@@ -15,7 +15,7 @@ class BagWriter:
 
     def __init__(self, path, storage="mcap", compression=None):
         self._is_ros1, self._connections = storage == "ros1", {}
-        self._types = typestore(self._is_ros1)
+        self._types = typestore(is_ros1=self._is_ros1)
         if self._is_ros1:
             self._writer = rosbag1.Writer(path)
             return

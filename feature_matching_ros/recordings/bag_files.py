@@ -56,7 +56,7 @@ class Bag:
             yield from self._read_file(file, topics)
 
     def deserialise(self, message: Message) -> Any:
-        types, data = typestore(self.is_ros1), message.data
+        types, data = typestore(is_ros1=self.is_ros1), message.data
         try:
             if self.is_ros1:
                 return types.deserialize_ros1(data, message.type_name)
@@ -133,7 +133,7 @@ class Bag:
 
 
 @functools.cache
-def typestore(is_ros1: bool = False) -> Typestore:
+def typestore(*, is_ros1: bool) -> Typestore:
     """The camera's types are the same in every distribution."""
     types = get_typestore(Stores.ROS1_NOETIC if is_ros1 else Stores.ROS2_JAZZY)
     if is_ros1:

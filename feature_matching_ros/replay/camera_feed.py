@@ -31,7 +31,7 @@ class ImageFeed:
 
     def publish(self, header: Header, picture: Picture, calibration: Calibration | None) -> None:
         if self._infos and calibration:
-            info = _camera_info(calibration)
+            info = camera_info(calibration)
             info.header = header
             self._infos.publish(info)
         self._images.publish(encode_image(header, *picture))
@@ -82,7 +82,7 @@ def _grey(picture: Picture) -> Picture:
 
 
 @functools.lru_cache(maxsize=2)
-def _camera_info(calibration: Calibration) -> CameraInfo:
+def camera_info(calibration: Calibration) -> CameraInfo:
     x, y, width, height = map(int, calibration.roi)
     return CameraInfo(
         width=calibration.width,

@@ -2,6 +2,8 @@
 
 import contextlib
 import dataclasses
+import importlib
+import threading
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -61,6 +63,9 @@ def replay(
         graph.connect(interruption.happened)
         if options.record:
             recorder.attach(graph, names, interruption.happened)
+        # Matplotlib loads while the nodes work, so that Ctrl-C does not have to wait for it.
+        plots = "feature_matching_ros.replay.report_plots"
+        threading.Thread(target=importlib.import_module, args=[plots]).start()
         playback.play(options.rate, interruption.happened)
         results.interrupted = interruption.happened()
         if options.record:

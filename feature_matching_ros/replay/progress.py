@@ -17,7 +17,8 @@ class Progress:
     """A bar, and each kind of trouble when it first comes up."""
 
     def __init__(self, frame_count: int | None) -> None:
-        self._bar = tqdm(total=frame_count, unit="frame", disable=None)
+        every_s = 0.1 if sys.stderr.isatty() else 10.0  # a log needs few lines
+        self._bar = tqdm(total=frame_count, unit="frame", mininterval=every_s)
         self._kinds: set[str] = set()
 
     def __enter__(self) -> "Progress":

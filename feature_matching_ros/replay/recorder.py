@@ -11,7 +11,6 @@ from collections.abc import Callable, Collection, Iterator
 from pathlib import Path
 from typing import Any
 
-from ament_index_python import get_package_share_path
 from rosbags.rosbag2 import StoragePlugin, Writer
 from rosbags.typesys import get_types_from_msg
 
@@ -24,6 +23,7 @@ from feature_matching_ros.support.errors import InputError
 DEPTH = 100
 DRAIN_S = 0.3
 BAG_VERSION = 8  # Humble cannot read the QoS of a later one
+_MSG_TYPES = {"double": "float64", "float": "float32", "boolean": "bool", "octet": "byte"}
 
 
 class Recorder:
@@ -43,9 +43,11 @@ class Recorder:
             types = {topic: kinds[0] for topic, kinds in graph.node.get_topic_names_and_types()}
         for topic in sorted(topics):
             package, _, name = types[topic].split("/")
-            kind = getattr(importlib.import_module(f"{package}.msg"), name)
+            kind = _message_class(package, name)
             _register(package, name)
-            connection = self._writer.add_connection(topic, types[topic], typestore=typestore())
+            connection = self._writer.add_connection(
+                topic, types[topic], typestore=typestore(is_ros1=False)
+            )
             is_stamped = hasattr(kind, "header")
             write = functools.partial(self._write, connection, is_stamped)
             graph.node.create_subscription(kind, topic, write, DEPTH, raw=True)
@@ -85,11 +87,18 @@ def recorded_bag(path: Path) -> Iterator[Recorder]:
                 partial.rename(path)
 
 
+def _message_class(package: str, name: str) -> Any:
+    return getattr(importlib.import_module(f"{package}.msg"), name)
+
+
 def _register(package: str, name: str) -> None:
     """Teaches `rosbags` a type from outside the core, such as those of `vision_msgs`."""
-    if f"{package}/msg/{name}" in typestore().types:
+    if f"{package}/msg/{name}" in typestore(is_ros1=False).types:
         return
-    definition = (get_package_share_path(package) / "msg" / f"{name}.msg").read_text()
-    for other, member in re.findall(r"^\s*(?:(\w+)/)?([A-Z]\w*)\S*\s", definition, re.MULTILINE):
-        _register(other or package, member)
-    typestore().register(get_types_from_msg(definition, f"{package}/msg/{name}"))
+    fields = _message_class(package, name).get_fields_and_field_types()
+    definition = "".join(f"{kind} {field}\n" for field, kind in fields.items())
+    definition = re.sub(r"sequence<(.*)>", r"\1[]", definition)
+    definition = re.sub(r"(?m)^\w+", lambda idl: _MSG_TYPES.get(idl[0], idl[0]), definition)
+    for member in re.findall(r"(\w+)/(\w+)", definition):
+        _register(*member)
+    typestore(is_ros1=False).register(get_types_from_msg(definition, f"{package}/msg/{name}"))

@@ -1,0 +1,191 @@
+"""What real cameras send, through a real feature extractor."""
+
+import array
+import dataclasses
+import itertools
+
+import camera_habits as habits
+import cv2
+import numpy as np
+import pytest
+from ros_harness import OPTICAL_FRAME, Graph, header
+from sensor_msgs.msg import CameraInfo, CompressedImage, Image
+
+from feature_matching_ros.geometry.calibration import Calibration
+from feature_matching_ros.replay.camera_feed import camera_info
+from feature_matching_ros.ros.odometry_topics import KEYPOINTS
+from feature_matching_ros.simulation import Drive
+
+DRIVE = Drive(1)
+LEFT, RIGHT, DEPTH_M = DRIVE[0].left, DRIVE[0].right, DRIVE[0].depth_m
+PLAIN = [Calibration.from_matrices(*DRIVE.size, p=p) for p in DRIVE.camera.projections()]
+TURNS = (0.01, -0.015, 0.004), (-0.012, 0.01, -0.006)
+
+
+class Driver:
+    """Sends an exposure on `topics`, and gives the keypoints or the cause of there being none."""
+
+    def __init__(self, graph, topics, kind):
+        self.graph, self._kind = graph, kind
+        folders = [topic.removesuffix("/compressed").rpartition("/")[0] for topic in topics]
+        self._images = [graph.node.create_publisher(kind, topic, 10) for topic in topics]
+        self._infos = [
+            graph.node.create_publisher(CameraInfo, f"{f}/camera_info", 10) for f in folders
+        ]
+        self._keypoints, self._stamps = graph.record(KEYPOINTS), itertools.count(1)
+        graph.connect()
+        graph.wait(lambda: all(each.get_subscription_count() for each in self._images))
+
+    def send(self, images, calibrations=PLAIN, frames=(OPTICAL_FRAME,) * 2):
+        stamp = next(self._stamps)
+        for publisher, calibration in zip(self._infos, calibrations, strict=False):
+            publisher.publish(camera_info(calibration))
+        for publisher, image, frame in zip(self._images, images, frames, strict=True):
+            fields = habits.raw_fields(image, "mono8") if isinstance(image, np.ndarray) else image
+            fields = vars(fields) | {"data": array.array("B", fields.data)}
+            publisher.publish(self._kind(header=header(stamp, frame), **fields))
+        status = self.graph.status("feature_extractor", stamp).values
+        return status["cause"] or self.graph.at(self._keypoints, stamp)
+
+
+def driver(image, second, kind=Image, sensor="stereo"):
+    names = {"image": image, "right/image" if sensor == "stereo" else "depth/image": second}
+    with Graph("feature_extractor", {"sensor": sensor}, names) as graph:
+        yield Driver(graph, [image, second], kind)
+
+
+@pytest.fixture(scope="module")
+def stereo():
+    yield from driver("/left/image_raw", "/right/image_raw")
+
+
+def assert_true_depths(keypoints, shrink=1, corner=(0, 0)):
+    """The rays and the depths agree with the street itself."""
+    assert not isinstance(keypoints, str), keypoints
+    known = keypoints[keypoints["inverse_depth"] > 1 / 30]
+    rays = np.column_stack([known["x"], known["y"], np.ones(len(known))])
+    u, v = DRIVE.camera.project(rays).round().astype(int).T
+    assert len(known) > 50 / shrink
+    assert np.median(np.abs(known["inverse_depth"] * DEPTH_M[v, u] - 1)) < 0.02 * shrink
+    pixels = np.column_stack([known["u"], known["v"]])
+    assert np.allclose(
+        (pixels + 0.5) * shrink - 0.5 + corner, DRIVE.camera.project(rays), atol=0.01
+    )
+
+
+def same(keypoints, clean):
+    return keypoints.dtype == clean.dtype and all(
+        np.array_equal(keypoints[name], clean[name], equal_nan=True)
+        for name in ("u", "v", "inverse_depth")
+    )
+
+
+def test_every_encoding_gives_the_keypoints_of_the_clean_image(stereo):
+    left, right = habits.lossless_forms(LEFT), habits.lossless_forms(RIGHT)
+    clean = [stereo.send([LEFT, RIGHT]) for _ in range(3)][-1]  # once it has settled on its corners
+    assert_true_depths(clean)
+    # A camera's depth in bits does not shrink while it runs.
+    for form in sorted(left, key=lambda name: "bits" not in name):
+        assert same(stereo.send([left[form], right[form]]), clean), form
+    for pattern in ("rggb", "bggr", "gbrg", "grbg"):
+        assert_true_depths(
+            stereo.send([habits.raw_fields(i, f"bayer_{pattern}8") for i in (LEFT, RIGHT)])
+        )
+
+
+def test_a_buffer_shorter_than_its_header_is_skipped_and_named(stereo):
+    short = habits.raw_fields(LEFT, "mono8")
+    short.data = short.data[:-1]
+    assert "too short" in stereo.send([short, RIGHT])
+    short.width = short.height = short.step = 50_000
+    assert "8192 px" in stereo.send([LEFT, short])
+    assert_true_depths(stereo.send([LEFT, RIGHT]))
+
+
+@pytest.mark.parametrize("model", habits.LENSES)
+def test_raw_images_are_rectified_and_rectified_ones_are_not(stereo, model):
+    sides = zip(DRIVE.camera.projections(), TURNS, strict=True)
+    raw = [habits.raw_calibration(p, DRIVE.size, model, turn) for p, turn in sides]
+    assert_true_depths(stereo.send(map(habits.distorted, (LEFT, RIGHT), raw), raw))
+    stereo.send([LEFT, RIGHT])
+    assert_true_depths(stereo.send([LEFT, RIGHT], raw))
+
+
+def test_an_oak_ds_rectified_images_with_r_set_and_the_baseline_on_the_left(stereo):
+    left_p, right_p = DRIVE.camera.projections()
+    left_p[0, 3], right_p[0, 3] = -right_p[0, 3], 0
+    calibrations = [
+        Calibration.from_matrices(*DRIVE.size, r=cv2.Rodrigues(np.array(turn))[0], p=p)
+        for p, turn in zip((left_p, right_p), TURNS, strict=True)
+    ]
+    assert_true_depths(stereo.send([LEFT, RIGHT], calibrations))
+
+
+def test_binning_a_region_and_a_new_size_are_followed_while_running(stereo):
+    halves = [
+        cv2.resize(i, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA) for i in (LEFT, RIGHT)
+    ]
+    assert "320x120, but its calibration is for 640x240" in stereo.send(halves)
+    binned = [dataclasses.replace(each, binning=(2, 2)) for each in PLAIN]
+    assert_true_depths(stereo.send(halves, binned), shrink=2)
+    cut = [dataclasses.replace(each, roi=(100, 30, 500, 200)) for each in PLAIN]
+    assert_true_depths(
+        stereo.send([i[30:230, 100:600] for i in (LEFT, RIGHT)], cut), corner=(100, 30)
+    )
+
+
+def test_a_calibration_that_cannot_be_right_is_named(stereo):
+    zeros = dataclasses.replace(PLAIN[0], k=(0.0,) * 9, r=(0.0,) * 9, p=(0.0,) * 12)
+    millimetres = Calibration.from_matrices(*DRIVE.size, p=PLAIN[1].projection * [1, 1, 1, 1000])
+    for images, calibrations, cause in (
+        ((LEFT, RIGHT), (zeros, zeros), "all zeros"),
+        ((LEFT, RIGHT), (PLAIN[0], PLAIN[0]), "baseline is zero"),
+        ((LEFT, RIGHT), (PLAIN[0], millimetres), "millimetres"),
+        ((RIGHT, LEFT), PLAIN[::-1], "swapped"),
+        ((RIGHT, LEFT), PLAIN, "swapped"),
+    ):
+        assert cause in stereo.send(images, calibrations)
+    assert_true_depths(stereo.send([LEFT, RIGHT]))
+
+
+@pytest.fixture
+def zed():
+    topics = (f"/zed/{side}/color/rect/image/compressed" for side in ("left", "right"))
+    yield from driver(*topics, kind=CompressedImage)
+
+
+def test_compressed_images_and_the_corrupt_or_huge_among_them(zed):
+    png, jpeg = (
+        [habits.compressed_fields(i, kind) for i in (LEFT, RIGHT)] for kind in (".png", ".jpg")
+    )
+    assert_true_depths(zed.send(png))
+    bad = habits.compressed_fields(LEFT, ".jpg")
+    for bad.data, cause in (
+        (jpeg[0].data[:5000], "cut off"),
+        (b"", "corrupt"),
+        (habits.png_claiming(50_000, 50_000), "8192 px"),
+    ):
+        assert cause in zed.send([bad, jpeg[1]])
+    assert_true_depths(zed.send(jpeg))
+    assert zed.graph.resident_mb("feature_extractor", "VmHWM") < 2000
+
+
+@pytest.fixture(params=[Image, CompressedImage])
+def rgbd(request):
+    for each in driver("/color/image_raw", "/depth/image_raw", request.param, "rgbd"):
+        each.is_compressed = request.param is CompressedImage
+        yield each
+
+
+def test_depth_is_read_in_every_form_and_refused_if_unaligned(rgbd):
+    metres = DEPTH_M.copy()
+    metres[:, :100], metres[:, 100:200] = 0, np.nan
+    millimetres = np.where(metres < 60, 1000 * metres, 0).astype(np.uint16)
+    for depth, encoding in ((metres, "32FC1"), (millimetres, "16UC1")):
+        images = [LEFT, habits.raw_fields(depth, encoding)]
+        if rgbd.is_compressed:
+            images = [habits.compressed_fields(LEFT), habits.compressed_depth(depth)]
+        assert_true_depths(keypoints := rgbd.send(images))
+        assert not (keypoints["inverse_depth"][keypoints["u"] < 195] > 0).any()
+    frames = "camera_color_optical_frame", "camera_depth_optical_frame"
+    assert "align_depth.enable" in rgbd.send(images, frames=frames)
