@@ -1,7 +1,10 @@
 """`demo`: a simulated drive through the nodes."""
 
 import argparse
+import statistics
 from pathlib import Path
+
+from feature_matching_ros.cli.replay import print_results
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -16,12 +19,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from feature_matching_ros.replay.demo import play_demo
-    from feature_matching_ros.replay.report import headline
+    from feature_matching_ros.replay.demo import play_demo, position_errors_m, second_lap
 
-    results = play_demo(arguments.out, arguments.video)
-    for figure in headline(results):
-        print(f"{figure.value:>14}  {figure.meaning}")
-    print(f"The results are in {arguments.out}: open {arguments.out / 'report.html'}")
-    if results.interrupted:
-        raise KeyboardInterrupt
+    lap = second_lap()
+    results = play_demo(lap, arguments.out, arguments.video)
+    for what, errors_m in position_errors_m(lap, results).items():
+        if errors_m:
+            print(f"The median error of {what} is {statistics.median(errors_m):.3f} m")
+    print_results(results, arguments.out)

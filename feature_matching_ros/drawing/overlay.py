@@ -1,6 +1,7 @@
 """One frame's results, drawn over its image."""
 
 import dataclasses
+from typing import NamedTuple
 
 import cv2
 import numpy as np
@@ -18,6 +19,13 @@ TROUBLE = (90, 110, 255)
 _FONT = cv2.FONT_HERSHEY_SIMPLEX
 _SUBPIXEL_BITS = 4
 _FAR_PX = 20_000  # beyond any image, and within OpenCV's fixed-point range
+
+
+class Label(NamedTuple):
+    text: str
+    left: int
+    bottom: int
+    colour: Colour
 
 
 @dataclasses.dataclass
@@ -53,7 +61,7 @@ def annotate(image: np.ndarray, findings: Findings) -> np.ndarray:
 
 def _with_heat(picture: np.ndarray, heatmap: np.ndarray) -> np.ndarray:
     heat = cv2.resize(heatmap, picture.shape[1::-1])
-    weight = np.minimum(heat * np.float32(1 / 96), np.float32(0.65))
+    weight = np.minimum(heat * np.float32(1 / 96), np.float32(0.5))
     return cv2.blendLinear(cv2.applyColorMap(heat, cv2.COLORMAP_TURBO), picture, weight, 1 - weight)
 
 
@@ -86,6 +94,7 @@ def _draw_objects(
     picture: np.ndarray, objects: np.ndarray, shared_ids: np.ndarray | None, scale: float
 ) -> list[tuple[str, Colour]]:
     is_shared = np.isin(objects["track_id"], [] if shared_ids is None else shared_ids)
+    labels: list[Label] = []
     for row, shared in zip(objects, is_shared, strict=True):
         box = np.array([row[side] for side in ("left", "top", "right", "bottom")])
         if not (np.abs(box) < _FAR_PX).all():
@@ -93,12 +102,24 @@ def _draw_objects(
         left, top, right, bottom = np.rint(box).astype(int).tolist()
         colour, text = SHARED if shared else VEHICLE, label(row)
         cv2.rectangle(picture, (left, top), (right, bottom), colour, max(1, round(4 * scale)))
-        width, height = _text_size(text, scale)
-        left, top = max(0, min(left, picture.shape[1] - width)), max(top, height)
-        cv2.rectangle(picture, (left, top - height), (left + width, top), colour, cv2.FILLED)
-        _write(picture, text, left, top, (0, 0, 0), scale)
+        labels.append(Label(text, left, top, colour))
+    _draw_labels(picture, labels, scale)
     caption = [(f"vehicles: {len(objects)}", VEHICLE)]
     return caption + [(f"seen by both: {is_shared.sum()}", SHARED)] * (shared_ids is not None)
+
+
+def _draw_labels(picture: np.ndarray, labels: list[Label], scale: float) -> None:
+    """Each climbs until it covers none of those before it, or meets the top."""
+    is_taken = np.zeros(picture.shape[:2], bool)
+    for text, left, bottom, colour in labels:
+        width, height = _text_size(text, scale)
+        left = max(0, min(left, picture.shape[1] - width))
+        columns, bottom = slice(left, left + width), max(bottom, height)
+        while bottom >= 2 * height and is_taken[bottom - height : bottom, columns].any():
+            bottom -= height // 3
+        is_taken[bottom - height : bottom, columns] = True
+        picture[bottom - height : bottom, columns] = colour
+        _write(picture, text, left, bottom, (0, 0, 0), scale)
 
 
 def label(row: np.void) -> str:
@@ -114,7 +135,7 @@ def _draw_caption(picture: np.ndarray, parts: list[tuple[str, Colour]], scale: f
         width, height = _text_size(text, scale)
         if left + width > picture.shape[1]:
             left, bottom = 0, bottom + height
-        placed.append((text, left, bottom, colour))
+        placed.append(Label(text, left, bottom, colour))
         left += width + (0 if colour == TROUBLE else height // 2)
     picture[:bottom] //= 4
     for text, left, bottom, colour in placed:

@@ -22,8 +22,11 @@ START_NS = 10**9  # a stamp of zero means none
 PEER = Traffic(ahead_m=14.0)
 
 
-def play_demo(folder: Path, video: bool = False) -> Results:
-    lap = Drive(size=(960, 360), colour=True, traffic=(PEER,))
+def second_lap() -> Drive:
+    return Drive(size=(960, 360), colour=True, traffic=(PEER,))
+
+
+def play_demo(lap: Drive, folder: Path, video: bool = False) -> Results:
     map_file = folder / "street.map"
     _map_first_lap(lap, map_file)
     write_kitti(folder / "truth.txt", lap.poses)
@@ -41,11 +44,25 @@ def play_demo(folder: Path, video: bool = False) -> Results:
     return replay(recording, folder, options)
 
 
-def _map_first_lap(second_lap: Drive, path: Path) -> None:
+def position_errors_m(lap: Drive, results: Results) -> dict[str, list[float]]:
+    """How far each map fix and each pose of the peer is from the truth."""
+    fixes, peers = [], []
+    for found, frame in zip(results.frames, lap, strict=False):
+        if found.fix is not None:
+            fixes.append(math.dist(found.fix[:3, 3], frame.world_from_camera[:3, 3]))
+        if found.peer_pose is not None:
+            world_from_peer = frame.world_from_base @ found.peer_pose
+            peers.append(
+                math.dist(world_from_peer[:2, 3], lap.world_from_traffic(frame.stamp)[0][:2, 3])
+            )
+    return {"the map fixes": fixes, "the peer's position": peers}
+
+
+def _map_first_lap(second: Drive, path: Path) -> None:
     """Nearer the middle of an empty road and in other light, with the poses of a survey."""
     light = Light(exposure=0.8, noise=1.0, sun_azimuth_rad=2.5)
     lap = dataclasses.replace(
-        second_lap, rate_hz=4.0, lane_offset_m=-0.6, light=light, colour=False, traffic=(), seed=1
+        second, rate_hz=4.0, lane_offset_m=-0.6, light=light, colour=False, traffic=(), seed=1
     )
     images = (
         PosedImages(frame.world_from_camera, lap.camera, frame.left, frame.right)
@@ -61,6 +78,8 @@ def _frames(lap: Drive) -> Iterator[Frame]:
     peers_lap = dataclasses.replace(lap, start_m=PEER.ahead_m, traffic=(Traffic(-PEER.ahead_m),))
     peer = Observer(peers_lap, seed=1, range_m=30.0, field_of_view_rad=2 * math.pi)
     for frame in lap:
+        peer_objects, _ = peer.see(frame.stamp)
+        peer_objects["appearance_sigma"] = 1.0  # its attributes say nothing of what our camera sees
         yield Frame(
             str(frame.index),
             START_NS + round(frame.stamp * 1e9),
@@ -68,5 +87,5 @@ def _frames(lap: Drive) -> Iterator[Frame]:
             left,
             Picture(frame.right, "bgr8"),
             right,
-            peer_objects=peer.see(frame.stamp)[0],
+            peer_objects=peer_objects,
         )

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from feature_matching_ros.nodes.wiring import select
 from feature_matching_ros.recordings.drift import drift
 from feature_matching_ros.replay.report_troubles import troubles
 from feature_matching_ros.replay.results import Results
@@ -68,7 +69,7 @@ def headline(results: Results) -> list[Figure]:
         figures.append(Figure(str(sum(frame.fix is not None for frame in frames)), "map fixes"))
     if "object_matcher" in results.nodes:
         located = sum(frame.peer_pose is not None for frame in frames)
-        figures.append(Figure(str(located), "frames with the other vehicle located"))
+        figures.append(Figure(str(located), "poses of the peer"))
     if results.seconds > 0:
         figures.append(Figure(f"{len(frames) / results.seconds:.0f}", "frames a second"))
     return figures
@@ -81,4 +82,6 @@ def _odometry_figures(results: Results) -> list[Figure]:
     if score := drift(poses, results.truth):
         figures.append(Figure(f"{score.translation_percent:.2f} %", "drift in position"))
         figures.append(Figure(f"{score.rotation_deg_per_100m:.2f}°/100 m", "drift in rotation"))
+    spent_ms = sum(timings(results, node.name).get("median_ms", 0) for node in select("odometry"))
+    figures.append(Figure(f"{spent_ms:.1f} ms", "of odometry a frame"))
     return figures

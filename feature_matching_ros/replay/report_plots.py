@@ -30,6 +30,7 @@ _STYLE: Any = {
 }
 _MAX_MARKS = 1000  # each is an element of the page
 _MIN_SPAN_M = 1.0
+_TIMES = "Time in each node, ms"
 
 Series = dict[str, np.ndarray]  # a value for each frame, by label
 
@@ -101,7 +102,7 @@ def timeline(results: Results) -> str:
         return ""
     height = 0.5 + 1.35 * len(charts)
     figure = Figure(figsize=(10, height))
-    figure.subplots_adjust(0.08, 0.5 / height, 0.82, 1 - 0.3 / height, hspace=0.38)
+    figure.subplots_adjust(0.06, 0.5 / height, 0.8, 1 - 0.3 / height, hspace=0.38)
     numbers = np.array([frame.number for frame in results.frames])
     edges = np.flatnonzero(np.diff(_is_lost(results), prepend=False, append=False))
     lost = [(numbers[first] - 0.5, end - first) for first, end in _thinned(edges.reshape(-1, 2))]
@@ -110,12 +111,14 @@ def timeline(results: Results) -> str:
         for label, values in series.items():
             (line,) = axes.plot(numbers, values, label=label)
             # A line cannot show a value between two gaps.
-            known = np.pad(np.isfinite(values), 1)
-            alone = _thinned(np.flatnonzero(known[1:-1] & ~known[:-2] & ~known[2:]))
+            has = np.pad(np.isfinite(values), 1)
+            alone = _thinned(np.flatnonzero(has[1:-1] & ~has[:-2] & ~has[2:]))
             axes.plot(numbers[alone], values[alone], ".", color=line.get_color(), markersize=3)
         along = axes.get_xaxis_transform()
         axes.broken_barh(lost, (0, 1), transform=along, color=_RED, alpha=0.18, linewidth=0)
-        axes.set_ylim(0, 1.1 * max(np.nanmax(values) for values in series.values()) or 1)
+        # One stalled frame must not flatten the times of the rest. The table has the worst.
+        shown = 99 if title == _TIMES else 100
+        axes.set_ylim(0, 1.15 * max(np.nanpercentile(row, shown) for row in series.values()) or 1)
         axes.locator_params("y", nbins=3)
         axes.set_title(title, loc="left", fontsize=10, fontweight="bold", y=1)
         if len(series) > 1 or title not in series:
@@ -156,7 +159,7 @@ def _quantities(results: Results) -> dict[str, Series]:
             "seen by both": each(lambda frame: rows(frame.correspondences)),
             "seen only by the peer": each(lambda frame: rows(frame.unseen_objects)),
         },
-        "Time in each node, ms": by_node(lambda answer: answer.milliseconds),
+        _TIMES: by_node(lambda answer: answer.milliseconds),
     }
 
 

@@ -35,8 +35,8 @@ def house(world_from_body: np.ndarray, width_m: float, random: np.random.Generat
         _pick(_WALLS + _WALLS_PAINTED, random), (stone_m, stone_m / 2), (0.14, 0.3, 0.16)
     )
     half, half_depth = width_m / 2, HOUSE_DEPTH_M / 2
-    outlines = (rectangle(-half, half, half_depth, height) for height in (0, eaves_m))
-    for wall in body.walls(*outlines, masonry):
+    footing, top = (rectangle(-half, half, half_depth, height) for height in (0, eaves_m))
+    for wall in body.walls(footing, top, masonry):
         _openings(body, wall, storeys, random)
     eaves = rectangle(-half - 0.3, half + 0.3, half_depth + 0.3, eaves_m)
     hip = half * random.uniform(0.4, 0.95)
@@ -44,7 +44,8 @@ def house(world_from_body: np.ndarray, width_m: float, random: np.random.Generat
     body.face(eaves[::-1], _WHITE)
     body.block(eaves, ridge, Paint(_pick(_ROOFS, random), (0.45, 0.4), (0.1, 0.35, 0.25)))
     at = random.uniform(-hip, hip - 0.8)
-    body.block(*(rectangle(at, at + 0.8, 0.4, ridge[0, 2] + up) for up in (-0.4, 0.9)), masonry)
+    stack, pot = (rectangle(at, at + 0.8, 0.4, ridge[0, 2] + up) for up in (-0.4, 0.9))
+    body.block(stack, pot, masonry)
     return body
 
 
@@ -127,8 +128,8 @@ def lorry(world_from_body: np.ndarray) -> Body:
     length_m, width_m, height_m = LORRY_SIZE_M
     end, side = length_m / 2, width_m / 2
     _running_gear(body, end, side, wheel_m=0.5)
-    load = (rectangle(-end, end - 2, side, height) for height in (0.8, height_m))
-    for face in body.block(*load, _WHITE):
+    bed, lid = (rectangle(-end, end - 2, side, height) for height in (0.8, height_m))
+    for face in body.block(bed, lid, _WHITE):
         body.patch(
             face, (0.03, 0.03, 0.97, 0.97), Paint((120, 160, 210), (0.3, 0.22), (0.4, 0.8, 0.2))
         )
@@ -143,10 +144,10 @@ def _running_gear(body: Body, end: float, side: float, wheel_m: float) -> None:
     """The shadow, and the tyres' treads as seen from ahead and behind."""
     body.face(rectangle(-end - 0.15, end + 0.15, side + 0.12, 0), _SHADOW)
     for x, y in itertools.product((0.8 - end, end - 0.8), (0.14 - side, side - 0.14)):
-        outlines = (
+        lower, upper = (
             np.add(rectangle(x - 0.2, x + 0.2, 0.12, z), (0, y, 0)) for z in (0, 2 * wheel_m)
         )
-        body.walls(*outlines, _BLACK)
+        body.walls(lower, upper, _BLACK)
 
 
 def _wheels(body: Body, axles: Sequence[float], side: float, wheel_m: float) -> None:
@@ -161,5 +162,5 @@ def _wheels(body: Body, axles: Sequence[float], side: float, wheel_m: float) -> 
 
 
 def _pick(colours: Sequence[Colour], random: np.random.Generator) -> Colour:
-    red, green, blue = colours[random.integers(len(colours))] + random.uniform(-8, 8, 3)
+    red, green, blue = colours[int(random.integers(len(colours)))] + random.uniform(-8, 8, 3)
     return red, green, blue

@@ -89,31 +89,7 @@ class View:
         world_from_pixels = world_from_camera.astype(float)
         world_from_pixels[:3, :3] = world_from_camera[:3, :3] @ np.linalg.inv(camera.matrix)
         self._rise = world_from_pixels[2, :3].astype(np.float32)
-        ranges = np.linalg.norm(
-            scene.world_from_bodies[:, :3, 3] - world_from_camera[:3, 3], axis=1
-        )
-        ranges[0] = np.inf  # the ground lies under everything
-        azimuth, level = light.sun_azimuth_rad, np.cos(_SUN_ELEVATION_RAD)
-        sun = [level * np.cos(azimuth), level * np.sin(azimuth), np.sin(_SUN_ELEVATION_RAD)]
-        body_from_world = scene.world_from_bodies[:, :3, :3].transpose(0, 2, 1)
-        self._faces = np.empty(len(scene.corners), raster.PROJECTED_FACE)
-        count = raster.project(
-            scene.corners,
-            scene.axes,
-            scene.first_faces,
-            np.argsort(ranges),
-            np.linalg.inv(world_from_pixels) @ scene.world_from_bodies,
-            body_from_world @ world_from_pixels[:3, :3],
-            np.einsum(
-                "bij,bj->bi",
-                body_from_world,
-                world_from_camera[:3, 3] - scene.world_from_bodies[:, :3, 3],
-            ),
-            body_from_world @ sun,
-            *map(int, size),
-            self._faces,
-        )
-        self._faces = self._faces[:count]
+        self._faces = _projected(scene, world_from_pixels, size, light)
         self._inverse_depth = np.zeros(size[::-1], np.float32)
         raster.fill_inverse_depth(self._faces, self._inverse_depth)
 
@@ -139,5 +115,34 @@ class View:
         planes = np.empty(radiance.shape, np.uint8)
         seed = np.uint32(noise_seed % 2**32)
         exposure, noise = np.float32(light.exposure), np.float32(light.noise)
-        shading.expose(radiance, uncovered, sky, self._rise, exposure, noise, seed, planes)
+        shading.expose(
+            radiance, uncovered, farthest, sky, self._rise, exposure, noise, seed, planes
+        )
         return cv2.merge(list(planes)) if colour else planes[0]
+
+
+def _projected(
+    scene: Scene, world_from_pixels: np.ndarray, size: tuple[int, int], light: Light
+) -> np.ndarray:
+    """The faces in view, from the nearest body to the farthest."""
+    to_eye = world_from_pixels[:3, 3] - scene.world_from_bodies[:, :3, 3]
+    ranges = np.linalg.norm(to_eye, axis=1)
+    ranges[0] = np.inf  # the ground lies under everything
+    azimuth, level = light.sun_azimuth_rad, np.cos(_SUN_ELEVATION_RAD)
+    sun = [level * np.cos(azimuth), level * np.sin(azimuth), np.sin(_SUN_ELEVATION_RAD)]
+    body_from_world = scene.world_from_bodies[:, :3, :3].transpose(0, 2, 1)
+    faces = np.empty(len(scene.corners), raster.PROJECTED_FACE)
+    count = raster.project(
+        scene.corners,
+        scene.axes,
+        scene.first_faces,
+        np.argsort(ranges),
+        np.linalg.inv(world_from_pixels) @ scene.world_from_bodies,
+        body_from_world @ world_from_pixels[:3, :3],
+        np.einsum("bij,bj->bi", body_from_world, to_eye),
+        body_from_world @ sun,
+        int(size[0]),
+        int(size[1]),
+        faces,
+    )
+    return faces[:count]

@@ -97,7 +97,8 @@ def _cover(
     a1, c1 = edges[1, 0] * scale, (edges[1, 1] * row + edges[1, 2]) * scale + _HALF
     a2, c2 = edges[2, 0] * scale, (edges[2, 1] * row + edges[2, 2]) * scale + _HALF
     a3, c3 = edges[3, 0] * scale, (edges[3, 1] * row + edges[3, 2]) * scale + _HALF
-    slope, rest = plane[0], plane[1] * row + plane[2]
+    # A face shows if it comes near enough anywhere in the pixel, as it does along a crease.
+    slope, rest = plane[0], plane[1] * row + plane[2] + abs(plane[0]) + abs(plane[1])
     for at in range(len(out)):
         u = float32(int32(start + at))
         share = _clamp(_clamp(a0 * u + c0) + _clamp(a2 * u + c2) - _ONE)
@@ -155,6 +156,7 @@ def paint(
 def expose(
     radiance: np.ndarray,
     uncovered: np.ndarray,
+    farthest: np.ndarray,
     sky: np.ndarray,
     rise: np.ndarray,
     exposure: float32,
@@ -168,11 +170,14 @@ def expose(
         horizon, overhead = sky[0, channel], sky[1, channel]
         for v in range(height):
             lit, unlit, out = radiance[channel, v], uncovered[v], planes[channel, v]
-            slope, rest = rise[0], rise[1] * float32(v) + rise[2]
+            far, slope, rest = farthest[v], rise[0], rise[1] * float32(v) + rise[2]
             key = _hash(uint32(_hash(seed) + uint32(channel * height + v)))
             for u in range(width):
                 up = _clamp(float32(2.2) * (slope * float32(int32(u)) + rest))
-                value = exposure * (lit[u] + unlit[u] * (horizon + up * (overhead - horizon)))
+                open_air = lit[u] + unlit[u] * (horizon + up * (overhead - horizon))
+                # Where faces meet at a point their shares fall short of one, and no sky is there.
+                solid = lit[u] / (float32(1.000001) - unlit[u])
+                value = exposure * (solid if far[u] > 0 else open_air)
                 first = _hash(uint32(key + uint32(u)))
                 # Three uniform numbers from -1 to 1 add up to nearly a unit normal.
                 value += noise * (_signed(first) + _signed(uint32(~first)) + _signed(_hash(first)))

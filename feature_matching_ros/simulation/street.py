@@ -58,13 +58,15 @@ class Street:
         """What an optical frame sees, at a width and height in pixels."""
         return View(self.scene, world_from_camera, camera, size, light)
 
-    def _places(self, random: np.random.Generator, *gap_m: float) -> Iterator[tuple[float, int]]:
+    def _places(
+        self, random: np.random.Generator, least_m: float, most_m: float
+    ) -> Iterator[tuple[float, int]]:
         """Distances along the road at random gaps, on its right (-1) and its left (1)."""
         for side in (-1, 1):
-            distance_m = self._span_m[0] + gap_m[0] / 2
-            while distance_m < self._span_m[1] - gap_m[0] / 2:
+            distance_m = self._span_m[0] + least_m / 2
+            while distance_m < self._span_m[1] - least_m / 2:
                 yield distance_m, side
-                distance_m += random.uniform(*gap_m)
+                distance_m += random.uniform(least_m, most_m)
 
     def _parked_cars(self, random: np.random.Generator) -> Iterator[Body]:
         for distance_m, side in self._places(random, 6.0, 12.0):
@@ -91,7 +93,7 @@ class Street:
     def _paved_ground(self, random: np.random.Generator) -> Body:
         ground = Body(np.eye(4))
         ground.face(rectangle(-2e4, 2e4, 2e4, 0), _GRASS)
-        marks_m = np.linspace(*self._span_m, 107 if self.road.is_loop else 2)
+        marks_m = np.linspace(self._span_m[0], self._span_m[1], 107 if self.road.is_loop else 2)
         bands = [(-_KERB_M, _KERB_M, _ASPHALT)]
         for inner_m, outer_m, paint in ((_KERB_M, 5.75, _KERB), (5.75, _PAVEMENT_M, _PAVING)):
             bands += [(inner_m, outer_m, paint), (-outer_m, -inner_m, paint)]

@@ -170,3 +170,12 @@ def test_a_kitti_folder_holds_the_drive(tmp_path):
 def test_bad_input_is_named(make, cause):
     with pytest.raises(InputError, match=cause):
         make()
+
+
+def test_no_sky_leaks_between_faces():
+    """Faces are black here, so whatever has a colour is sky."""
+    street = Street()
+    street.scene.greys[:] = 0
+    for frame in Drive(street=street, light=CLEAN, speed_mps=200):
+        is_solid = cv2.erode(np.isfinite(frame.depth_m).astype(np.uint8), np.ones((5, 5))) > 0
+        assert not frame.left[is_solid].any()
