@@ -5,8 +5,8 @@ import numpy as np
 from feature_matching_ros.support.kernels import inlined, kernel
 
 # Depth cameras triangulate, so their noise is about constant in inverse depth: Khoshelham and
-# Elberink (2012) measured 0.0014 /m on a Kinect, and RealSense cameras are a few times worse.
-_SENSOR_SIGMA = 0.003
+# Elberink (2012) measured this much on a Kinect.
+_SENSOR_SIGMA = 0.0014
 _NEAREST_M, _FARTHEST_M = 0.05, 1000.0
 _MAX_BEND = 0.05  # of the inverse depth
 
@@ -22,7 +22,7 @@ def sample_depth(depth_m: np.ndarray, reach_px: int, keypoints: np.ndarray) -> N
             ends = _mean_inverse(depth_m, x + 1 + across, y + 1 + along, x - across, y - along)
             if ends > 0:  # inverse depth is linear across a plane, however slanted
                 bend, lines = max(bend, abs(ends - middle)), lines + 1
-        if middle > 0 and lines >= 2 and bend < _MAX_BEND * middle + _SENSOR_SIGMA:
+        if middle > 0 and lines >= 2 and bend < _MAX_BEND * middle + 2 * _SENSOR_SIGMA:
             keypoint["inverse_depth"] = middle
             keypoint["inverse_depth_sigma"] = np.hypot(_SENSOR_SIGMA, bend)
 

@@ -18,7 +18,8 @@ from feature_matching_ros.support.lanes import WINDOW
 from feature_matching_ros.support.settings import Settings, setting
 
 _CENTRE = (WINDOW - 1) / 2
-_CORNER_SIGMA_PX = 0.5  # before the matcher refines it
+# A depth camera's colour has a rolling shutter, and is not exposed together with its depth.
+_IMAGE_SIGMA_PX, _RGBD_IMAGE_SIGMA_PX = 0.05, 0.5
 # Calibration leaves a few tenths of a pixel of error in the disparity. It repeats from frame to
 # frame and among neighbours, and so must weigh as several times that.
 _DISPARITY_FLOOR_PX = 0.8
@@ -89,7 +90,8 @@ class FeatureExtractor:
         intrinsics = float(camera.fx), float(camera.fy), float(camera.cx), float(camera.cy)
         no_depth_sigma = math.nan if right is None and depth_m is None else math.inf
         steps = pyramid.fine_step, pyramid.coarse_step
-        windows = _place(peaks, *steps, intrinsics, no_depth_sigma, keypoints)
+        sigma_px = _IMAGE_SIGMA_PX if depth_m is None else _RGBD_IMAGE_SIGMA_PX
+        windows = _place(peaks, *steps, intrinsics, sigma_px, no_depth_sigma, keypoints)
         describe(pyramid.fine, pyramid.coarse, pyramid.coarse_step, windows, keypoints)
         if right is not None:
             self._add_stereo_depth(pyramid, build_pyramid(right), windows, keypoints)
@@ -163,6 +165,7 @@ def _place(
     fine_step: int,
     coarse_step: int,
     intrinsics: tuple[float, float, float, float],
+    sigma_px: float,
     no_depth_sigma: float,
     keypoints: np.ndarray,
 ) -> np.ndarray:
@@ -177,7 +180,9 @@ def _place(
         keypoint = keypoints[index]
         keypoint["u"], keypoint["v"] = u, v
         keypoint["x"], keypoint["y"] = (u - cx) / fx, (v - cy) / fy
-        keypoint["sigma"] = _CORNER_SIGMA_PX * fine_step / fx
+        keypoint["sigma"] = (
+            sigma_px * fine_step / fx * off_axis_factor(keypoint["x"], keypoint["y"])
+        )
         keypoint["inverse_depth"], keypoint["inverse_depth_sigma"] = np.nan, no_depth_sigma
         keypoint["strength"] = peaks[index, 2]
         keypoint["fx"], keypoint["fy"], keypoint["patch_step"] = fx, fy, fine_step

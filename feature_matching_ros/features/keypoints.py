@@ -15,7 +15,7 @@ KEYPOINT = np.dtype(
         ("x", "f4"),  # x / z and y / z in the optical frame
         ("y", "f4"),
         ("inverse_depth", "f4"),  # 1 / z in 1/m; NaN where unknown
-        ("sigma", "f4"),  # of x and y
+        ("sigma", "f4"),  # of x and y: the camera's own error, which no matching removes
         (
             "inverse_depth_sigma",
             "f4",

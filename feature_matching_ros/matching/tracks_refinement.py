@@ -23,7 +23,8 @@ _KEEP_CORRELATION = 0.97
 _KEEP_GROWTH = 0.06
 _GROWTH_SIGMA = 0.04
 _TYPICAL_STEP_M = 1.0
-_SIGMA_FLOOR_PX = 0.05
+_MOST_GROWTH = 0.3
+_FLOW_SIGMA = 0.004  # of the flow: blur, and a rolling shutter
 _DEFORMATION_PX = 1.0  # the error that a unit of growth brings, as few surfaces face the camera
 
 
@@ -56,7 +57,7 @@ def _start(keypoint: np.void, match: np.void, template: np.void) -> None:
     match["u"], match["v"] = keypoint["u"], keypoint["v"]
     match["previous_u"], match["previous_v"] = np.nan, np.nan
     match["x"], match["y"] = keypoint["x"], keypoint["y"]
-    match["sigma"] = _normalised(_SIGMA_FLOOR_PX, keypoint)
+    match["sigma"] = keypoint["sigma"]
     match["inverse_depth"] = keypoint["inverse_depth"]
     match["inverse_depth_sigma"] = keypoint["inverse_depth_sigma"]
     template["offset_x"], template["offset_y"], template["growth"] = 0, 0, 0
@@ -67,7 +68,7 @@ def _start(keypoint: np.void, match: np.void, template: np.void) -> None:
 def _continue(
     keypoint: np.void, old: np.void, old_template: np.void, match: np.void, template: np.void
 ) -> bool:
-    expected = old_template["growth"] + _expected_growth(old, keypoint)
+    growth, growth_sigma = _expected_growth(old, keypoint)
     found = align(
         old_template["patch"],
         _RIM * PATCH + _RIM,
@@ -75,7 +76,7 @@ def _continue(
         keypoint["patch"],
         (PATCH, PATCH),
         (np.float32(_RIM), np.float32(_RIM)),
-        Freedom(100.0, 0.0, 1.0, expected, _GROWTH_SIGMA),
+        Freedom(100.0, 0.0, 1.0, old_template["growth"] + growth, growth_sigma),
     )
     if not found.correlation > _MIN_CORRELATION:
         return False
@@ -90,9 +91,11 @@ def _continue(
     match["v"] += offset_y * step
     match["x"] += offset_x * step / keypoint["fx"]
     match["y"] += offset_y * step / keypoint["fy"]
-    variance = max(found.variance_x, found.variance_y) + _SIGMA_FLOOR_PX**2
-    variance += (_DEFORMATION_PX * found.amount) ** 2
-    match["sigma"] = _normalised(np.sqrt(variance), keypoint)
+    variance = max(found.variance_x, found.variance_y)
+    flow = np.hypot(match["u"] - old["u"], match["v"] - old["v"]) / step
+    variance += (_DEFORMATION_PX * found.amount) ** 2 + (_FLOW_SIGMA * flow) ** 2
+    per_sample = off_axis_factor(keypoint["x"], keypoint["y"]) * step / keypoint["fx"]
+    match["sigma"] = np.sqrt(variance * per_sample**2 + keypoint["sigma"] ** 2)
     if found.correlation > _KEEP_CORRELATION and abs(found.amount) < _KEEP_GROWTH:
         offset_x, offset_y = old_template["offset_x"], old_template["offset_y"]
         template["growth"] = found.amount
@@ -102,21 +105,17 @@ def _continue(
 
 
 @inlined
-def _normalised(sigma: float, keypoint: np.void) -> float:
-    """A sigma in the patch's samples, as one of x and y."""
-    factor = off_axis_factor(keypoint["x"], keypoint["y"])
-    return sigma * factor * keypoint["patch_step"] / keypoint["fx"]
-
-
-@inlined
-def _expected_growth(old: np.void, new: np.void) -> float:
-    """What the two depths say, as far as they are surer than a typical step."""
+def _expected_growth(old: np.void, new: np.void) -> tuple[float, float]:
+    """And its sigma. Two depths tell it, as far as they are surer than a typical step."""
     before, now = old["inverse_depth"], new["inverse_depth"]
     if not (before > 0 and now > 0):
-        return 0.0
+        # Going straight ahead, it would be the flow over the distance from the middle.
+        flow = np.hypot(new["x"] - old["x"], new["y"] - old["y"])
+        return 0.0, _GROWTH_SIGMA + min(flow / (np.hypot(new["x"], new["y"]) + 1e-3), _MOST_GROWTH)
     typical = (_TYPICAL_STEP_M * before * now) ** 2
     noise = old["inverse_depth_sigma"] ** 2 + new["inverse_depth_sigma"] ** 2
-    return min(max((now / before - 1) * typical / (typical + noise), -0.3), 0.3)
+    growth = (now / before - 1) * typical / (typical + noise)
+    return min(max(growth, -_MOST_GROWTH), _MOST_GROWTH), _GROWTH_SIGMA
 
 
 @inlined

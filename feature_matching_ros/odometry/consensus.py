@@ -59,8 +59,9 @@ def find_carried(links: Links, agreeing: np.ndarray) -> np.ndarray:
     for index in agreeing:
         slow_agreeing += slow[index]
     for index in range(count):
-        fixed_ones += fixed[index]
-        creeping_ones += carried[index] and not fixed[index]
+        is_fixed = fixed[index] or (carried[index] and links.standing[index] == CARRIED)
+        fixed_ones += is_fixed
+        creeping_ones += carried[index] and not is_fixed
     if 2 * slow_agreeing > len(agreeing) or fixed_ones < max(MIN_INLIERS, creeping_ones / 2):
         return np.zeros(count, np.bool_)
     return carried
@@ -143,9 +144,3 @@ def shows_through(seen: np.ndarray, moving: np.ndarray, still: np.ndarray) -> bo
     quadrants = (offsets[0] > 0) * 2 + (offsets[1] > 0)
     sides = sum((close & (quadrants == quadrant)).any(axis=1) for quadrant in range(4))
     return bool(np.mean(sides >= 3) > 0.5)
-
-
-def is_speckled(seen: np.ndarray, standing: np.ndarray) -> bool:
-    """Whether what travels with the camera lies all over the world's tracks."""
-    carried = np.flatnonzero(standing == CARRIED)
-    return len(carried) > 0 and shows_through(seen, np.flatnonzero(standing == TRUSTED), carried)

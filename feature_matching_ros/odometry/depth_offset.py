@@ -16,6 +16,7 @@ _WANDER = 0.01  # a keyframe
 _SCENE_ERROR = 0.3  # other faults of the lenses pass for an offset, which varies with the scene
 _NEGLIGIBLE = 0.2  # so one as small as this may well be none
 _LARGEST = 4.0
+_LEAST_DEPTHS = 50
 
 
 class DepthOffset:
@@ -27,6 +28,9 @@ class DepthOffset:
     def learn(self, links: Links, motion: Motion) -> None:
         """The links' landmarks must come from one keyframe, or they would hold parallax already."""
         variances = links.seen[4, : len(links.rows)]
+        variances = variances[variances < 1]
+        if len(variances) < _LEAST_DEPTHS:
+            return
         unit = math.sqrt(np.partition(variances, len(variances) // 4)[len(variances) // 4])
         left_over, variance = measure_depth_offset(links, motion)
         self._variance += _WANDER**2

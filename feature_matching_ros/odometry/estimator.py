@@ -9,7 +9,7 @@ import numpy as np
 from feature_matching_ros.features.keypoints import MAX_KEYPOINTS
 from feature_matching_ros.geometry.poses import BODY_FROM_OPTICAL
 from feature_matching_ros.matching.tracks import MATCH
-from feature_matching_ros.odometry.consensus import CARRIED, MIN_INLIERS, is_speckled
+from feature_matching_ros.odometry.consensus import CARRIED, MIN_INLIERS
 from feature_matching_ros.odometry.depth_offset import DepthOffset
 from feature_matching_ros.odometry.estimate import Estimate
 from feature_matching_ros.odometry.motion import (
@@ -98,7 +98,7 @@ class PoseEstimator:
         motion: Motion,
         speed_mps: float | None,
     ) -> Estimate:
-        travel = Travel.of(motion)
+        travel, inliers = Travel.of(motion), int(np.count_nonzero(motion.fits))
         if frame.is_mono and self._path.wheel_distance_m < _WHEELS_AT_REST_M:
             travel = Travel(np.eye(4), travel.covariance)  # so it is something else that moves
         advanced = window.advanced(
@@ -121,13 +121,13 @@ class PoseEstimator:
             scale_sigma = self._scale.sigma if self._scale.is_known else 0.0
         else:
             # Dots or dirt drag on the tracks near them, which would pass for less parallax.
-            if has_parallax and not is_speckled(frame.seen, frame.standing):
+            is_clean = np.count_nonzero(frame.standing == CARRIED) < inliers / 2
+            if has_parallax and is_clean:
                 self.depth_offset.learn(window.newest().links(continued, frame.seen), motion)
             scale_sigma = self.depth_offset.sigma / max(nearness, 1e-3)
         if self.settings.planar:
             travel = travel.flattened(self._mount())
         estimate = self._path.reach(travel, scale_sigma, frame.inliers, no_scale)
-        inliers = int(np.count_nonzero(motion.fits))
         self._keyframe_inliers = self._keyframe_inliers or inliers
         if has_parallax or inliers < _KEYFRAME_SHARE * self._keyframe_inliers:
             self._window, self._keyframe_inliers = advanced, 0

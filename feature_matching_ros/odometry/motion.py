@@ -29,6 +29,7 @@ _NO_PARALLAX_NOISE = 4.0
 _UNSEEN_SHIFT_M = 0.03  # about a pixel, of things ten metres away
 _TWO_VIEW_PAIRS = 300
 _LEAST_TRIANGULATED = 30
+_PLENTY = 100
 
 
 class LostError(Exception):
@@ -56,7 +57,10 @@ def from_landmarks(links: Links) -> Measured:
     found = find_consensus(links, known)
     if found is None:
         raise LostError(f"no one motion fits the {count} tracks that have a depth")
-    return _refined(links, found, _SLIGHT)
+    # With no depth, a vehicle that keeps pace with ours passes for the far distance.
+    can_choose = np.count_nonzero(links.is_measured) >= _PLENTY
+    eligible = known | (links.seen[4, : len(known)] < 1) | (not can_choose)
+    return _refined(links, found, eligible, _SLIGHT)
 
 
 def from_two_views(links: Links) -> Measured:
@@ -71,7 +75,7 @@ def from_two_views(links: Links) -> Measured:
         if found:
             stiffness, shift = _SLIGHT.copy(), found.current_from_keyframe[:3, 3]
             stiffness[:3, :3] += 1e-4 * _RIGID * np.outer(shift, shift)
-            return _refined(links, found, stiffness)
+            return _refined(links, found, allowed, stiffness)
         if not is_turn:
             raise LostError(f"no one motion fits the {len(moving)} tracks")
     turn.current_from_keyframe[:3, 3] = 0
@@ -98,9 +102,11 @@ def _check_count(links: Links) -> None:
         raise LostError(f"only {len(links.rows)} keypoints match the frames before")
 
 
-def _refined(links: Links, found: Consensus, stiffness: np.ndarray) -> Measured:
+def _refined(
+    links: Links, found: Consensus, eligible: np.ndarray, stiffness: np.ndarray
+) -> Measured:
     carried = find_carried(links, found.links)
-    usable = (links.standing >= NEW) & ~carried
+    usable = (links.standing >= NEW) & ~carried & eligible
     seeds = found.links[~carried[found.links]]
     motion = refine(links, found.current_from_keyframe, seeds, usable, stiffness)
     return _checked(links, motion, motion.fits & usable, carried)

@@ -15,7 +15,7 @@ _ROAD_SIGMA = 0.04  # camber, slope and springs
 _POINT_SIGMA = 0.02
 _PITCH_SIGMA = 0.004  # radians between the way of travel and the road ahead
 _ROLL_SIGMA = 0.03  # camber, or a camera that is not quite level
-_LANE_HALF_WIDTH = 2.0  # camera heights
+_LANE_HALF_WIDTHS = (1.0, 2.0)  # camera heights; the wider takes in kerbs, so only when it must
 _LEAST_DIP = 0.04  # radians below the horizon
 _LEAST_GROUND_POINTS = 4
 _MOST_GROUND_POINTS = 200
@@ -83,8 +83,11 @@ def read_ground(window: Window, height_m: float, base_from_camera: np.ndarray) -
     x, y, inverse_depth, variance = window.landmarks[[0, 1, 2, 8]]
     dip = dx * x + dy * y + dz
     aside = (dy * wz - dz * wy) * x + (dz * wx - dx * wz) * y + (dx * wy - dy * wx)
-    in_lane = (dip > _LEAST_DIP) & (np.abs(aside) < _LANE_HALF_WIDTH * dip)
-    chosen = np.flatnonzero(in_lane & (np.sqrt(variance) < 0.15 * inverse_depth))
+    is_low = (dip > _LEAST_DIP) & (np.sqrt(variance) < 0.15 * inverse_depth)
+    for half_width in _LANE_HALF_WIDTHS:
+        chosen = np.flatnonzero(is_low & (np.abs(aside) < half_width * dip))
+        if len(chosen) >= 2 * _LEAST_GROUND_POINTS:
+            break
     chosen = chosen[:: len(chosen) // _MOST_GROUND_POINTS + 1]
     if len(chosen) < _LEAST_GROUND_POINTS:
         return None
