@@ -4,12 +4,15 @@ BIN := .venv/bin
 
 ifdef ROS_DISTRO
 # A sourced ROS keeps its own rclpy, OpenCV and NumPy, or cv_bridge would stop loading.
+# Numba fails to import beside the distribution's coverage.
 VENV_OPTIONS := --system-site-packages
-REQUIREMENTS = --editable '.[maps,test,lint]' \
-	"numpy==$$($(PYTHON) -c 'import numpy; print(numpy.__version__)')"
+EXTRAS := maps,test,lint
+VERSIONS := 'coverage>=7.6.1' "numpy==$$($(PYTHON) -c 'import numpy; print(numpy.__version__)')"
 else
-REQUIREMENTS := --editable '.[standalone,maps,test,lint]' --constraint constraints.txt
+EXTRAS := standalone,maps,test,lint
+VERSIONS := --constraint constraints.txt
 endif
+INSTALL := $(BIN)/python -m pip install -qq $(VERSIONS) --editable
 
 .PHONY: setup demo test lint bench
 
@@ -17,7 +20,11 @@ setup: .venv/installed
 
 .venv/installed: setup.py setup.cfg constraints.txt
 	$(PYTHON) -m venv $(VENV_OPTIONS) .venv
-	$(BIN)/python -m pip install --quiet $(REQUIREMENTS)
+	$(INSTALL) '.[$(EXTRAS)]'
+	touch $@
+
+.venv/installed-peers: .venv/installed
+	$(INSTALL) '.[bench]'
 	touch $@
 
 demo: setup
@@ -32,5 +39,5 @@ lint: setup
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
 
-bench: setup
+bench: .venv/installed-peers
 	$(BIN)/python -m benchmarks $(ARGS)

@@ -35,6 +35,7 @@ setup(
     install_requires=[
         "jinja2>=3.0",
         "matplotlib>=3.5",
+        "mcap>=1.1",
         "natsort>=8",
         "numba>=0.55",
         "numpy>=1.21",
@@ -43,6 +44,7 @@ setup(
         "rosbags>=0.11",
         "scipy>=1.8",
         "tqdm>=4.57",
+        "zstandard>=0.17",
     ],
     extras_require={
         "opencv": ["opencv-python-headless>=4.5.4"],
@@ -55,7 +57,8 @@ setup(
         ],
         "train": ["scikit-learn>=0.23"],
         "maps": ["rasterio>=1.2"],
-        "test": ["evo", "mcap", "pytest", "pytest-timeout", "scikit-image", "scikit-learn"],
+        "test": ["evo", "pytest", "pytest-timeout", "scikit-image", "scikit-learn"],
+        "bench": ["faiss-cpu", "igraph", "poselib", "pygmtools"],
         "lint": ["import-linter", "mypy", "ruff", "types-PyYAML", "types-tqdm"],
     },
     entry_points={

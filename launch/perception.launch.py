@@ -1,0 +1,77 @@
+"""Starts the perception nodes, and restarts one that dies. `--show-args` lists the arguments."""
+
+import functools
+import sys
+from pathlib import Path
+
+from ament_index_python.packages import get_package_share_path
+from launch import LaunchContext, LaunchDescription
+from launch.actions import DeclareLaunchArgument, OpaqueFunction
+from launch.events.process import ProcessExited
+from launch_ros.actions import Node
+
+from feature_matching_ros.nodes import wiring
+from feature_matching_ros.nodes.launch_plan import ARGUMENTS, plan_launch
+from feature_matching_ros.ros.processes import REFUSED, RESTART_EVERY_S
+from feature_matching_ros.support.errors import InputError
+from feature_matching_ros.support.threads import ONE_THREAD
+
+PACKAGE = "feature_matching_ros"
+CONFIG = get_package_share_path(PACKAGE) / "config"
+PRESETS = CONFIG / "presets"
+# Otherwise another launch file includes this one, and the command line is meant for that.
+IS_TOP_LEVEL = any(Path(word).name == Path(__file__).name for word in sys.argv)
+
+
+def generate_launch_description() -> LaunchDescription:
+    declarations = [
+        DeclareLaunchArgument(name, default_value="", description=description)
+        for name, description in ARGUMENTS.items()
+    ]
+    return LaunchDescription([*declarations, OpaqueFunction(function=start)])
+
+
+def start(context: LaunchContext) -> list[Node]:
+    arguments = {name: context.launch_configurations[name] for name in ARGUMENTS}
+    if IS_TOP_LEVEL:
+        arguments |= wiring.assignments(context.argv)
+    plan = plan_launch(arguments, PRESETS)
+    process = functools.partial(Node, namespace=plan.namespace or None, output="screen")
+    actions = []
+    if plan.bag:
+        from feature_matching_ros.replay import broadcast  # a vehicle needs none of its libraries
+
+        plan = broadcast.fitted_to_bag(plan)
+        player = process(
+            executable=sys.executable,
+            arguments=broadcast.player_arguments(arguments, PRESETS),
+            exec_name="bag_player",
+            additional_env=ONE_THREAD,
+            on_exit=end_if_refused,
+        )
+        actions.append(player)
+    for name, parameters in wiring.route_parameters(plan.nodes, plan.parameters).items():
+        node = process(
+            package=PACKAGE,
+            executable=name,
+            # rcl cannot parse an empty list, which is every list's default.
+            parameters=[{key: value for key, value in parameters.items() if value != []}],
+            remappings=list(plan.remappings.items()),
+            respawn=True,
+            respawn_delay=RESTART_EVERY_S,
+            on_exit=end_if_refused,
+        )
+        actions.append(node)
+    if plan.rviz:
+        view = ["--display-config", str(CONFIG / "perception.rviz")]
+        clock = {"use_sim_time": str(plan.parameters.get("use_sim_time")).lower() == "true"}
+        actions.append(
+            process(package="rviz2", executable="rviz2", arguments=view, parameters=[clock])
+        )
+    return actions
+
+
+def end_if_refused(exited: ProcessExited, _: LaunchContext) -> None:
+    """Raising ends the launch, which the other nodes of an including file must be spared."""
+    if exited.returncode == REFUSED and IS_TOP_LEVEL:
+        raise InputError(f"{exited.process_name} cannot go on: see its message above")

@@ -1,0 +1,158 @@
+"""The launch file. What needs `ros2 launch` itself runs under `colcon test`."""
+
+import contextlib
+import os
+import re
+import shutil
+import signal
+import subprocess
+import sys
+from importlib import metadata
+from pathlib import Path
+
+import numpy as np
+import pytest
+from ros_harness import START_PATIENCE_S, Graph
+
+from feature_matching_ros.nodes import wiring
+from feature_matching_ros.nodes.launch_plan import PARAMETERS, plan_launch
+from feature_matching_ros.replay import broadcast
+from feature_matching_ros.ros.pose_topics import odometry_topic
+from feature_matching_ros.simulation import Drive, write_kitti
+from feature_matching_ros.support.errors import InputError
+
+PRESETS = Path(__file__).parents[1] / "config" / "presets"
+LAUNCH = ["ros2", "launch", "feature_matching_ros", "perception.launch.py"]
+DRIVE = Drive(10)
+
+needs_ros2_launch = pytest.mark.skipif(
+    not shutil.which("ros2") or "feature_matching_ros" not in os.getenv("AMENT_PREFIX_PATH", ""),
+    reason="needs the ros2 command, and this package built by colcon",
+)
+
+
+def planned(**arguments):
+    plan = plan_launch(arguments, PRESETS)
+    return plan, wiring.route_parameters(plan.nodes, plan.parameters)
+
+
+@pytest.fixture(scope="module")
+def recording(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("drive")
+    write_kitti(DRIVE, folder)
+    return folder
+
+
+@contextlib.contextmanager
+def process(command, log):
+    with log.open("w") as output:
+        running = subprocess.Popen(command, stdout=output, stderr=output, start_new_session=True)
+    try:
+        yield running
+    finally:
+        if running.poll() is None:
+            os.killpg(running.pid, signal.SIGINT)  # as Ctrl-C does
+        running.wait(60)
+        print(log.read_text())
+
+
+def assert_follows_the_drive(graph, odometry):
+    graph.wait(lambda: len(odometry) == len(DRIVE), "every frame's pose", START_PATIENCE_S)
+    distance_m = np.linalg.norm(odometry[-1][1].pose[:3, 3])
+    assert distance_m == pytest.approx(np.linalg.norm(DRIVE.poses[-1][:3, 3]), rel=0.02)
+
+
+def test_every_node_has_an_executable():
+    scripts = {entry.name for entry in metadata.distribution("feature_matching_ros").entry_points}
+    assert scripts == {"feature-matching", *wiring.NODES}
+
+
+def test_every_listed_parameter_is_one():
+    wiring.refuse_unknown(PARAMETERS)
+
+
+def test_empty_arguments_leave_the_defaults():
+    plan, routed = planned(nodes="", sensor="", image="", map="", rviz="")
+    assert plan.nodes == wiring.select()
+    assert (plan.remappings, any(routed.values()), plan.rviz) == ({}, False, False)
+
+
+def test_a_map_adds_localization_and_rviz_adds_the_visualizer():
+    _, routed = planned(map="town.map", rviz="True")
+    assert routed["map_localizer"] == {"map": "town.map"}
+    assert {"pose_estimator", "navigation_filter", "visualizer"} <= routed.keys()
+
+
+@pytest.mark.parametrize("preset", sorted(file.stem for file in PRESETS.iterdir()))
+def test_a_preset_names_the_topics_of_its_sensor(preset):
+    plan, routed = planned(preset=preset)
+    second = {"stereo": {"right/image"}, "rgbd": {"depth/image"}, "mono": set()}
+    assert plan.remappings.keys() == {"image"} | second[routed["feature_extractor"]["sensor"]]
+
+
+def test_arguments_override_the_preset_and_the_parameter_file(tmp_path):
+    file = tmp_path / "parameters.yaml"
+    file.write_text(
+        "/front/pose_estimator: {ros__parameters: {odom_frame: front, base_frame: a}}\n"
+        "/rear/pose_estimator: {ros__parameters: {odom_frame: rear, base_frame: b}}\n"
+    )
+    plan, routed = planned(
+        preset="zed", image="/mine", params_file=str(file), namespace="front", base_frame="c"
+    )
+    assert plan.remappings["image"] == "/mine"
+    assert plan.remappings["right/image"].startswith("/zed/")
+    assert routed["pose_estimator"] == {"odom_frame": "front", "base_frame": "c"}
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        ({"rigth_image": "/right"}, "did you mean right_image"),
+        ({"queue_sise": "3"}, "did you mean queue_size"),
+        ({"sensor": "lidar"}, "stereo, rgbd, mono"),
+        ({"preset": "kinect"}, "realsense_stereo"),
+        ({"preset": __file__}, "not YAML"),
+        ({"rviz": "maybe"}, "true or false"),
+    ],
+)
+def test_a_wrong_argument_is_named(arguments, cause):
+    with pytest.raises(InputError, match=cause):
+        planned(**arguments)
+
+
+def test_the_player_waits_for_the_nodes(recording, tmp_path):
+    arguments = {"bag": str(recording), "nodes": "odometry", "queue_size": str(len(DRIVE))}
+    plan = broadcast.fitted_to_bag(plan_launch(arguments, PRESETS))
+    player = [sys.executable, *broadcast.player_arguments(arguments, PRESETS)]
+    with Graph("odometry", plan.parameters) as graph:
+        odometry = graph.record(odometry_topic("odometry"))
+        with process(player, tmp_path / "log") as playing:
+            assert_follows_the_drive(graph, odometry)
+            assert playing.wait(60) == 0
+
+
+@needs_ros2_launch
+def test_two_stacks_play_side_by_side_and_a_dead_node_is_restarted(recording, tmp_path):
+    arguments = [f"bag:={recording}", "nodes:=odometry", f"queue_size:={len(DRIVE)}"]
+    with Graph({}) as graph, contextlib.ExitStack() as stack:
+        heard = {name: graph.record(odometry_topic(f"/{name}/odometry")) for name in ("a", "b")}
+        for name in heard:
+            command = [*LAUNCH, *arguments, f"namespace:={name}", f"odom_frame:={name}_odom"]
+            stack.enter_context(process(command, tmp_path / name))
+        for name, odometry in heard.items():
+            assert_follows_the_drive(graph, odometry)
+            assert odometry[0][0].frame_id == f"{name}_odom"
+
+        log = (tmp_path / "a").read_text
+        os.kill(int(re.search(r"feature_matcher.*pid \[(\d+)", log())[1]), signal.SIGKILL)
+        graph.wait(lambda: log().count("[a.feature_matcher]: ready") == 2, "the restart")
+    assert "Traceback" not in log()
+    assert log().count("process has died") == 1
+
+
+@needs_ros2_launch
+def test_a_node_that_refuses_to_start_ends_the_launch(tmp_path):
+    log = tmp_path / "log"
+    with Graph({}), process([*LAUNCH, "nodes:=map_localizer", "map:=absent.map"], log) as launch:
+        assert launch.wait(START_PATIENCE_S) != 0
+    assert "absent.map does not exist" in log.read_text()
