@@ -100,12 +100,12 @@ class Calibration:
         return left @ right
 
     @property
-    def is_pinhole(self) -> bool:
-        """Whether P's pinhole describes the raw image already, but for a rotation."""
-        is_distorted = any(self.d) or self.distortion_model == "equidistant"
-        return not is_distorted and np.allclose(
-            self.camera_matrix, self.projection[:, :3], atol=0.01
-        )
+    def looks_rectified(self) -> bool:
+        """No real lens is free of distortion: a driver that rectifies clears D, but may leave R."""
+        if any(self.d) or self.distortion_model == "equidistant":
+            return False
+        is_turned = not np.allclose(self.r, np.eye(3).ravel())
+        return is_turned or np.allclose(self.camera_matrix, self.projection[:, :3], atol=0.01)
 
     def for_image(self, width: int, height: int) -> "Calibration":
         """In the pixels of an image that was binned and cut as this calibration says."""

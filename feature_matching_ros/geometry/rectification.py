@@ -35,6 +35,12 @@ def is_named_rectified(topic: str) -> bool:
     return bool(re.search(r"(?<![A-Za-z])rect|Rect", topic))
 
 
+def _has_baseline_on_the_left(projections: list[np.ndarray]) -> bool:
+    """An OAK-D gives each side the other's P. So do swapped topics: only the images can tell."""
+    left, right = projections[0], projections[-1]
+    return bool(left[0, 3] < 0 == right[0, 3]) and np.allclose(left[:, :3], right[:, :3])
+
+
 class Warp:
     """One camera's rectification as a look-up table."""
 
@@ -112,6 +118,11 @@ class Rectifier:
             self._shape = image.shape
         if right is not None and not self._rows_checked:
             self._check_rows(image, right)
+            if self._may_be_swapped and not self._rows_checked:
+                raise InputError(
+                    "left and right may be swapped: the baseline is in the left camera_info, "
+                    "and the images show too little to tell"
+                )
         if depth_m is not None:
             depth_m = depth_at_size(depth_m, width, height)
         if self._warps:
@@ -124,11 +135,12 @@ class Rectifier:
 
     def _fit(self, width: int, height: int) -> None:
         calibrations = [given.for_image(width, height) for given in self._given]
-        self._camera = Camera.from_projections(*(each.projection for each in calibrations))
+        projections = [each.projection for each in calibrations]
+        self._may_be_swapped = _has_baseline_on_the_left(projections)
+        self._camera = Camera.from_projections(*projections[:: -1 if self._may_be_swapped else 1])
         self._calibrations = calibrations
         self._rows_checked, self._frames_to_check = False, 0
-        # A driver that rectifies may leave R set, but then it gives no distortion, and K as P.
-        is_raw = not all(each.is_pinhole for each in calibrations)
+        is_raw = not all(each.looks_rectified for each in calibrations)
         self._prepare(self._mode == "always" or (self._mode == "auto" and is_raw))
 
     def _prepare(self, is_raw: bool) -> None:
@@ -168,6 +180,6 @@ class Rectifier:
                 + (cure if other_is_better else "the calibration is wrong, or they are swapped")
             )
         disparity_px = assumed[0][:, 0] - assumed[1][:, 0] - self._camera.disparity_at_infinity_px
-        if np.median(disparity_px) < -1:
+        if (usual_px := float(np.median(disparity_px))) < -1:
             raise InputError("the left and right images are swapped: the disparities are negative")
-        self._rows_checked = True
+        self._rows_checked = not self._may_be_swapped or usual_px > 1

@@ -97,7 +97,9 @@ def _pairs(
     for picture in pictures:
         others = [right for right in rights if right != picture]
         partners = [right for right in others if _is_named_as_right(picture, right, request)]
-        for right in partners or [right for right in others if _has_baseline(picture, right)]:
+        if not partners and not any(_is_named_as_right(left, picture, request) for left in others):
+            partners = [right for right in others if _has_baseline(picture, right)]
+        for right in partners:
             yield Choice("stereo", picture, right)
         aligned = [d for d in depths if _shares_camera(d, picture, is_alone=not others)]
         # Depth that fits no image is offered all the same, to be refused with the cure named.

@@ -100,7 +100,7 @@ def _recording(
     except InputError as error:
         raise InputError(f"the calibration {calibration} cannot be used: {error}") from error
     recording = files.recording(path, stamps_ns, calibrations)
-    recording.is_rectified = calibrations[0].is_pinhole
+    recording.is_rectified = calibrations[0].looks_rectified
     return recording
 
 

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from feature_matching_ros.geometry import poses
+from feature_matching_ros.nodes.image_motion import MOTION
 from feature_matching_ros.odometry.estimate import UNKNOWN_VARIANCE, Status
 from feature_matching_ros.replay.exchanges import Exchange
 from feature_matching_ros.replay.results import Answer, FrameResult
@@ -25,6 +26,7 @@ TOPICS: dict[str, tuple[Topic[Any], ...]] = {
     "vehicle_detector": (OBJECTS,),
     "navigation_filter": (MAP_ODOMETRY,),
     "object_matcher": (CORRESPONDENCES, UNSEEN_OBJECTS, PEER_POSE),
+    "image_motion": (MOTION,),
     "visualizer": (DEBUG_IMAGE,),
 }
 _NEVER_CAME = Answer(DROPPED, "it was overwritten while the node was busy", 0.0, {})
@@ -58,6 +60,7 @@ def frame_result(
     result.objects = values.get(OBJECTS.name)
     result.correspondences = values.get(CORRESPONDENCES.name)
     result.unseen_objects = values.get(UNSEEN_OBJECTS.name)
+    result.image_motion = values.get(MOTION.name)
     return result
 
 

@@ -9,7 +9,7 @@ import tempfile
 import time
 from collections.abc import Callable, Collection, Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, Final
 
 from rosbags.rosbag2 import StoragePlugin, Writer
 from rosbags.typesys import get_types_from_msg
@@ -22,7 +22,7 @@ from feature_matching_ros.support.errors import InputError
 
 DEPTH = 100
 DRAIN_S = 0.3
-BAG_VERSION = 8  # Humble cannot read the QoS of a later one
+BAG_VERSION: Final = 8  # Humble cannot read the QoS of a later one
 _MSG_TYPES = {"double": "float64", "float": "float32", "boolean": "bool", "octet": "byte"}
 
 
@@ -37,7 +37,8 @@ class Recorder:
         self, graph: RunningGraph, nodes: Collection[str], is_stopped: Callable[[], bool]
     ) -> None:
         """Subscribes to all that these nodes of a connected graph publish."""
-        topics, types = graph.outputs(nodes), {}
+        topics = graph.outputs(nodes)
+        types: dict[str, str] = {}
         while not types.keys() >= topics:
             graph.serve()
             types = {topic: kinds[0] for topic, kinds in graph.node.get_topic_names_and_types()}

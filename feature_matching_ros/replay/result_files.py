@@ -13,6 +13,7 @@ from feature_matching_ros.replay.summary import summarise
 from feature_matching_ros.support.files import written_whole
 
 _FIX_COLUMNS = ("frame", "stamp", "x", "y", "z", "qx", "qy", "qz", "qw", "inliers")
+_MOTION_COLUMNS = ("image", *(f"h{row}{column}" for row in "123" for column in "123"), "inliers")
 _OBJECT_COLUMNS = ("left", "top", "right", "bottom", "score", "track_id", "x", "y", "z")
 
 
@@ -26,6 +27,8 @@ def write_results(results: Results, folder: Path) -> None:
         write_table(folder / "detections.csv", ("image", *_OBJECT_COLUMNS), _detections(results))
     if "map_localizer" in results.nodes:
         write_table(folder / "fixes.csv", _FIX_COLUMNS, _fixes(results))
+    if "image_motion" in results.nodes:
+        write_table(folder / "image_motion.csv", _MOTION_COLUMNS, _image_motions(results))
     with written_whole(folder / "summary.json") as partial:
         partial.write_text(json.dumps(summarise(results), indent=2) + "\n")
     write_report(results, folder / "report.html")
@@ -39,6 +42,12 @@ def _detections(results: Results) -> Iterator[list[object]]:
             cells = {name: round(float(row[name]), 4) for name in _OBJECT_COLUMNS}
             cells["track_id"] = numbers.setdefault(int(row["track_id"]), len(numbers) + 1)
             yield [frame.name, *("" if math.isnan(cell) else cell for cell in cells.values())]
+
+
+def _image_motions(results: Results) -> Iterator[list[object]]:
+    for frame in results.frames:
+        for row in () if frame.image_motion is None else frame.image_motion:
+            yield [frame.name, *row["matrix"].tolist(), int(row["inliers"])]
 
 
 def _fixes(results: Results) -> Iterator[list[object]]:

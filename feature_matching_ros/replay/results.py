@@ -34,6 +34,7 @@ class FrameResult:
     correspondences: np.ndarray | None = None
     unseen_objects: np.ndarray | None = None
     peer_pose: np.ndarray | None = None  # the other vehicle in our vehicle's frame
+    image_motion: np.ndarray | None = None  # one row, or none where it is unknown
 
     @property
     def stamp(self) -> float:

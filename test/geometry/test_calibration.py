@@ -55,7 +55,7 @@ def test_a_bad_file_is_named_with_its_fault(text, cause, tmp_path):
 def test_matrices_that_a_driver_leaves_at_zero_follow_from_the_others():
     k = PROJECTION[:, :3]
     calibration = Calibration.from_matrices(640, 480, k=k, r=np.zeros(9), p=np.zeros(12))
-    assert calibration.is_pinhole
+    assert calibration.looks_rectified
     assert np.array_equal(calibration.rectified_from_optical, np.eye(3))
     with pytest.raises(InputError, match="all zeros"):
         Calibration.from_matrices(0, 0, k=np.zeros(9))

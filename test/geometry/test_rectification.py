@@ -58,6 +58,12 @@ def test_a_rotation_alone_is_applied_only_if_the_rows_need_it():
     assert difference(result.image, PAIR[0], result.mask) < 1
 
 
+def test_an_oak_d_is_told_from_swapped_cameras_by_its_images():
+    assert Rectifier(*PLAIN[::-1]).rectify(*PAIR).camera == CAMERA
+    with pytest.raises(InputError, match="may be swapped"):
+        Rectifier(*PLAIN[::-1]).rectify(*np.zeros_like(PAIR))
+
+
 def test_the_rows_are_checked_once_there_is_something_to_see():
     rectifier, blank = Rectifier(*raw_pair()[0]), np.zeros_like(PAIR[0])
     rectifier.rectify(blank, blank)

@@ -111,9 +111,10 @@ def test_raw_images_are_rectified_and_rectified_ones_are_not(stereo, model):
     assert_true_depths(stereo.send([LEFT, RIGHT], raw))
 
 
-def test_an_oak_ds_rectified_images_with_r_set_and_the_baseline_on_the_left(stereo):
+@pytest.mark.parametrize("sign", [1, -1])  # its driver has had both
+def test_an_oak_ds_rectified_images_with_r_set_and_the_baseline_on_the_left(stereo, sign):
     left_p, right_p = DRIVE.camera.projections()
-    left_p[0, 3], right_p[0, 3] = -right_p[0, 3], 0
+    left_p[0, 3], right_p[0, 3] = sign * right_p[0, 3], 0
     calibrations = [
         Calibration.from_matrices(*DRIVE.size, r=cv2.Rodrigues(np.array(turn))[0], p=p)
         for p, turn in zip((left_p, right_p), TURNS, strict=True)

@@ -170,6 +170,16 @@ def test_a_wrong_choice_is_named(realsense):
         open_recording(realsense, Request(topics=topics))
 
 
+@pytest.mark.parametrize(("names", "order"), [(("left", "right"), -1), (("b", "a"), 1)])
+def test_a_pair_is_found_by_its_names_or_else_by_its_baseline(tmp_path, names, order):
+    with BagWriter(tmp_path / "drive") as bag:
+        for number, (name, calibration) in enumerate(zip(names, PAIR[::order], strict=True)):
+            bag.image(f"/{name}/image_raw", START_NS, numbered(number))
+            bag.info(f"/{name}/camera_info", START_NS, calibration)
+    (frame,) = open_recording(tmp_path / "drive").frames()
+    assert (frame.image.pixels[0, 0], frame.right.pixels[0, 0]) == (0, 1)
+
+
 def test_given_calibrations_override_the_bags(tmp_path):
     ours = [Calibration.from_matrices(320, 240, p=2 * each.projection) for each in PAIR]
     frame = next(open_recording(stereo_bag(tmp_path / "a"), Request(calibrations=ours)).frames())

@@ -167,6 +167,14 @@ def test_fixes_are_of_the_optical_frame_in_the_frame_of_the_maps_poses(sequence,
     assert position_error_m(tmp_path) < 0.1
 
 
+def test_the_motion_of_uncalibrated_pictures(tmp_path):
+    for number in range(3):
+        cv2.imwrite(str(tmp_path / f"{number}.png"), DRIVE[0].left[:, 8 * number :][:, :600])
+    replay(tmp_path, tmp_path / "out", "--nodes", "image_motion")
+    shifts = {row["image"]: float(row["h13"]) for row in table(tmp_path / "out/image_motion.csv")}
+    assert shifts == pytest.approx({"1": -8, "2": -8}, abs=0.5)
+
+
 def test_a_distorted_bag_needs_no_option(shared_data, tmp_path):
     replay(shared_data / "bags/distorted_stereo", tmp_path, "--record")
     truth = read_poses(shared_data / "bags/distorted_stereo.poses.txt").poses
