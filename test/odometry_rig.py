@@ -1,6 +1,7 @@
 """The three odometry nodes on the simulated street, stepped a frame at a time."""
 
 import functools
+import itertools
 
 import numpy as np
 from ros_harness import Graph
@@ -41,6 +42,7 @@ class Rig(Graph):
         super().__init__("odometry", parameters, remappings)
         self.drive, self.frames = drive or street()
         self._camera_options = camera_options
+        self._later_stamps = itertools.count(START + 4, 0.1)
 
     def __enter__(self):
         super().__enter__()
@@ -71,8 +73,10 @@ class Rig(Graph):
     def epoch(self, stamp, node="pose_estimator"):
         return self.status(node, stamp).values["epoch"]
 
+    def next_stamp(self):
+        return next(self._later_stamps)
+
     def keep_sending(self, **options):
         """For `warning(meanwhile=...)`: a camera that stands still."""
-        self._standing_stamp = getattr(self, "_standing_stamp", START + 4) + 0.1
-        self.driver.send(self._standing_stamp, self.frames[0].left, self.frames[0].right, **options)
+        self.driver.send(self.next_stamp(), self.frames[0].left, self.frames[0].right, **options)
         self.spin(0.1)

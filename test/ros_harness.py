@@ -67,23 +67,25 @@ def camera_info(projection, shape, stamp=0.0, frame_id=OPTICAL_FRAME):
 class Graph:
     """Starts `nodes`, a list as for `--nodes`, or whole command lines by name."""
 
+    isolation = staticmethod(isolated_domain)
+
     def __init__(
         self, nodes="odometry", parameters=None, remappings=None, statuses=True, quiet=False
     ):
-        self._commands, self._with_statuses, self._quiet = nodes, statuses, quiet
+        self.commands, self._with_statuses, self._quiet = nodes, statuses, quiet
         if isinstance(nodes, str):
             parameters = {"stall_timeout_s": 600.0, **(parameters or {})}
-            self._commands = wiring.commands(wiring.select(nodes), parameters, remappings)
+            self.commands = wiring.commands(wiring.select(nodes), parameters, remappings)
         self._namespace = (remappings or {}).get("__ns", "")
 
     def __enter__(self):
         with contextlib.ExitStack() as stack:
-            self.domain = stack.enter_context(isolated_domain())
+            self.domain = stack.enter_context(self.isolation())
             log = stack.enter_context(tempfile.NamedTemporaryFile("a"))
             self._log_path = Path(log.name)
             if not self._quiet:
                 stack.callback(lambda: print(self.log()))  # pytest shows it after a failure
-            self.processes = stack.enter_context(NodeProcesses(self._commands, log))
+            self.processes = stack.enter_context(NodeProcesses(self.commands, log))
             context = rclpy.Context()
             context.init(args=[], initialize_logging=False)
             stack.callback(context.shutdown)
@@ -91,7 +93,7 @@ class Graph:
             stack.callback(self.node.destroy_node)
             self._executor = SingleThreadedExecutor(context=context)
             self._executor.add_node(self.node)
-            names = {name: f"{self._namespace}/{name}" for name in self._commands}
+            names = {name: f"{self._namespace}/{name}" for name in self.commands}
             self.readiness = Readiness(self.node, names.values())
             self.diagnostics = self.record(DIAGNOSTICS)
             self.statuses = {

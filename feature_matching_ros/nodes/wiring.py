@@ -53,6 +53,7 @@ NODES = {
         NodeSpec("navigation_filter", "localization", ("odometry", "map_pose")),
         NodeSpec("object_matcher", "collaboration", ("objects",)),
         NodeSpec("visualizer", "view", ("image",)),
+        NodeSpec("image_motion", "image_motion", ("image",)),
     )
 }
 GROUPS = tuple(dict.fromkeys(node.group for node in NODES.values()))

@@ -14,6 +14,14 @@
       <userTransports>
         <transport_id>large_segment</transport_id>
       </userTransports>
+      <!-- Between computers. Linux caps it at twice net.core.rmem_max. -->
+      <listenSocketBufferSize>8388608</listenSocketBufferSize>
     </rtps>
   </participant>
+  <data_writer profile_name="prompt_repair" is_default_profile="true">
+    <times>
+      <!-- A lost fragment is noticed at the next heartbeat, by default 3 s later. -->
+      <heartbeatPeriod><sec>0</sec><nanosec>20000000</nanosec></heartbeatPeriod>
+    </times>
+  </data_writer>
 </profiles>

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from odometry_rig import MOUNT, START, Rig, is_unknown
+from odometry_rig import MOUNT, Rig, is_unknown
 from rcl_interfaces.srv import DescribeParameters, SetParameters
 from rclpy.parameter import Parameter
 from ros_harness import Graph, header
@@ -61,18 +61,21 @@ def run():
 def test_each_node_is_killed_and_the_chain_resumes():
     with Rig({"camera_mount": MOUNT}) as rig:
         rig.connect()
-        rig.drive_through(range(3))
-        for start, name in zip((3, 9, 15), rig.processes.running, strict=True):
-            epoch = rig.epoch(START + (start - 1) / 10, name)
-            rig.processes.running[name].kill()
-            rig.processes.running[name].wait()
+        rig.drive_through(range(3), shift_s=-1)
+        for name, process in list(rig.processes.running.items()):
+            epoch = rig.readiness.reports[f"/{name}"].values["epoch"]
+            process.kill()
+            process.wait()
             rig.processes.start(name)
-            rig.wait(lambda: rig.readiness.reports[f"/{name}"].values["epoch"] != epoch)  # noqa: B023
-            # The dead process counts as a subscriber for a while, so counts tell nothing here.
-            rig.spin(1.5)
-            first = rig.step(start)
-            assert name == "feature_extractor" or is_unknown(first.twist_covariance)
-            assert not is_unknown(rig.drive_through(range(start + 1, start + 6))[-1].covariance)
+            rig.odometry.clear()
+            rig.statuses[name].clear()
+            heard = rig.odometry, rig.statuses[name]
+            rig.wait(lambda heard=heard: rig.keep_sending() or all(heard), "poses")
+            # The others' messages may all go by before we have discovered a restarted estimator.
+            assert name != "feature_matcher" or is_unknown(rig.odometry[0][1].covariance)
+            assert rig.statuses[name][-1][1][0].values["epoch"] != epoch
+            rig.step(0, rig.next_stamp())
+        assert not is_unknown(rig.drive_through(range(6), shift_s=1000)[-1].covariance)
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
