@@ -12,6 +12,7 @@ NODES = (
     "navigation_filter",
     "object_matcher",
     "visualizer",
+    "image_motion",
 )
 MESSAGES = ("diagnostic", "geometry", "nav", "sensor", "visualization")
 
