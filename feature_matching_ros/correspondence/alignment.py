@@ -80,7 +80,7 @@ def refine_pose(
 ) -> float:
     """Reweighted Gauss-Newton, in place. Returns the log-likelihood, integrated over poses."""
     information, gradient = np.empty((3, 3)), np.empty(3)
-    for _ in range(3):
+    for _ in range(2):
         likelihood = 0.0
         for row in range(3):
             gradient[row] = 0.0

@@ -10,13 +10,14 @@ import numpy as np
 
 from feature_matching_ros.correspondence.graph import Graphs, edges_of
 from feature_matching_ros.correspondence.terms import Terms
-from feature_matching_ros.support.kernels import inlined, kernel
+from feature_matching_ros.support.kernels import borrowing, inlined
 
-# A scene of up to 16 objects a side is searched in full. These bound the work in larger ones.
+# A scene of up to 12 objects a side is searched in full. These bound the work in larger ones.
 _APEXES = 48
-_NEIGHBOURS = 16
+_NEIGHBOURS = 12
 _MAX_TRIANGLES = 40_000_000
 _GATE = 3.0**2
+_LANES = 8
 
 # Two edges of about the same length, one from each half of the apex pair.
 _SPOKE = np.dtype(
@@ -38,16 +39,17 @@ def best_fans(graphs: Graphs, terms: Terms) -> np.ndarray:
     room = min(our_edges.shape[1] * their_edges.shape[1], math.isqrt(_MAX_TRIANGLES // count))
     fans = np.full((count, our_edges.shape[1] + 1, 2), -1, np.int16)
     scores = np.full(count, -np.inf)
-    spokes = np.empty(room, _SPOKE)
-    _search(fans, scores, spokes, apexes, our_edges, their_edges, other, attributes, terms)
+    columns = np.empty((3, room + _LANES), np.float32)
+    scratch = np.empty(room + 1, _SPOKE), columns, np.full(len(other), -1)
+    _search(fans, scores, scratch, apexes, our_edges, their_edges, other, attributes, terms)
     return fans[np.argsort(-scores)[: np.count_nonzero(scores > -np.inf)]]
 
 
-@kernel
+@borrowing
 def _search(
     fans: np.ndarray,
     scores: np.ndarray,
-    spokes: np.ndarray,
+    scratch: tuple[np.ndarray, np.ndarray, np.ndarray],
     apexes: np.ndarray,
     our_edges: np.ndarray,
     their_edges: np.ndarray,
@@ -57,26 +59,22 @@ def _search(
 ) -> None:
     # The price of a pair: the log of the number of partners that chance could have offered.
     cost = math.log(len(other)) if terms.pair_cost else -10.0
-    taken = np.full(len(other), -1)
+    spokes, columns, taken = scratch
     for row, ours in enumerate(apexes):
         for theirs in range(len(other)):
             count = _find_spokes(
                 spokes, our_edges[row], their_edges[theirs], other, attributes, cost, terms
             )
             index = row * len(other) + theirs
-            best, base = -np.inf, -1
-            for candidate in range(count):
-                score = _fan_score(spokes, count, candidate, terms)
-                if score > best:
-                    best, base = score, candidate
-            if base >= 0:
+            if count:
+                base = _best_base(spokes, count, columns, terms)
                 fans[index, 0, 0], fans[index, 0, 1] = ours, theirs
                 scores[index] = attributes[ours, theirs] + _write_fan(
                     fans[index], spokes[:count], base, taken, index, terms
                 )
 
 
-@inlined
+@borrowing
 def _find_spokes(
     spokes: np.ndarray,
     our_edges: np.ndarray,
@@ -88,49 +86,61 @@ def _find_spokes(
 ) -> int:
     """Fills `spokes`, grouped by our node, each with what its pair earns but for T."""
     count = 0
-    for ours in our_edges:
-        for theirs in their_edges:
-            variance = ours.length_variance + theirs.length_variance
+    for our_index in range(len(our_edges)):  # without a branch, as no CPU could predict it
+        ours = our_edges[our_index]
+        for their_index in range(len(their_edges)):
+            theirs = their_edges[their_index]
             square = terms.distances * (ours.length - theirs.length) ** 2
-            if square > _GATE * variance:
-                # Theirs only get longer, though a later one may be less certain.
-                if theirs.length > ours.length and square > 4 * _GATE * variance:
-                    break
-                continue
-            if count == len(spokes):
-                return count
-            spoke = spokes[count]
-            spoke.ours, spoke.theirs = ours.end, theirs.end
-            spoke.turn = ours.bearing - theirs.bearing
-            spoke.turn_variance = ours.bearing_variance + theirs.bearing_variance
-            area_squared = (
-                math.tau**2 * variance * spoke.turn_variance * ours.length * theirs.length
-            )
-            uncertainty = 0.5 * math.log(area_squared) - other[theirs.end].rarity
-            spoke.gain = attributes[ours.end, theirs.end] - 0.5 * square / variance
-            spoke.gain -= uncertainty + cost
-            count += spoke.gain > 0
-    return count
-
-
-@inlined
-def _gain(spoke: np.record, base: np.record, terms: Terms) -> float:
-    """What a pair adds to a fan, with T: how well its triangle's signed angle agrees."""
-    angle = spoke.turn - base.turn
-    angle -= math.tau * np.rint(angle * (1 / math.tau))
-    misfit = 0.5 * angle * angle / (spoke.turn_variance + base.turn_variance)
-    return spoke.gain - terms.angles * misfit
-
-
-@inlined
-def _fan_score(spokes: np.ndarray, count: int, base: int, terms: Terms) -> float:
-    score = 0.0
+            spokes[count].ours, spokes[count].theirs = our_index, their_index
+            is_near = square < _GATE * (ours.length_variance + theirs.length_variance)
+            count = min(count + is_near, len(spokes) - 1)
+    kept = 0
     for index in range(count):
-        score += max(_gain(spokes[index], spokes[base], terms), 0.0)
-    return score
+        ours, theirs = our_edges[spokes[index].ours], their_edges[spokes[index].theirs]
+        spoke, variance = spokes[kept], ours.length_variance + theirs.length_variance
+        spoke.ours, spoke.theirs = ours.end, theirs.end
+        spoke.turn = ours.bearing - theirs.bearing
+        spoke.turn_variance = ours.bearing_variance + theirs.bearing_variance
+        area_squared = math.tau**2 * variance * spoke.turn_variance * ours.length * theirs.length
+        uncertainty = 0.5 * math.log(area_squared) - other[theirs.end].rarity
+        misfit = terms.distances * 0.5 * (ours.length - theirs.length) ** 2 / variance
+        spoke.gain = attributes[ours.end, theirs.end] - misfit - uncertainty - cost
+        kept += spoke.gain > 0
+    return kept
 
 
 @inlined
+def _angle_misfit(angle: float, variance: float) -> float:
+    """-T: how badly the signed angles of two triangles agree, when they differ by `angle`."""
+    angle -= np.float32(math.tau) * np.rint(angle * np.float32(1 / math.tau))
+    return np.float32(0.5) * angle * angle / variance
+
+
+@borrowing
+def _best_base(spokes: np.ndarray, count: int, columns: np.ndarray, terms: Terms) -> int:
+    """The spoke with which the others earn most. Every base is scored at once, in vectors."""
+    turns, variances, scores = columns[0], columns[1], columns[2]
+    padded = (count + _LANES - 1) // _LANES * _LANES
+    for base in range(padded):
+        spoke = spokes[min(base, count - 1)]
+        turns[base], variances[base], scores[base] = (
+            terms.angles * spoke.turn,
+            spoke.turn_variance,
+            0,
+        )
+    for index in range(count):
+        turn, variance, gain = turns[index], variances[index], np.float32(spokes[index].gain)
+        for base in range(padded):
+            earned = gain - _angle_misfit(turn - turns[base], variance + variances[base])
+            scores[base] += earned if earned > 0 else np.float32(0)
+    best = 0
+    for base in range(count):
+        if scores[base] > scores[best]:
+            best = base
+    return best
+
+
+@borrowing
 def _write_fan(
     fan: np.ndarray, spokes: np.ndarray, base: int, taken: np.ndarray, mark: int, terms: Terms
 ) -> float:
@@ -139,7 +149,8 @@ def _write_fan(
     taken[spokes[base].theirs] = mark
     size, score, best, partner = 2, spokes[base].gain, 0.0, -1
     for index, spoke in enumerate(spokes):
-        gain = _gain(spoke, spokes[base], terms)
+        variance = spoke.turn_variance + spokes[base].turn_variance
+        gain = spoke.gain - terms.angles * _angle_misfit(spoke.turn - spokes[base].turn, variance)
         if gain > best and taken[spoke.theirs] != mark and spoke.ours != spokes[base].ours:
             best, partner = gain, spoke.theirs
         if partner >= 0 and (index + 1 == len(spokes) or spokes[index + 1].ours != spoke.ours):

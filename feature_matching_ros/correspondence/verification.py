@@ -14,7 +14,7 @@ from feature_matching_ros.correspondence.graph import mean_square_range
 from feature_matching_ros.support.kernels import inlined, kernel
 
 MIN_PAIRS = 3  # any two pairs of about the same length fit some motion
-_CANDIDATES = 16
+_FANS, _SHIFTS = 10, 4  # candidates from the search, and the best of them moved along by one
 _ALIGNED_SIGMA_RAD = math.radians(1.5)  # of a vehicle's heading about its lane's
 # An observer finds near objects at one of these rates, and half as many at its reach.
 _DETECTION_RATES = (0.9, 0.5, 0.2)
@@ -34,28 +34,74 @@ def verify(
 
     Evidence is the log of the Bayes factor, and -inf for a candidate that fell apart.
     """
-    evidence = np.full(_CANDIDATES, -np.inf)
-    partners = np.full((_CANDIDATES, len(ego)), -1)
-    poses, covariances = np.zeros((_CANDIDATES, 3)), np.zeros((_CANDIDATES, 3, 3))
-    count = 0
-    for fan in fans:
-        if count == _CANDIDATES:
+    size = _FANS + _SHIFTS
+    evidence, partners = np.full(size, -np.inf), np.full((size, len(ego)), -1)
+    poses, covariances = np.zeros((size, 3)), np.zeros((size, 3, 3))
+    best = next_fan = 0
+    for slot in range(size):
+        pairs, pose, covariance = partners[slot], poses[slot], covariances[slot]
+        if slot < _FANS:
+            while next_fan < len(fans) and _is_known(fans[next_fan], partners[:slot]):
+                next_fan += 1
+            if next_fan == len(fans):
+                continue
+            _start_from_fan(fans[next_fan], pairs, pose, covariance, ego, other)
+            next_fan += 1
+        elif evidence[best] > -np.inf:
+            # In a car park all fans score alike, and the strongest rival need not be among ours.
+            x, y = _step_to_neighbour(ego, partners[best], slot - _FANS)
+            pose[0], pose[1], pose[2] = poses[best, 0] + x, poses[best, 1] + y, poses[best, 2]
+            for row in range(3):
+                for column in range(3):
+                    covariance[row, column] = covariances[best, row, column]
+        else:
             break
-        if _is_known(fan, partners[:count]):
-            continue
-        pairs, pose, covariance = partners[count], poses[count], covariances[count]
-        for index in range(len(fan)):
-            if fan[index, 0] >= 0:
-                pairs[fan[index, 0]] = fan[index, 1]
         fit = _settle(pairs, pose, covariance, ego, other, attributes, has_pair_cost)
         if fit > -np.inf:
-            evidence[count] = (
+            evidence[slot] = (
                 fit
                 + _sharing_evidence(pairs, pose, ego, other)
                 + _pose_prior(pose, covariance, ego, other, aligned_share)
             )
-        count += 1
+        if evidence[slot] > evidence[best]:
+            best = slot
     return evidence, partners, poses, covariances
+
+
+@inlined
+def _start_from_fan(
+    fan: np.ndarray,
+    pairs: np.ndarray,
+    pose: np.ndarray,
+    covariance: np.ndarray,
+    ego: np.ndarray,
+    other: np.ndarray,
+) -> None:
+    for index in range(len(fan)):
+        if fan[index, 0] >= 0:
+            pairs[fan[index, 0]] = fan[index, 1]
+    start_pose(pose, ego, other, pairs)
+    refine_pose(pose, covariance, pose, _any_pose(), ego, other, pairs)
+
+
+@inlined
+def _step_to_neighbour(ego: np.ndarray, pairs: np.ndarray, turn: int) -> tuple[float, float]:
+    """From one of our paired nodes, another at each turn, to the nearest that is paired too."""
+    paired = np.nonzero(pairs >= 0)[0]
+    start, least, step = paired[turn * len(paired) // _SHIFTS], np.inf, (0.0, 0.0)
+    for end in paired:
+        x, y = ego[end].x - ego[start].x, ego[end].y - ego[start].y
+        if end != start and x * x + y * y < least:
+            least, step = x * x + y * y, (x, y)
+    return step
+
+
+@inlined
+def _any_pose() -> np.ndarray:
+    """A prior that says nothing, but keeps objects that stand in one place from being singular."""
+    information = np.zeros((3, 3))
+    information[2, 2] = 1 / math.pi**2
+    return information
 
 
 @inlined
@@ -81,11 +127,7 @@ def _settle(
 
     Returns the log-likelihood ratio of the pairs' positions and attributes.
     """
-    start_pose(pose, ego, other, pairs)
-    any_pose = np.zeros((3, 3))
-    any_pose[2, 2] = 1 / math.pi**2  # keeps objects that stand in one place from being singular
-    fit = refine_pose(pose, covariance, pose, any_pose, ego, other, pairs)
-    before = 0
+    any_pose, before = _any_pose(), 0
     for _ in range(5):
         gains = pair_gains(pose, covariance, ego, other, attributes)
         paired = _assign(pairs, gains, len(other), has_pair_cost)
