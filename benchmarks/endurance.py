@@ -1,20 +1,51 @@
 """The odometry nodes under stress: a camera that is too fast, a long drive, and being killed."""
 
-import argparse
 import time
 
 from benchmarks.timing import print_table  # isort: skip
 
 
-from benchmarks.feeding import Feed, Footage, Graph
+import numpy as np
+
+from benchmarks.feeding import SETTLING_S, Feed, Footage, Graph, run_parts
 from feature_matching_ros.simulation import Drive
 
 OVERLOAD = 5
+OVERLOAD_FRAMES = 150
 SOAK_FRAMES = 20_000
 
 
 def total_cpu_seconds(graph: Graph) -> float:
     return sum(map(graph.cpu_seconds, graph.processes.running))
+
+
+def overload() -> None:
+    """Each frame of `street` is sent five times, as PNG, whose decoding makes it dear enough."""
+    street = Footage.street(OVERLOAD_FRAMES)
+    with Graph("odometry", statuses=False, quiet=True) as graph:
+        feed = Feed(graph, street, compressed=True)
+        graph.connect()
+        feed.step()
+        before = {name: graph.cpu_seconds(name) for name in graph.processes.running}
+        for _ in range(OVERLOAD_FRAMES - 1):  # the way there, at the nodes' own pace
+            feed.step()
+        work_s = [(graph.cpu_seconds(name) - at) / OVERLOAD_FRAMES for name, at in before.items()]
+        far_end = feed.pose()
+        started = time.monotonic()
+        feed.play(OVERLOAD * OVERLOAD_FRAMES, OVERLOAD / max(work_s), repeats=OVERLOAD)
+        rate_hz = OVERLOAD * OVERLOAD_FRAMES / (time.monotonic() - started - SETTLING_S)
+        latency_ms, answered = np.percentile(feed.latencies_ms, 95), len(feed.latencies_ms)
+        feed.position = 0  # the way back ends at the first frame, whose pose is the origin
+        feed.step()
+        error_m = np.linalg.norm(feed.pose()[:3, 3])
+    rows = [
+        ["a frame's work in the three nodes, ms", 1000 * sum(work_s)],
+        ["frames sent, × what the extractor can take", rate_hz * max(work_s)],
+        ["frames that got a pose, %", 100 * answered / (OVERLOAD * OVERLOAD_FRAMES)],
+        ["latency of 95 % of poses, in frames' work", latency_ms / 1000 / sum(work_s)],
+        ["error at the end, % of the way back", 100 * error_m / np.linalg.norm(far_end[:3, 3])],
+    ]
+    print_table("Overload", ["", ""], rows)
 
 
 def soak() -> None:
@@ -31,7 +62,7 @@ def soak() -> None:
             cpu_ms = 1000 * (total_cpu_seconds(graph) - before) / frames
             rows.append(
                 [
-                    feed.sent,
+                    feed.position,
                     cpu_ms,
                     *(f"{graph.resident_mb(name):.1f}" for name in graph.processes.running),
                 ]
@@ -61,12 +92,7 @@ def restarts() -> None:
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (soak, restarts)}
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--only", choices=parts)
-    only = parser.parse_args().only
-    for name in [only] if only else parts:
-        parts[name]()
+    run_parts(__doc__, overload, soak, restarts)
 
 
 if __name__ == "__main__":

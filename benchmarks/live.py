@@ -1,6 +1,5 @@
 """The live nodes, fed by another process: CPU a frame, latency, drops, memory and start-up."""
 
-import argparse
 import dataclasses
 import subprocess
 import sys
@@ -13,7 +12,7 @@ from benchmarks.timing import print_table, yardstick  # isort: skip
 
 import numpy as np
 
-from benchmarks.feeding import STREET, Feed, Footage, Graph
+from benchmarks.feeding import STREET, Feed, Footage, Graph, run_parts
 from feature_matching_ros.nodes import wiring
 from feature_matching_ros.simulation import Drive
 
@@ -115,12 +114,7 @@ def start_up() -> None:
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (odometry, together, sizes, start_up)}
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--only", choices=parts)
-    only = parser.parse_args().only
-    for name in [only] if only else parts:
-        parts[name]()
+    run_parts(__doc__, odometry, together, sizes, start_up)
 
 
 if __name__ == "__main__":

@@ -29,7 +29,7 @@
   <data_writer profile_name="prompt_repair" is_default_profile="true">
     <times>
       <!-- A lost fragment is noticed at the next heartbeat, by default 3 s later. -->
-      <heartbeatPeriod><sec>0</sec><nanosec>20000000</nanosec></heartbeatPeriod>
+      <heartbeatPeriod><sec>0</sec><nanosec>100000000</nanosec></heartbeatPeriod>
     </times>
   </data_writer>
 </profiles>

@@ -153,6 +153,7 @@ class Graph:
 
     def spin(self, seconds):
         deadline = time.monotonic() + seconds
+        self._executor.spin_once(timeout_sec=0)
         while (left_s := deadline - time.monotonic()) > 0:
             self._executor.spin_once(timeout_sec=left_s)
 
@@ -195,11 +196,15 @@ class Graph:
 class CameraDriver:
     """Publishes a rectified camera. `second` is "right", "depth", None, or as its baseline says."""
 
-    def __init__(self, node, camera, second="", qos=RELIABLE, info_qos=None, prefix=""):
+    def __init__(
+        self, node, camera, second="", qos=RELIABLE, info_qos=None, prefix="", image_type=Image
+    ):
         self.camera, self.frame_id = camera, OPTICAL_FRAME
         second = ("right" if camera.baseline_m else None) if second == "" else second
         folders = [prefix, f"{prefix}{second}/"] if second else [prefix]
-        self.images = [node.create_publisher(Image, f"{folder}image", qos) for folder in folders]
+        self.images = [
+            node.create_publisher(image_type, f"{folder}image", qos) for folder in folders
+        ]
         self.infos = [
             node.create_publisher(CameraInfo, f"{folder}camera_info", info_qos or qos)
             for folder in folders[: 2 if second == "right" else 1]

@@ -1,9 +1,12 @@
 """The entry point of every node's process."""
 
+import contextlib
+import gc
 import os
 import sys
+from collections.abc import Iterator
 from pathlib import Path
-from typing import NoReturn
+from typing import TYPE_CHECKING, NoReturn
 
 from feature_matching_ros.nodes import wiring
 from feature_matching_ros.ros.domain import prepare_node_environment
@@ -11,6 +14,11 @@ from feature_matching_ros.ros.processes import REFUSED
 from feature_matching_ros.ros.watchdog import Watchdog
 from feature_matching_ros.support.errors import InputError
 from feature_matching_ros.support.threads import use_one_thread
+
+if TYPE_CHECKING:  # ROS and NumPy are loaded only once signals are handled and threads are limited
+    from feature_matching_ros.ros.node import PerceptionNode
+
+_SECOND_START = "FEATURE_MATCHING_SECOND_START"
 
 
 def main() -> NoReturn:
@@ -22,33 +30,54 @@ def run(spec: wiring.NodeSpec, argv: list[str]) -> NoReturn:
     watchdog = Watchdog(spec.name)
     use_one_thread()
     prepare_node_environment()
-    status = 0
     try:
-        _serve(spec, argv, watchdog)
+        with _started(spec, argv) as node:
+            must_shed_compiler = _has_compiled() and not os.environ.get(_SECOND_START)
+            if not must_shed_compiler:
+                _serve(node, watchdog)
     except (InputError, OSError) as error:
         print(f"{spec.name}: {error}", file=sys.stderr, flush=True)
-        status = REFUSED
-    os._exit(status)  # unloading Numba takes longer than all the rest of ending
+        os._exit(REFUSED)
+    if must_shed_compiler and not watchdog.is_stopping:
+        # The compiler keeps hundreds of MB. A fresh process only loads its results.
+        os.execve(sys.executable, sys.orig_argv, os.environ | {_SECOND_START: "1"})
+    os._exit(0)  # unloading Numba takes longer than all the rest of ending
 
 
-def _serve(spec: wiring.NodeSpec, argv: list[str], watchdog: Watchdog) -> None:
+@contextlib.contextmanager
+def _started(spec: wiring.NodeSpec, argv: list[str]) -> Iterator["PerceptionNode"]:
     import rclpy
     from rclpy.signals import SignalHandlerOptions
-
-    from feature_matching_ros.ros.spin import spin
 
     node_class = spec.node_class()
     try:
         rclpy.init(args=argv, signal_handler_options=SignalHandlerOptions.NO)
     except RuntimeError as error:
         raise InputError(str(error)) from error
-    node = node_class.__new__(node_class)
+    node = node_class.__new__(node_class)  # so that one that refuses to start is destroyed too
     try:
         node.__init__()
         wiring.refuse_unknown(name for name in node.parameters.undeclared() if "." not in name)
-        watchdog.arm(node.node_settings.stall_timeout_s, node.say_stuck)
-        node.get_logger().info("ready")
-        spin(node, watchdog.goes_on)
+        yield node
     finally:
-        node.destroy_node()  # which tells the others at once, and frees the shared memory
+        if node.handle is not None:
+            node.destroy_node()  # which tells the others at once, and frees the shared memory
         rclpy.shutdown()
+
+
+def _serve(node: "PerceptionNode", watchdog: Watchdog) -> None:
+    from feature_matching_ros.ros.spin import spin
+
+    gc.freeze()  # a full collection over Numba's objects would take several frames' time
+    watchdog.arm(node.node_settings.stall_timeout_s, node.say_stuck)
+    node.get_logger().info("ready")
+    spin(node, watchdog.goes_on)
+
+
+def _has_compiled() -> bool:
+    if "numba" not in sys.modules:
+        return False
+    from numba.core.registry import CPUDispatcher
+
+    kernels = (each for each in gc.get_objects() if type(each) is CPUDispatcher)
+    return any(kernel.stats.cache_misses and kernel.stats.cache_path for kernel in kernels)

@@ -4,6 +4,7 @@ rclpy's generated converters copy each array twice and check each field in Pytho
 than tracking does. These read and write the bytes in place.
 """
 
+import functools
 import struct
 from typing import Any
 
@@ -13,6 +14,12 @@ from std_msgs.msg import Header
 from feature_matching_ros.support.errors import InputError
 
 _LITTLE_ENDIAN = b"\x00\x01\x00\x00"  # alignment counts from the end of these four bytes
+
+
+@functools.cache
+def _layout(order: str, kind: str, count: int, position: int) -> struct.Struct:
+    """Each number lies at a multiple of its size."""
+    return struct.Struct(f"{order}{-position % struct.calcsize(kind)}x{count}{kind}")
 
 
 class Reader:
@@ -25,9 +32,8 @@ class Reader:
 
     def numbers(self, kind: str, count: int = 1) -> tuple[Any, ...]:
         """`kind` is a type code of `struct`."""
-        size = struct.calcsize(kind)
-        self._at += -self._at % size
-        return struct.unpack(f"{self._order}{count}{kind}", self._take(count * size))
+        layout = _layout(self._order, kind, count, self._at % 8)
+        return layout.unpack(self._take(layout.size))
 
     def number(self, kind: str) -> Any:
         return self.numbers(kind)[0]
@@ -65,8 +71,7 @@ class Writer:
         self._size = 0
 
     def numbers(self, kind: str, *values: float) -> "Writer":
-        padding = -self._size % struct.calcsize(kind)
-        return self._add(struct.pack(f"<{padding}x{len(values)}{kind}", *values))
+        return self._add(_layout("<", kind, len(values), self._size % 8).pack(*values))
 
     def octets(self, data: bytes | memoryview) -> "Writer":
         return self.numbers("I", len(data))._add(data)

@@ -3,14 +3,13 @@
 import numpy as np
 from sensor_msgs.msg import CameraInfo
 
-from feature_matching_ros.features.keypoints import KEYPOINT
+from feature_matching_ros.features.keypoints import KEYPOINT, MAX_KEYPOINTS
 from feature_matching_ros.imaging.images import MAX_SIDE_PX
 from feature_matching_ros.matching.tracks import MATCH
 from feature_matching_ros.ros.pose_topics import odometry_topic, pose_topic
 from feature_matching_ros.ros.tables import table_topic
 from feature_matching_ros.ros.topics import message_topic
 
-MAX_ROWS = 20_000
 MAX_TANGENT = 100.0  # of the angle from the optical axis
 INLIER = np.dtype([("track_id", "u4"), ("inlier", "u1")], align=True)
 
@@ -21,11 +20,10 @@ _PLACE = {
     "y": (-MAX_TANGENT, MAX_TANGENT),
     "sigma": (1e-9, MAX_TANGENT),
 }
-_SCALE = {"fx": (1e-3, 1e9), "fy": (1e-3, 1e9), "patch_step": (1, MAX_SIDE_PX)}
 
-KEYPOINTS = table_topic("keypoints", KEYPOINT, max_rows=MAX_ROWS, limits=_PLACE | _SCALE)
-MATCHES = table_topic("matches", MATCH, max_rows=MAX_ROWS, limits=_PLACE)
-INLIERS = table_topic("inliers", INLIER, max_rows=MAX_ROWS)
+KEYPOINTS = table_topic("keypoints", KEYPOINT, max_rows=MAX_KEYPOINTS)  # the tracker checks rows
+MATCHES = table_topic("matches", MATCH, max_rows=MAX_KEYPOINTS, limits=_PLACE)
+INLIERS = table_topic("inliers", INLIER, max_rows=MAX_KEYPOINTS)
 # The camera of the keypoints: its R turns the images' optical frame into that of their x and y.
 RECTIFIED_CAMERA = message_topic("keypoints/camera_info", CameraInfo, latched=True)
 WHEEL_ODOMETRY = odometry_topic("wheel_odometry")

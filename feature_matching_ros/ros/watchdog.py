@@ -21,7 +21,7 @@ class Watchdog:
 
     def __init__(self, name: str) -> None:
         self._name = name
-        self._stopping = False
+        self.is_stopping = False
         self._fed_at = time.monotonic()
         self._on_stuck: Callable[[float], None] | None = None
         self._timeout_s = 0.0
@@ -42,7 +42,7 @@ class Watchdog:
         self._fed_at = time.monotonic()
         # Prints where the node is stuck and exits, even if the stuck code holds the GIL.
         faulthandler.dump_traceback_later(self._timeout_s, exit=True)
-        return not self._stopping
+        return not self.is_stopping
 
     def _watch(self) -> None:
         supervisor = os.environ.get(SUPERVISOR_VARIABLE)
@@ -57,6 +57,6 @@ class Watchdog:
                 has_explained = True
                 reason = "its kernels are compiled the first time, which can take a minute"
                 print(f"{self._name} is still starting: {reason}", file=sys.stderr, flush=True)
-        self._stopping = True
+        self.is_stopping = True
         time.sleep(GRACE_S)
         os._exit(0)

@@ -1,9 +1,11 @@
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
 from feature_matching_ros.nodes import wiring
+from feature_matching_ros.nodes.reference import parameter_page
 from feature_matching_ros.support.errors import InputError
 
 ODOMETRY = wiring.select("odometry")
@@ -75,3 +77,15 @@ def test_importing_the_wiring_loads_neither_ros_nor_numpy():
         "import sys, feature_matching_ros.nodes.wiring; print({'rclpy', 'numpy'} & {*sys.modules})"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
+
+
+def test_nodes_that_share_a_parameter_agree_on_its_type_and_default():
+    defaults = {}
+    for node in wiring.NODES.values():
+        for name, field in node.fields().items():
+            assert repr(defaults.setdefault(name, field.default)) == repr(field.default), name
+
+
+def test_the_page_of_parameters_is_current():
+    page = Path(__file__).parents[2] / "docs" / "parameters.md"
+    assert page.read_text() == parameter_page(), "generate it again, as its first lines say"

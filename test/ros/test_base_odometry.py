@@ -1,0 +1,52 @@
+import numpy as np
+import pytest
+from ros_harness import header
+
+from feature_matching_ros.geometry import poses
+from feature_matching_ros.odometry.estimate import Estimate, Status
+from feature_matching_ros.ros.base_odometry import BaseOdometry
+from feature_matching_ros.ros.frames import CameraMount
+from feature_matching_ros.ros.pose_topics import Motion
+from feature_matching_ros.ros.wheels import WheelSpeed
+
+MOUNT = poses.exp(np.array([2.0, -1, 1.5, 0.1, 0.3, 2])) @ poses.BODY_FROM_OPTICAL
+START = poses.exp(np.array([5.0, 3, 0, 0, 0, 1]))
+
+
+def motion_of(pose, step, covariance):
+    odometry = BaseOdometry()
+    odometry.restart(START)
+    estimate = Estimate(pose, covariance, Status.TRACKING, "", step, covariance, 0.1, np.zeros(0))
+    return odometry.motion(estimate, "base_link", MOUNT)
+
+
+def test_both_covariances_fit_the_spread_that_the_cameras_errors_cause():
+    random = np.random.default_rng(0)
+    root = 1e-3 * random.normal(size=(6, 6))
+    pose, step = poses.exp(np.array([9.0, 1, 20, 0.2, 1, 0])), poses.exp(np.full(6, 0.01))
+    exact, pose_errors, twist_errors = motion_of(pose, step, root @ root.T), [], []
+    for error in random.normal(size=(3000, 6)) @ root.T:
+        turned = poses.rotation_from_vector(error[3:]) @ pose[:3, :3]
+        off_pose = poses.pose_from(turned, pose[:3, 3] + error[:3])
+        off = motion_of(off_pose, step @ poses.exp(error), root @ root.T)
+        turn = poses.rotation_vector(off.pose[:3, :3] @ exact.pose[:3, :3].T)
+        pose_errors.append([*(off.pose - exact.pose)[:3, 3], *turn])
+        twist_errors.append(off.twist - exact.twist)
+    for errors, stated in ((pose_errors, exact.covariance), (twist_errors, exact.twist_covariance)):
+        sigmas = np.sqrt(np.diag(stated))
+        assert (
+            np.abs((np.cov(np.transpose(errors)) - stated) / np.outer(sigmas, sigmas)).max() < 0.1
+        )
+
+
+def test_the_wheels_give_the_cameras_speed_between_two_frames_while_they_are_fresh():
+    wheels, mount = (
+        WheelSpeed(),
+        CameraMount("base_link", poses.pose_from(np.eye(3), [2, 0, 1]), True),
+    )
+    assert wheels.speed_at(10.0, mount) is None
+    for stamp, forward in ((10.0, 2.0), (10.1, 4.0)):
+        twist = np.array([forward, 0, 0, 0, 0, 2])
+        wheels.add(header(stamp), Motion("base_link", np.eye(4), np.eye(6), twist, np.eye(6)))
+    assert wheels.speed_at(10.1, mount) == pytest.approx(5)  # 3 m/s forward, and 4 sideways
+    assert wheels.speed_at(12.0, mount) is None
