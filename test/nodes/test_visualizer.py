@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import yaml
 from ros_harness import Graph, header
+from std_srvs.srv import Empty
 from visualization_msgs.msg import Marker
 
 from feature_matching_ros.drawing import overlay
@@ -56,6 +57,11 @@ def test_it_shows_the_odometry_of_a_drive():
         cloud, path = graph.at(clouds, stamp), graph.at(paths, stamp)
         camera.send(2.0, *[np.zeros_like(frame.left)] * 2)
         dark = graph.at(pictures, 2.0)
+        reset = graph.node.create_client(Empty, "pose_estimator/reset")
+        graph.wait(reset.service_is_ready)
+        graph.wait(reset.call_async(Empty.Request()).done)
+        camera.send(2.1, frame.left, frame.right)
+        assert len(graph.at(paths, 2.1).poses) == 1
 
     inliers = inliers[inliers["v"] > 40]  # below the caption
     dots = picture[np.rint(inliers["v"]).astype(int), np.rint(inliers["u"]).astype(int)]
