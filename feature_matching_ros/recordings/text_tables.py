@@ -47,6 +47,7 @@ def read_rows(path: str | Path) -> list[Row]:
         rows = [Row(path, at, _cells(line, separator)) for at, line in enumerate(lines, 1)]
     except (UnicodeDecodeError, csv.Error) as error:
         raise InputError(f"{path} is not a table of UTF-8 text: {error}") from error
+    _check_commas(rows)
     return [row for row in rows if row.cells]
 
 
@@ -102,6 +103,15 @@ def write_table(path: str | Path, header: Sequence[str], rows: Iterable[Sequence
 
 def _is_formula(cell: object) -> bool:
     return isinstance(cell, str) and cell.startswith(tuple("=+-@\t\r")) and not _is_number(cell)
+
+
+def _check_commas(rows: Sequence[Row]) -> None:
+    """Beside numbers with a decimal point, a comma may as well group thousands."""
+    commas = ((row, cell) for row in rows for cell in row.cells if _DECIMAL_COMMA.fullmatch(cell))
+    if (first := next(commas, None)) and any(
+        "." in cell and _is_number(cell) for row in rows for cell in row.cells
+    ):
+        raise first[0].error(f"{first[1]!r} is ambiguous: other numbers have a decimal point")
 
 
 def _separator(lines: Sequence[str]) -> str | None:

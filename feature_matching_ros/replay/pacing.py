@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 from feature_matching_ros.recordings.recording import Frame
 
-READ_AHEAD = 4
+READ_AHEAD = 2
 LONGEST_PAUSE_S = 10.0  # a longer gap is a jump of the camera's clock, and is not sat out
 
 

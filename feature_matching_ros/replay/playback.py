@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import math
 import time
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -10,7 +11,7 @@ import numpy as np
 from std_msgs.msg import Header
 
 from feature_matching_ros.nodes import wiring
-from feature_matching_ros.recordings.recording import Frame, Recording
+from feature_matching_ros.recordings.recording import Frame, Picture, Recording
 from feature_matching_ros.replay.answers import TOPICS, frame_result
 from feature_matching_ros.replay.camera_feed import CameraFeed, ImageFeed
 from feature_matching_ros.replay.exchanges import Exchange, Exchanges
@@ -28,6 +29,10 @@ MAX_PACED_IN_FLIGHT = 100  # bounds the memory behind a node that is stuck
 MAX_PIXELS_IN_FLIGHT = 10_000_000  # more would overflow the middleware's shared memory
 VIEW = "view/"  # the visualizer's own camera, which is sent only the frames that are to be drawn
 VISUALIZER = dataclasses.replace(wiring.NODES["visualizer"], frames_from=(f"{VIEW}image",))
+
+
+def _pixels(picture: Picture) -> int:
+    return math.prod(picture.pixels.shape[:2])
 
 
 class Playback:
@@ -74,7 +79,7 @@ class Playback:
         self._results.seconds = time.monotonic() - started
 
     def _may_be_in_flight_before(self, frame: Frame) -> int:
-        """None, where overlapping frames could make the result depend on timing."""
+        """Zero, where overlapping frames could make the result depend on timing."""
         if not self._exchanges.open or frame.image is None:
             return FRAMES_IN_FLIGHT - 1
         last = self._exchanges.open[-1].frame
@@ -83,8 +88,7 @@ class Playback:
         is_in_order = frame.stamp_ns > last.stamp_ns and calibrations[0] == calibrations[1]
         if has_side_input or not is_in_order or "navigation_filter" in self._results.nodes:
             return 0
-        height, width = frame.image.pixels.shape[:2]
-        return min(FRAMES_IN_FLIGHT - 1, MAX_PIXELS_IN_FLIGHT // (width * height))
+        return min(FRAMES_IN_FLIGHT - 1, MAX_PIXELS_IN_FLIGHT // _pixels(frame.image))
 
     def _serve_until(self, in_flight: int, due: float = 0.0) -> None:
         while not self._is_stopped():
@@ -111,7 +115,11 @@ class Playback:
 
     def _draw_if_wanted(self, exchange: Exchange) -> None:
         frame = exchange.frame
-        if frame.image and self._pictures.choose(self._results.frames[exchange.number]):
+        if frame.image is None or (
+            _pixels(frame.image) > MAX_PIXELS_IN_FLIGHT and not self._pictures.wants_all
+        ):
+            return
+        if self._pictures.choose(self._results.frames[exchange.number]):
             self._exchanges.expect(exchange, f"{VIEW}image")
             self._view.publish(self._feed.header(frame), frame.image, frame.calibration)
 

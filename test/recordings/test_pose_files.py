@@ -53,6 +53,7 @@ def test_numbers_are_the_same_however_they_were_saved(text, tmp_path):
         (b"0 0 0 0 0 0 0 1\n0 0 0 0 0 0 1\n", "line 2: 7 values"),
         (b"0 0 nan 0 0 0 0 1\n", "line 1: 'nan'"),
         (b"0 0 x 0 0 0 0 1\n", "line 1: 'x'"),
+        (b"0.5;1,234;0;0;0;0;0;1\n", "line 1: '1,234' is ambiguous"),
         (b"1 2 3 4 5 6 7 8 9 10 11 12\n", "pose 1 holds no rotation"),
         ("0 0 0 0 0 0 0 1".encode("utf-16"), "UTF-8"),
     ],
