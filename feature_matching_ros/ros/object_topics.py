@@ -3,14 +3,12 @@
 from typing import Any
 
 import numpy as np
-from sensor_msgs.msg import Image
 from std_msgs.msg import Header
 
 from feature_matching_ros.ros import optional
-from feature_matching_ros.ros.cdr import Reader, Writer
+from feature_matching_ros.ros.pictures import picture_topic
 from feature_matching_ros.ros.tables import table_topic
 from feature_matching_ros.ros.topics import Topic, message_topic
-from feature_matching_ros.support.errors import InputError
 from feature_matching_ros.vehicles.objects import OBJECT
 
 CLASS_ID = "vehicle"
@@ -35,22 +33,8 @@ def _detection(header: Header, row: np.void) -> Any:
     return detection
 
 
-def _encode_heat(header: Header, heat: np.ndarray) -> bytes:
-    writer = Writer().header(header).numbers("I", *heat.shape).text("mono8").numbers("B", 0)
-    return writer.numbers("I", heat.shape[1]).octets(heat.tobytes()).message()
-
-
-def _decode_heat(message: bytes) -> tuple[Header, np.ndarray]:
-    reader = Reader(message)
-    header, (height, width), encoding = reader.header(), reader.numbers("I", 2), reader.text()
-    _, step, data = reader.number("B"), reader.number("I"), reader.octets()
-    if encoding != "mono8" or step != width or not 0 < len(data) == height * width:
-        raise InputError("a heatmap must be a whole mono8 image without padding")
-    return header, np.frombuffer(data, np.uint8).reshape(height, width)
-
-
 OBJECTS = table_topic("objects", OBJECT)
-HEATMAP = Topic("heatmap", Image, _encode_heat, _decode_heat)  # the whole image, a quarter as wide
+HEATMAP = picture_topic("heatmap", "mono8")  # the whole image, a quarter as wide
 # Takes rows of OBJECT, and gives the message itself.
 VEHICLES: Topic[Any] = Topic(
     "vehicles", _DETECTIONS, _encode_detections, message_topic("vehicles", _DETECTIONS).decode

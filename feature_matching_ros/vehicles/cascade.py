@@ -9,6 +9,7 @@ from feature_matching_ros.vehicles.scanning import Templates, Windows, scan
 
 MIN_TEMPLATE_SCORE = -3.0  # log-odds
 MIN_SCREEN_SCORE = -3.0
+MIN_JUDGE_SCORE = -2.0
 CELLS_A_WINDOW = 140  # the screen sees one window for this many cells of the sheet
 WINDOW_LIMITS = (200, 2000)
 WINDOWS_A_SHORTLISTED = 10
@@ -34,6 +35,16 @@ def shortlist(pyramid: Pyramid, boxes: np.ndarray, scores: np.ndarray) -> np.nda
     boxes = boxes[box.sizes(boxes).min(axis=1) >= 1]
     limit = _window_budget(pyramid) // WINDOWS_A_SHORTLISTED
     return boxes[box.group(boxes, SAME_WINDOW_OVERLAP, limit) == np.arange(len(boxes))]
+
+
+def look_twice(
+    pyramid: Pyramid, judge: Network, mirrored: Network, boxes: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """As `refine`, averaged with a look in the mirror at each box that is still in the running."""
+    boxes, scores = refine(pyramid, judge, boxes)
+    boxes, scores = boxes[scores > MIN_JUDGE_SCORE], scores[scores > MIN_JUDGE_SCORE]
+    second_boxes, second_scores = refine(pyramid, mirrored, boxes)
+    return (boxes + second_boxes) / 2, (scores + second_scores) / 2
 
 
 def _window_budget(pyramid: Pyramid) -> int:

@@ -8,8 +8,9 @@ from feature_matching_ros.imaging.images import to_grey
 from feature_matching_ros.support.settings import Settings, setting
 from feature_matching_ros.vehicles import boxes as box
 from feature_matching_ros.vehicles import heat
-from feature_matching_ros.vehicles.cascade import propose, refine, shortlist
+from feature_matching_ros.vehicles.cascade import look_twice, propose, refine, shortlist
 from feature_matching_ros.vehicles.model import SHIPPED_MODEL, Model
+from feature_matching_ros.vehicles.objects import objects_at
 from feature_matching_ros.vehicles.pyramid import Pyramid
 
 MIN_HEIGHT_PX = 24.0  # what the networks are trained for
@@ -45,6 +46,10 @@ class Detections:
     def only(self, chosen: np.ndarray) -> "Detections":
         return dataclasses.replace(self, boxes=self.boxes[chosen], scores=self.scores[chosen])
 
+    def as_objects(self) -> np.ndarray:
+        """Rows of OBJECT with no position or appearance, numbered from 1."""
+        return objects_at(self.boxes, np.arange(1, len(self) + 1), self.scores)
+
 
 class VehicleDetector:
     """Remembers nothing from one image to the next."""
@@ -52,13 +57,14 @@ class VehicleDetector:
     def __init__(self, settings: DetectorSettings | None = None, model: Model | None = None):
         self.settings = settings or DetectorSettings()
         self.model = model or Model.load(self.settings.vehicle_model or SHIPPED_MODEL)
+        self._mirrored = self.model.judge.mirrored()
 
     def detect(self, image: np.ndarray) -> Detections:
         """`image` is 8-bit grey or BGR."""
         pyramid = Pyramid(to_grey(image), self.settings.min_vehicle_height_px)
         windows = propose(pyramid, self.model.templates).boxes
         windows = shortlist(pyramid, *refine(pyramid, self.model.screen, windows))
-        windows, log_odds = refine(pyramid, self.model.judge, windows)
+        windows, log_odds = look_twice(pyramid, self.model.judge, self._mirrored, windows)
         warmths = (1 + np.tanh(log_odds / 2)) / 2 * (box.sizes(windows).min(axis=1) >= 1)
         boxes, scores = heat.merge(windows, warmths)
         return Detections(boxes, scores, windows, warmths).only(

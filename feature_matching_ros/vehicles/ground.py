@@ -8,6 +8,7 @@ import numpy as np
 from feature_matching_ros.geometry.camera import Camera
 from feature_matching_ros.geometry.poses import BODY_FROM_OPTICAL
 from feature_matching_ros.support.errors import InputError
+from feature_matching_ros.vehicles.boxes import sizes
 
 CAR_LENGTH_M, CAR_WIDTH_M, CAR_HEIGHT_M = 4.1, 1.7, 1.55
 HEIGHT_SPREAD = 0.11  # among cars, and of a box's height
@@ -40,7 +41,8 @@ class Ground:
         They are NaN where the box says nothing. `size` is the image's width and height.
         """
         left, top, right, bottom = self._slopes(boxes)
-        is_cut = np.hstack([boxes[:, :2] <= 2, boxes[:, 2:] >= np.subtract(size, 3)]).T
+        margins = np.hstack([boxes[:, :2], size - boxes[:, 2:]])
+        is_cut = (margins <= 2 * EDGE_SPREAD * sizes(boxes)[:, 1:]).T
         near_m, near_sigma_m = self._depth(top, bottom, is_cut[1], is_cut[3])
         # Seen from beside it, a car's outline runs from a near corner to a far one.
         left_m = left * (near_m + CAR_LENGTH_M * (left < 0))
@@ -50,15 +52,18 @@ class Ground:
             [right_m + CAR_WIDTH_M / 2, left_m - CAR_WIDTH_M / 2],
             (left_m + right_m) / 2,
         )
-        places = np.column_stack([near_m + CAR_LENGTH_M / 2, aside_m])
-        is_cut_short = is_cut[0] | is_cut[2]  # its near end may be out of view
+        # Cut at a side, its near end is out of view; cut below as well, it may be beside us.
+        is_cut_short = is_cut[0] != is_cut[2]
+        ahead_m = near_m + np.where(is_cut_short, CAR_LENGTH_M / 4, CAR_LENGTH_M / 2)
+        ahead_m[is_cut_short & is_cut[3]] = np.nan
+        places = np.column_stack([ahead_m, aside_m])
         along_m = np.hypot(near_sigma_m, LENGTH_SIGMA_M * (1 + 1.5 * is_cut_short))
         across_m = 0.15 + EDGE_SPREAD * (left - right) * near_m + 0.4 * is_cut_short
         heading = self._heading()[:2, :2]
         along = places / places[:, :1] @ heading.T * along_m[:, None]
         across = heading[:, 1] * across_m[:, None]
         covariances = along[:, None] * along[..., None] + across[:, None] * across[..., None]
-        centres = np.column_stack([places @ heading.T, 0 * near_m - self.height_m])
+        centres = np.column_stack([places @ heading.T, 0 * ahead_m - self.height_m])
         return centres + self.base_from_camera[:3, 3], covariances
 
     def _depth(

@@ -16,6 +16,8 @@ BRIGHTNESS = ORIENTATIONS + DIRECTIONS
 CONTRAST = BRIGHTNESS + 1
 CHANNELS = CONTRAST + 1
 MAX_VALUE = 127
+# The channel that each one becomes when the image is mirrored.
+MIRRORED = (0, 7, 6, 5, 4, 3, 2, 1, 8, 13, 12, 11, 10, 9, BRIGHTNESS, CONTRAST)
 
 _POOL_WEIGHT = 32 * 32  # 1, 3, 5, 7, 7, 5, 3, 1 along each axis
 _NOISE = 2.0 * 2 * _POOL_WEIGHT  # two grey levels, which normalising must not blow up

@@ -11,7 +11,7 @@ import numpy as np
 from numpy import float32, uint64
 
 from feature_matching_ros.support.kernels import kernel
-from feature_matching_ros.vehicles.hog import CHANNELS
+from feature_matching_ros.vehicles.hog import CHANNELS, MIRRORED
 from feature_matching_ros.vehicles.pyramid import WORDS
 
 BLOCK = 4  # every layer's inputs and outputs come in fours
@@ -63,6 +63,18 @@ class Network:
         for layer in self.layers:
             values = layer.apply(layer.patches(values), rectify=layer is not self.layers[-1])
         return values[0, 0, 0], values[1:5, 0, 0].T
+
+    def mirrored(self) -> "Network":
+        """What this network says of a box's mirror image, as a network of its own."""
+        layers = [(layer.weights[..., ::-1], layer.biases) for layer in self.layers]
+        layers[0] = layers[0][0][:, MIRRORED], layers[0][1]
+        swapped, signs = [0, 3, 2, 1, 4, 5, 6, 7], np.array([1, -1, 1, -1, 1, 1, 1, 1], float32)
+        weights, biases = layers[-1]
+        layers[-1] = weights[swapped] * signs[:, None, None, None], biases[swapped] * signs
+        pairs = zip(layers, self.layers, strict=True)
+        return Network(
+            self.grid, tuple(Layer(new.copy(), biases, old.stride) for (new, biases), old in pairs)
+        )
 
 
 def unpack(grids: np.ndarray) -> np.ndarray:

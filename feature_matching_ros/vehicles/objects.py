@@ -1,6 +1,7 @@
 """The table of followed vehicles, as the `objects` topic carries it."""
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 APPEARANCE_SIZE = 8
 
@@ -27,3 +28,11 @@ OBJECT = np.dtype(
         ("appearance_sigma", np.float32),  # of each element
     ]
 )
+
+
+def objects_at(boxes: np.ndarray, track_ids: ArrayLike, scores: ArrayLike) -> np.ndarray:
+    """Rows of OBJECT in which all else is unknown."""
+    objects = np.full((len(boxes), OBJECT.itemsize // 4), np.nan, np.float32).view(OBJECT)[:, 0]
+    objects["track_id"], objects["score"] = track_ids, scores
+    objects["left"], objects["top"], objects["right"], objects["bottom"] = boxes.T
+    return objects

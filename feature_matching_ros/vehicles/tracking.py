@@ -13,7 +13,8 @@ from feature_matching_ros.vehicles import boxes as box
 from feature_matching_ros.vehicles.appearance import VIEW_SIGMA, appearance, scene_brightness
 from feature_matching_ros.vehicles.detector import Detections
 from feature_matching_ros.vehicles.ground import Ground
-from feature_matching_ros.vehicles.objects import OBJECT
+from feature_matching_ros.vehicles.motion import Motion, Place
+from feature_matching_ros.vehicles.objects import objects_at
 
 MAX_TRACKS = 200
 MAX_FRAME_WEIGHT = 0.5  # the newest frame's share of the heat, however slow the camera
@@ -23,7 +24,8 @@ GATE = 13.0  # chi-squared of a box's four numbers, at 99 %
 # In box sizes: the noise of a centre, and how fast it may move and speed up.
 BOX_SIGMA, BOX_SPEED_SIGMA, BOX_ACCELERATION = 0.08, 2.5, 1.5
 SHAPE_WEIGHTS = np.array([1, 2, 0.8, 1.2])  # vehicles move across the image more than up it
-SPEED_SIGMA_MPS, ACCELERATION_MPS2, MAX_SPEED_SIGMA_MPS = 15.0, 2.0, 5.0
+_PLACE_FIELDS = ["x", "y", "z", "covariance_xx", "covariance_xy", "covariance_yy"]
+_PLACE_FIELDS += ["velocity_x", "velocity_y"]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -40,29 +42,6 @@ class TrackingSettings(Settings):
     )
 
 
-class Motion:
-    """A Kalman filter of constant velocity, for coordinates that are all equally noisy."""
-
-    def __init__(self, value: np.ndarray, sigma: float, speed_sigma: float) -> None:
-        self.value, self.velocity = value, np.zeros(len(value))
-        self.variance, self._cross, self.speed_variance = sigma**2, 0.0, speed_sigma**2
-
-    def predict(self, step_s: float, acceleration: float) -> None:
-        noise = acceleration**2 * step_s
-        self.value = self.value + self.velocity * step_s
-        self.variance += step_s * (2 * self._cross + step_s * (self.speed_variance + noise / 3))
-        self._cross += step_s * (self.speed_variance + noise / 2)
-        self.speed_variance += noise
-
-    def correct(self, measured: np.ndarray, sigma: float) -> None:
-        total, error = self.variance + sigma**2, measured - self.value
-        self.value = self.value + self.variance / total * error
-        self.velocity = self.velocity + self._cross / total * error
-        self.speed_variance -= self._cross**2 / total
-        self._cross *= sigma**2 / total
-        self.variance *= sigma**2 / total
-
-
 @dataclasses.dataclass
 class Track:
     shape: Motion  # as `_shapes` gives it
@@ -71,7 +50,7 @@ class Track:
     sightings: int = 0
     unseen_s: float = 0.0
     is_hot: bool = False
-    place: Motion | None = None
+    place: Place = dataclasses.field(default_factory=Place)
     looks: np.ndarray | None = None
     looks_variance: float = VIEW_SIGMA**2
 
@@ -79,12 +58,6 @@ class Track:
         change = looks - (looks if self.looks is None else self.looks)
         self.looks = looks - 0.8 * change
         self.looks_variance += 0.2 * (float(change @ change) / len(change) - self.looks_variance)
-
-    def move(self, place: np.ndarray, jitter_m: float) -> None:
-        if self.place is None:
-            self.place = Motion(place, jitter_m, SPEED_SIGMA_MPS)
-        else:
-            self.place.correct(place, jitter_m)
 
 
 class VehicleTracker:
@@ -122,8 +95,7 @@ class VehicleTracker:
         for track in self._tracks:
             track.shape.predict(step_s, BOX_ACCELERATION)
             track.unseen_s += step_s
-            if track.place:
-                track.place.predict(step_s, ACCELERATION_MPS2)
+            track.place.predict(step_s)
 
     def _update(self, found: Detections, step_s: float) -> None:
         weight = min(1 - math.exp(-step_s / self.settings.heat_memory_s), MAX_FRAME_WEIGHT)
@@ -184,22 +156,21 @@ class VehicleTracker:
         boxes = self._boxes(tracks)
         shown = _shown(tracks, boxes)
         tracks, boxes = [tracks[index] for index in shown], boxes[shown]
-        objects = np.zeros(len(tracks), OBJECT)
-        objects["left"], objects["top"], objects["right"], objects["bottom"] = boxes.T
+        ids = [track.track_id or 0 for track in tracks]
+        objects = objects_at(boxes, ids, [track.heat for track in tracks])
         brightness = scene_brightness(grey)
         for row, track, its_box in zip(objects, tracks, boxes, strict=True):
             if not track.unseen_s or track.looks is None:
                 track.see(appearance(grey, its_box, brightness))
-            row["track_id"], row["score"], row["appearance"] = (
-                track.track_id,
-                track.heat,
-                track.looks,
-            )
+            row["appearance"] = track.looks
             row["appearance_sigma"] = math.sqrt(VIEW_SIGMA**2 + track.looks_variance)
-        centres, covariances = np.full((len(boxes), 3), np.nan), np.full((len(boxes), 2, 2), np.nan)
         if ground and tracks:
-            centres, covariances = ground.locate(boxes, self._size)
-        _place(objects, tracks, centres, covariances)
+            for track, centre, covariance in zip(
+                tracks, *ground.locate(boxes, self._size), strict=True
+            ):
+                if not track.unseen_s and np.isfinite(centre).all():
+                    track.place.correct(centre, covariance)
+            objects[_PLACE_FIELDS] = [track.place.numbers() for track in tracks]
         return objects
 
 
@@ -228,20 +199,3 @@ def _shown(tracks: list[Track], boxes: np.ndarray) -> list[int]:
     heats = np.array([track.heat for track in tracks])
     is_double = ((box.overlaps(boxes, boxes) > 0.5) & (heats > heats[:, None])).any(axis=1)
     return np.flatnonzero(in_view & ~is_double).tolist()
-
-
-def _place(
-    objects: np.ndarray, tracks: list[Track], centres: np.ndarray, covariances: np.ndarray
-) -> None:
-    """A position's error is mostly the vehicle's unknown size, so frames do not average it away."""
-    objects["x"], objects["y"], objects["z"] = centres.T
-    for name, at in (("xx", (0, 0)), ("xy", (0, 1)), ("yy", (1, 1))):
-        objects[f"covariance_{name}"] = covariances[:, at[0], at[1]]
-    objects["velocity_x"] = objects["velocity_y"] = np.nan
-    for row, track, centre, covariance in zip(objects, tracks, centres, covariances, strict=True):
-        if math.isnan(centre[0]):
-            track.place = None
-        elif not track.unseen_s:
-            track.move(centre[:2], 0.5 * math.sqrt(covariance.trace()))
-        if track.place and track.place.speed_variance < MAX_SPEED_SIGMA_MPS**2:
-            row["velocity_x"], row["velocity_y"] = track.place.velocity

@@ -1,0 +1,122 @@
+"""The vehicle detector's accuracy, and its speed beside other HOG scanners."""
+
+from benchmarks.timing import DATA, SHARED, cpu_ms, print_table, yardstick  # isort: skip
+
+import contextlib
+import importlib.util
+import io
+import runpy
+import tempfile
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from feature_matching_ros.cli.main import main as command
+from feature_matching_ros.recordings.folders import image_files
+from feature_matching_ros.vehicles import DetectorSettings, VehicleDetector, VehicleTracker
+from feature_matching_ros.vehicles.hog import hog
+from feature_matching_ros.vehicles.training.crops import read_crops
+from feature_matching_ros.vehicles.training.holding_back import split_crops
+from feature_matching_ros.vehicles.training.templates import fit_linear
+
+VEHICLES = DATA / "vehicles"
+Scanner = Callable[[np.ndarray], object]
+
+
+def accuracy(scratch: Path) -> None:
+    colour, grey = VEHICLES / "road/test", scratch / "grey"
+    grey.mkdir()
+    for file in image_files(colour):
+        cv2.imwrite(str(grey / f"{file.stem}.pgm"), cv2.imread(str(file), cv2.IMREAD_GRAYSCALE))
+    rows = []
+    for name, folder in (("colour", colour), ("grey", grey)):
+        with contextlib.redirect_stdout(io.StringIO()):
+            command(["detect", str(folder), "--out", str(scratch), "--no-annotated"])
+        files = scratch / "detections.csv", VEHICLES / "road/test.csv"
+        scores = (yardstick("score_detections", *files, "--iou", iou) for iou in (0.5, 0.7))
+        rows.append([name, *(score["average_precision"] for score in scores)])
+    print_table("Average precision, moderate cars", ["frames", "IoU 0.5", "IoU 0.7"], rows)
+
+
+def crop_accuracy() -> float:
+    """Of one linear classifier, on the last fifth of each folder."""
+    kept, held = (
+        (
+            np.array([hog(crop).ravel() for crop in crops.vehicles + crops.others]),
+            np.repeat([True, False], [len(crops.vehicles), len(crops.others)]),
+        )
+        for crops in split_crops(read_crops(VEHICLES / "crops.zip"), 0.2)
+    )
+    weights, bias = fit_linear(*kept)
+    return float(np.mean((held[0] @ weights + bias > 0) == held[1]))
+
+
+def peers(frame: np.ndarray) -> Iterator[tuple[str, int, Scanner]]:
+    """Each with the smallest height that it looks for. Their weights hardly change their time."""
+    textbook = runpy.run_path(str(SHARED / "yardsticks/textbook_detector.py"))
+    weights = np.random.default_rng(0).normal(0, 0.01, 1765).astype(np.float32)
+    weights[-1] = -5
+
+    def course(image: np.ndarray) -> object:
+        return textbook["heat_boxes"](textbook["hot_windows"](image, weights, 0.42), image.shape)
+
+    yield "scikit-image HOG and a heatmap, on a band of road", 48, course
+    if descriptor := getattr(cv2, "HOGDescriptor", None):  # OpenCV 5 has dropped it
+        scanner = descriptor((64, 64), (16, 16), (8, 8), (8, 8), 9)
+        scanner.setSVMDetector(weights)
+        yield "OpenCV", 64, lambda image: scanner.detectMultiScale(_grey(image), scale=1.26)
+    if importlib.util.find_spec("dlib"):
+        dlib = importlib.import_module("dlib")
+        options = dlib.simple_object_detector_training_options()
+        options.detection_window_size, options.num_threads, options.upsample_limit = 64 * 64, 1, 0
+        car = [[dlib.rectangle(100, 100, 180, 180)]]
+        trained = dlib.train_simple_object_detector([_grey(frame)], car, options)
+        yield "dlib, one template", 64, lambda image: trained(_grey(image), 0)
+
+
+def _grey(image: np.ndarray) -> np.ndarray:
+    return cv2.cvtColor(image, cv2.COLOR_BGR2GRAY)
+
+
+def frame_ms(scanner: Scanner, frames: list[np.ndarray]) -> float:
+    return cpu_ms(lambda: [scanner(frame) for frame in frames]) / len(frames)
+
+
+def speed() -> None:
+    frames = [cv2.imread(str(file)) for file in image_files(VEHICLES / "road/test")[::20]]
+    ours, rows = VehicleDetector(), []
+    for name, height_px, peer in peers(frames[0]):
+        held = VehicleDetector(DetectorSettings(min_vehicle_height_px=height_px))
+        theirs, whole, alike = (frame_ms(each, frames) for each in (peer, ours.detect, held.detect))
+        rows.append([name, height_px, theirs, whole, theirs / whole, alike, theirs / alike])
+    header = ["peer", "from px", "its ms", "ours from 24 px", "ratio", "ours, held alike", "ratio"]
+    print_table("CPU time of a 1242x375 colour frame", header, rows)
+
+
+def sizes() -> None:
+    detector, tracker, rows = VehicleDetector(), VehicleTracker(), []
+    still, stamps = cv2.imread(str(VEHICLES / "dashcam/test1.jpg")), iter(range(10**9))
+
+    def follow(image: np.ndarray) -> object:
+        return tracker.follow(grey := _grey(image), detector.detect(grey), next(stamps) / 30)
+
+    for size in ((320, 240), (640, 480), (1280, 720), (1920, 1080), (3840, 2160)):
+        frames = [cv2.resize(still, size)]
+        rows.append(
+            ["{}x{}".format(*size), *(frame_ms(f, frames) for f in (detector.detect, follow))]
+        )
+    print_table("CPU ms by image size", ["image", "detect", "detect and follow"], rows)
+
+
+def main() -> None:
+    with tempfile.TemporaryDirectory() as scratch:
+        speed()
+        sizes()
+        accuracy(Path(scratch))
+    print_table("Held-back crops", ["classifier", "% right"], [["linear", 100 * crop_accuracy()]])
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,1 @@
+"""Training a vehicle model from crops and labelled frames."""

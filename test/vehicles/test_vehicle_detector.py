@@ -1,0 +1,149 @@
+"""The shipped model, through Python and the `detect` command."""
+
+import csv
+import json
+import shutil
+import subprocess
+import sys
+
+import cv2
+import numpy as np
+import pytest
+
+from feature_matching_ros.cli.main import main
+from feature_matching_ros.support.errors import InputError
+from feature_matching_ros.vehicles import DetectorSettings, VehicleDetector, VehicleTracker
+from feature_matching_ros.vehicles import boxes as box
+from feature_matching_ros.vehicles.model import SHIPPED_MODEL, Model
+
+# The two cars of dashcam/test1.jpg, model-labelled.
+CARS = np.array([[815.0, 410, 942, 492], [1052, 404, 1269, 504]])
+
+
+@pytest.fixture(scope="module")
+def detector():
+    return VehicleDetector()
+
+
+@pytest.fixture
+def still(shared_data):
+    return shared_data / "vehicles/dashcam/test1.jpg"
+
+
+def test_average_precision_on_unseen_drives(shared_data, tmp_path):
+    road = shared_data / "vehicles/road"
+    assert main(["detect", str(road / "test"), "--out", str(tmp_path), "--no-annotated"]) == 0
+    scorer = shared_data.parent / "yardsticks/score_detections.py"
+    for overlap, least in (("0.5", 0.80), ("0.7", 0.65)):
+        command = [sys.executable, scorer, tmp_path / "detections.csv", road / "test.csv"]
+        score = json.loads(subprocess.check_output([*command, "--iou", overlap]))
+        assert score["average_precision"] >= least
+
+
+@pytest.mark.parametrize(("zoom", "gain"), [(1, 1), (0.4, 1), (1.5, 1), (1, 0.35)])
+def test_finds_cars_at_any_resolution_and_exposure(detector, still, zoom, gain):
+    image = cv2.resize(cv2.imread(str(still)), None, fx=zoom, fy=zoom, interpolation=cv2.INTER_AREA)
+    found = detector.detect(cv2.convertScaleAbs(image, alpha=gain))
+    assert (box.overlaps(CARS * zoom, found.boxes[:2]).max(axis=1) > 0.6).all()
+
+
+def test_grey_and_strided_images_give_the_same_and_nothing_is_remembered(detector, still):
+    image = cv2.imread(str(still))
+    expected = detector.detect(image)
+    grey = np.asfortranarray(cv2.cvtColor(image, cv2.COLOR_BGR2GRAY))
+    detector.detect(image[::-1])
+    np.testing.assert_array_equal(detector.detect(grey).boxes, expected.boxes)
+
+
+@pytest.mark.parametrize(
+    "shape", [(1, 1), (7, 900), (900, 7), (30, 30), (240, 320, 3), (375, 1242)]
+)
+def test_blank_images_and_noise_hold_no_vehicle(detector, shape):
+    noise = np.random.default_rng(0).integers(0, 256, shape, np.uint8)
+    for image in (noise, np.zeros(shape, np.uint8), np.full(shape, 255, np.uint8)):
+        found = detector.detect(image)
+        assert found.boxes.shape == (len(found.scores), 4)
+        assert (found.scores < 0.4).all()
+
+
+@pytest.mark.parametrize(("video", "cars"), [("test_video", 2), ("project_video_cut", 1)])
+def test_nearby_cars_keep_their_ids_and_no_false_box_lasts(detector, shared_data, video, cars):
+    capture = cv2.VideoCapture(str(shared_data / f"vehicles/dashcam/{video}.mp4"))
+    tracker, tables = VehicleTracker(), []
+    while (image := capture.read()[1]) is not None:
+        tables.append(tracker.follow(image, detector.detect(image), len(tables) / 25))
+    # Oncoming cars pass on the left. On our side, all that is near stands on the road.
+    ours = [table[table["left"] > 500] for table in tables]
+    near = [table[(table["bottom"] > 470) & (table["top"] < 450)] for table in ours]
+    assert len(set(np.concatenate(near)["track_id"])) == cars
+    counts = [len(table) for table in near]
+    assert counts == sorted(counts)
+    assert counts[-15] == cars
+    assert sum(map(len, ours)) - sum(counts) <= 5
+
+
+def test_the_command_gives_what_python_gives_and_draws_it(detector, still, tmp_path):
+    assert main(["detect", str(still), "--out", str(tmp_path), "--hog", "--heatmap"]) == 0
+    with (tmp_path / "detections.csv").open() as file:
+        header, *rows = csv.reader(file)
+    assert header == ["image", "left", "top", "right", "bottom", "score"]
+    assert {row[0] for row in rows} == {"test1"}
+    found = detector.detect(cv2.imread(str(still)))
+    numbers = np.array([row[1:] for row in rows], float)
+    np.testing.assert_allclose(numbers, np.column_stack([found.boxes, found.scores]), atol=0.006)
+    for picture in ("annotated/test1.jpg", "hog/test1.png", "heatmap/test1.jpg"):
+        assert cv2.imread(str(tmp_path / picture)).std() > 5
+
+
+def test_a_bad_picture_is_named_and_the_others_are_kept(still, tmp_path, capsys):
+    shutil.copy(still, tmp_path)
+    (tmp_path / "broken.png").write_text("no picture")
+    assert main(["detect", str(tmp_path), "--out", str(tmp_path / "out")]) == 1
+    assert "broken.png" in capsys.readouterr().err
+    assert "test1," in (tmp_path / "out/detections.csv").read_text()
+
+
+@pytest.mark.parametrize(
+    ("names", "message"),
+    [
+        ([], "holds no pictures"),
+        (["a.png", "a.jpg"], "would both be 'a'"),
+        (["a.jpg"], "overwritten"),
+    ],
+)
+def test_the_command_refuses_what_it_would_muddle(tmp_path, capsys, names, message):
+    folder = tmp_path / ("annotated" if message == "overwritten" else "in")
+    folder.mkdir()
+    for name in names:
+        cv2.imwrite(str(folder / name), np.zeros((9, 9), np.uint8))
+    assert main(["detect", str(folder), "--out", str(tmp_path)]) == 1
+    assert message in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"version": 99}, "version 99"),
+        ({"taps": None}, "lacks 'taps'"),
+        ({"taps": np.zeros((1, 8, 3))}, "do not fit"),
+        ({"judge_grid": [5, 5]}, "damaged"),
+        ({"judge_strides": [1]}, "lacks a layer"),
+        ({"screen_biases_0": np.array([{}])}, "corrupt"),
+    ],
+)
+def test_a_damaged_or_newer_model_is_named(tmp_path, changes, message):
+    with np.load(SHIPPED_MODEL) as shipped:
+        arrays = {key: value for key, value in {**shipped, **changes}.items() if value is not None}
+    np.savez(tmp_path / "mine.npz", **arrays)
+    with pytest.raises(InputError, match=rf"mine\.npz.*{message}"):
+        Model.load(tmp_path / "mine.npz")
+
+
+def test_a_missing_or_corrupt_model_is_named(tmp_path):
+    path, whole = tmp_path / "mine.npz", SHIPPED_MODEL.read_bytes()
+    with pytest.raises(InputError, match=r"mine\.npz does not exist"):
+        VehicleDetector(DetectorSettings(vehicle_model=str(path)))
+    for data in (b"", b"text", whole[:5000], whole[:9000] + bytes(50) + whole[9050:]):
+        path.write_bytes(data)
+        with pytest.raises(InputError, match=r"mine\.npz is corrupt"):
+            Model.load(path)

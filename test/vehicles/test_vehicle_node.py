@@ -1,0 +1,83 @@
+"""The real node, over real topics."""
+
+import subprocess
+
+import cv2
+import numpy as np
+import pytest
+from ros_harness import Graph
+
+from feature_matching_ros.geometry import Camera
+from feature_matching_ros.nodes import wiring
+from feature_matching_ros.ros.domain import isolated_domain
+from feature_matching_ros.ros.object_topics import HEATMAP, OBJECTS, VEHICLES
+
+CAMERA = Camera(1150, 1150, 640, 420)
+LAST = 1.4
+
+
+@pytest.fixture
+def image(shared_data):
+    return cv2.imread(str(shared_data / "vehicles/dashcam/test1.jpg"))
+
+
+def play(graph, camera, image, **options):
+    for stamp in (1.0, 1.1, 1.2, 1.3, LAST):
+        camera.send(stamp, image, **options)
+        assert graph.status("vehicle_detector", stamp).values["state"] == "ok"
+
+
+def test_with_a_mount_cars_get_places_in_the_base_frame(image):
+    with Graph("vehicles", {"camera_mount": [1.0, 0, 1.2, 0, 0, 0]}) as graph:
+        camera, objects, heat = graph.camera(CAMERA), graph.record(OBJECTS), graph.record(HEATMAP)
+        graph.connect()
+        play(graph, camera, image)
+        assert len(graph.at(objects, 1.0)) == 0
+        black, white = np.sort(graph.at(objects, LAST), order="left")[-2:]
+        assert objects[-1][0].frame_id == "base_link"
+        # One and two lanes of 3.7 m to the right.
+        assert (black["y"], white["y"]) == pytest.approx((-3.9, -8), abs=1.5)
+        assert 15 < black["x"] < 28
+        assert black["z"] == pytest.approx(0, abs=1e-6)
+        assert black["appearance"].mean() < white["appearance"].mean() - 0.15
+        heatmap = graph.at(heat, LAST)
+        assert heatmap.shape == (180, 320)
+        assert heatmap[450 // 4, 880 // 4] > 150 > 50 > heatmap[10, 160]
+
+
+def test_without_a_calibration_and_with_a_mask(image, tmp_path):
+    mask = np.full(image.shape[:2], 255, np.uint8)
+    mask[:, 1000:] = mask[:, :700] = 0
+    cv2.imwrite(str(tmp_path / "mask.png"), mask)
+    with Graph("vehicles", {"mask": str(tmp_path / "mask.png"), "camera_height": 1.2}) as graph:
+        camera, objects = graph.camera(CAMERA), graph.record(OBJECTS)
+        graph.connect()
+        play(graph, camera, image, with_info=False)
+        (car,) = graph.at(objects, LAST)
+        assert car["left"] == pytest.approx(815, abs=20)
+        assert np.isnan(car["x"])
+
+
+def test_vision_msgs_carry_the_same_vehicles(image):
+    pytest.importorskip("vision_msgs.msg")
+    with Graph("vehicles") as graph:
+        camera, objects, heard = graph.camera(CAMERA), graph.record(OBJECTS), graph.record(VEHICLES)
+        graph.connect()
+        play(graph, camera, image)
+        rows, detections = graph.at(objects, LAST), graph.at(heard, LAST).detections
+        assert len(rows) >= 2
+        for row, detection in zip(rows, detections, strict=True):
+            assert detection.id == str(row["track_id"])
+            assert detection.results[0].hypothesis.score == pytest.approx(row["score"])
+            box = detection.bbox
+            assert box.center.position.x - box.size_x / 2 == pytest.approx(row["left"])
+            assert box.center.position.y + box.size_y / 2 == pytest.approx(row["bottom"])
+
+
+def test_a_missing_model_is_named():
+    commands = wiring.commands(wiring.select("vehicles"), {"vehicle_model": "lost.npz"})
+    with isolated_domain():
+        ended = subprocess.run(commands["vehicle_detector"], capture_output=True, text=True)
+    assert ended.returncode != 0
+    assert "lost.npz does not exist" in ended.stderr
+    assert "Traceback" not in ended.stderr

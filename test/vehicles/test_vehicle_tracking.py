@@ -1,0 +1,175 @@
+import itertools
+
+import cv2
+import numpy as np
+import pytest
+
+from feature_matching_ros.geometry import Camera, poses
+from feature_matching_ros.vehicles import Detections, Ground, VehicleTracker
+from feature_matching_ros.vehicles import boxes as box
+
+SIZE = (1242, 375)
+IMAGE = np.full(SIZE[::-1], 100, np.uint8)
+CAMERA = Camera(720, 720, 620, 180)
+CAR = np.array([100.0, 150, 180, 210])
+
+
+def seen(*boxes, score=0.9):
+    boxes, scores = np.reshape(boxes, (-1, 4)).astype(float), np.full(len(boxes), score)
+    return Detections(boxes, scores, boxes, scores)
+
+
+def follow(frames, rate_hz=10, ground=None):
+    tracker = VehicleTracker()
+    return [tracker.follow(IMAGE, found, at / rate_hz, ground) for at, found in enumerate(frames)]
+
+
+def boxes_of(objects):
+    return np.column_stack([objects[side] for side in ("left", "top", "right", "bottom")])
+
+
+def ids_in(tables):
+    return set(np.concatenate(tables)["track_id"].tolist())
+
+
+def outline(ground, x, y, size=(4.1, 1.7, 1.55)):
+    """The box of a car that stands along the base frame's x."""
+    corners = np.array(list(itertools.product((-0.5, 0.5), (-0.5, 0.5), (0, 1)))) * size
+    corners += (x, y, ground.base_from_camera[2, 3] - ground.height_m)
+    pixels = CAMERA.project(poses.transform(poses.inverse(ground.base_from_camera), corners)) + 0.5
+    return np.hstack([pixels.min(axis=0), pixels.max(axis=0)])
+
+
+def mounted(roll=0.0, pitch=0.0, yaw=0.0):
+    base_from_body = poses.pose_from(poses.rotation_from_rpy(roll, pitch, yaw), (1, 0.3, 1.6))
+    return Ground(CAMERA, 1.6, base_from_body @ poses.BODY_FROM_OPTICAL)
+
+
+@pytest.mark.parametrize("rate_hz", [0.5, 2, 10, 25, 60])
+def test_a_ghost_never_shows_and_a_car_does(rate_hz):
+    assert not ids_in(follow([seen(), seen(CAR, score=1.0), seen(), seen()], rate_hz))
+    tables = follow([seen(CAR)] * 20, rate_hz)
+    assert len(tables[max(1, round(0.15 * rate_hz))]) == len(ids_in(tables)) == 1
+
+
+def test_a_weak_box_never_shows_however_long_it_lasts():
+    assert not ids_in(follow([seen(CAR, score=0.4)] * 50))
+
+
+@pytest.mark.parametrize("rate_hz", [10, 25])
+def test_a_missed_frame_does_not_flicker(rate_hz):
+    tables = follow([seen(CAR) if at % 4 != 3 else seen() for at in range(30)], rate_hz)
+    assert [len(table) for table in tables[8:]] == [1] * 22
+    assert len(ids_in(tables)) == 1
+
+
+def test_a_hidden_car_goes_and_comes_back_with_its_id():
+    tables = follow([seen(CAR)] * 8 + [seen()] * 7 + [seen(CAR)] * 4)
+    assert (len(tables[12]), len(tables[-1]), len(ids_in(tables))) == (0, 1, 1)
+
+
+def test_a_fast_car_leaves_no_trail():
+    path = [CAR + np.array([60, 0, 60, 0]) * at for at in range(15)]
+    tables = follow([seen(place) for place in path])
+    assert len(ids_in(tables)) == 1
+    for table, place in zip(tables[1:], path[1:], strict=True):
+        assert box.overlaps(boxes_of(table), place[None]).item() > 0.8
+
+
+def test_neighbours_and_crossing_cars_keep_their_ids():
+    random, across = np.random.default_rng(0), np.array([1, 0, 1, 0])
+    paths = [
+        [
+            CAR + 20 * at * across,
+            CAR + (20 * at + 78) * across,
+            1.2 * CAR + (600 - 25 * at) * across,
+        ]
+        for at in range(24)
+    ]
+    tables = follow(
+        [seen(*random.permutation(cars + random.normal(0, 1.5, (3, 4)))) for cars in paths]
+    )
+    first, last = (
+        tables[at]["track_id"][
+            box.overlaps(np.array(paths[at]), boxes_of(tables[at])).argmax(axis=1)
+        ]
+        for at in (3, -1)
+    )
+    assert first.tolist() == last.tolist()
+    assert len(ids_in(tables)) == len(set(first)) == 3
+
+
+def test_ids_are_not_reused_after_a_restart_or_a_jump_back():
+    tracker = VehicleTracker()
+    tables = [tracker.follow(IMAGE, seen(CAR), stamp) for stamp in (5, 5.1, 5.2, 1, 1.1, 1.2)]
+    assert len(tables[3]) == 0
+    assert len(ids_in(tables + follow([seen(CAR)] * 3))) == 3
+
+
+def test_without_a_ground_positions_are_unknown():
+    row = follow([seen(CAR)] * 5)[-1][0]
+    assert np.isnan([row[name] for name in ("x", "y", "z", "covariance_xx", "velocity_x")]).all()
+    assert np.isfinite(row["appearance"]).all()
+
+
+@pytest.mark.parametrize(("pitch", "yaw"), [(0, 0), (0.06, 0), (0, np.pi)])
+def test_positions_are_right_and_their_covariance_fits(pitch, yaw):
+    ground, random = mounted(0, pitch, yaw), np.random.default_rng(0)
+    places = random.uniform((13, -5), (45, 5), (300, 2)) * np.cos(yaw)
+    exact, _ = ground.locate(np.array([outline(ground, *place) for place in places]), SIZE)
+    assert (np.hypot(*(exact[:, :2] - places).T) < 0.05 * np.abs(places[:, 0])).all()
+    np.testing.assert_allclose(exact[:, 2], 0, atol=1e-9)
+    sizes = random.normal((4.2, 1.75, 1.55), (0.4, 0.1, 0.15), (300, 3))
+    pitches = random.normal(pitch, 0.01, 300)
+    boxes = np.array(
+        [
+            outline(mounted(0, p, yaw), *at, size)
+            for at, size, p in zip(places, sizes, pitches, strict=True)
+        ]
+    )
+    boxes += random.normal(0, 0.04, boxes.shape) * np.tile(box.sizes(boxes), 2)
+    centres, covariances = ground.locate(boxes, SIZE)
+    errors = centres[:, :2] - places
+    chi_squared = np.einsum("ni,nij,nj->n", errors, np.linalg.inv(covariances), errors)
+    assert 0.7 < chi_squared.mean() < 3
+
+
+def test_a_lorry_is_not_placed_as_if_it_were_a_car():
+    ground = mounted()
+    centres, _ = ground.locate(outline(ground, 20, 0, (4.1, 2.4, 3.5))[None], SIZE)
+    assert centres[0, 0] == pytest.approx(20, rel=0.15)
+
+
+def test_no_position_from_above_or_in_the_sky():
+    assert np.isnan(mounted(pitch=1.4).locate(CAR[None], SIZE)[0][0, :2]).all()
+    in_sky = np.array([[600.0, 10, 660, 50]])
+    assert np.isnan(mounted().locate(in_sky, SIZE)[0][0, :2]).all()
+    assert mounted().could_stand(np.vstack([in_sky, CAR])).tolist() == [False, True]
+
+
+def test_velocity_is_relative_to_us():
+    ground = mounted()
+    frames = [seen(outline(ground, 30 - 0.6 * at, 3)) for at in range(25)]
+    row = follow(frames, ground=ground)[-1][0]
+    assert (row["velocity_x"], row["velocity_y"]) == pytest.approx((-6, 0), abs=0.7)
+
+
+def test_appearance_tells_paint_but_not_exposure():
+    def looks(paint, exposure):
+        image, tracker = IMAGE.copy(), VehicleTracker()
+        image[150:210, 100:180] = paint
+        image = cv2.convertScaleAbs(image, alpha=exposure)
+        return [tracker.follow(image, seen(CAR), at / 10) for at in range(9)][-1][0]
+
+    white, dim_white, black = looks(230, 1), looks(230, 0.5), looks(30, 1)
+    assert np.abs(white["appearance"] - dim_white["appearance"]).max() < white["appearance_sigma"]
+    assert np.abs(white["appearance"] - black["appearance"]).min() > 3 * white["appearance_sigma"]
+
+
+def test_a_car_that_we_pass_does_not_stay_at_the_edge_of_the_image():
+    ground, aheads = mounted(), np.arange(25, 3.5, -0.7)
+    boxes = box.clipped(np.array([outline(ground, ahead, -3) for ahead in aheads]), *SIZE)
+    tables = follow([seen(each) for each in boxes], ground=ground)
+    for ahead, (row,) in zip(aheads[2:], tables[2:], strict=True):
+        assert abs(row["x"] - ahead) < min(1.5, 2 * np.sqrt(row["covariance_xx"]))
+    assert np.isnan(ground.locate(boxes[-1:], SIZE)[0]).all()
