@@ -1,6 +1,7 @@
 """`map`: a photo map from a recording, or from geo-referenced overhead photos."""
 
 import argparse
+import signal
 import sys
 from pathlib import Path
 from typing import Any
@@ -46,6 +47,7 @@ def run(arguments: argparse.Namespace) -> None:
     from feature_matching_ros.nodes.wiring import assignments
     from feature_matching_ros.recordings.recording import Request
 
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that no partial file is left
     calibrations = [read_calibration(path) for path in arguments.calibration]
     request = Request(calibrations=calibrations, topics=assignments(arguments.remap))
     built = build_map(arguments.inputs, arguments.out, arguments.poses, request, _base_from_camera)
@@ -56,10 +58,10 @@ def run(arguments: argparse.Namespace) -> None:
 
 
 def _base_from_camera(recording: Any) -> Any:
-    """From a bag's static transforms, so that z is up though the camera is tilted."""
+    """From a bag's transforms, so that z is up though the camera is tilted."""
     from feature_matching_ros.ros.frames import FrameTree
 
     tree = FrameTree()
-    for child, (parent, parent_from_child) in recording.static_transforms.items():
+    for child, (parent, parent_from_child) in recording.transforms.items():
         tree.add(parent, child, parent_from_child)
     return tree.mount("base_link", recording.frame_id).base_from_camera

@@ -12,7 +12,7 @@ import rasterio.warp
 from rasterio.crs import CRS
 
 from feature_matching_ros.localization.overhead_files import DRIVERS, side_file, world_suffixes
-from feature_matching_ros.recordings.text_tables import read_numbers
+from feature_matching_ros.recordings.text_tables import Row, read_rows
 from feature_matching_ros.support.errors import InputError
 
 _NEIGHBOURS = np.array([[0, 0], [1, 0], [0, 1]])
@@ -43,7 +43,14 @@ class Georeference:
     def read(cls, path: Path) -> "Georeference":
         with open_photo(path) as photo:
             size, crs, transform = (photo.width, photo.height), photo.crs or None, photo.transform
-        matrix = _world_file(path) if transform.is_identity else np.reshape(transform[:6], (2, 3))
+        world_file = side_file(path, world_suffixes(path.suffix))
+        if world_file and (crs is None or transform.is_identity):
+            matrix = _read_world_file(world_file)  # GDAL would take a faulty number for zero
+        elif transform.is_identity:
+            expected = path.with_suffix(world_suffixes(path.suffix)[0]).name
+            raise InputError(f"{path} has no geo-reference, in it or in {expected} beside it")
+        else:
+            matrix = np.reshape(transform[:6], (2, 3))
         if not (np.isfinite(matrix).all() and np.linalg.det(matrix[:, :2])):
             raise InputError(f"the geo-reference of {path} gives its pixels no area")
         crs = crs or _projection_file(path)
@@ -111,19 +118,18 @@ def _converted(points: np.ndarray, source: Any, target: Any, path: Path) -> np.n
     return converted
 
 
-def _world_file(path: Path) -> np.ndarray:
-    suffixes = world_suffixes(path.suffix)
-    if not (file := side_file(path, suffixes)):
-        raise InputError(
-            f"{path} has no geo-reference: it is no GeoTIFF, "
-            f"and there is no world file {path.with_suffix(suffixes[0]).name} beside it"
-        )
-    numbers = read_numbers(file, (1, 6)).ravel()
+def _read_world_file(file: Path) -> np.ndarray:
+    numbers = np.array([_only_number(row) for row in read_rows(file)])
     if len(numbers) != 6:
         raise InputError(f"the world file {file} holds {len(numbers)} numbers, not 6")
     matrix = numbers.reshape(3, 2).T.copy()
     matrix[:, 2] -= matrix[:, :2].sum(axis=1) / 2  # it gives the first pixel's middle
     return matrix
+
+
+def _only_number(row: Row) -> float:
+    """With one number a line, a comma can only be a decimal one."""
+    return row._replace(cells=[",".join(row.cells)]).number(0)
 
 
 def _projection_file(path: Path) -> Any:

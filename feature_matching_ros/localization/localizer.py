@@ -39,6 +39,9 @@ FEATURELESS = "the image has too few features"
 class LocalizerSettings(Settings):
     map_features: int = setting(1000, "Features to find in each image.", limits=(100, 20_000))
     min_inliers: int = setting(25, "Landmarks that must agree on a fix.", limits=(10, 1000))
+    map_sigma: float = setting(
+        0.0, "Metres by which the map may be off, beyond what it shows itself.", limits=(0.0, 100.0)
+    )
     search_all_after: float = setting(
         2.0, "After this many seconds with no fix, the last one is no guide.", limits=(0.0, 3600.0)
     )
@@ -80,7 +83,15 @@ class Localizer:
         else:
             return None
         self._last, self._last_stamp = fix, stamp
-        return fix
+        return self._with_the_maps_error(query, fix)
+
+    def _with_the_maps_error(self, query: Query, fix: Fix) -> Fix:
+        photos = self._nearby(query, fix.map_from_camera, fix.depth_m)
+        variances = np.max([(0, 0), *(photo.place["variances"] for photo in photos)], axis=0)
+        variances[0] += self.settings.map_sigma**2
+        return dataclasses.replace(
+            fix, covariance=fix.covariance + np.diag(np.repeat(variances, 3))
+        )
 
     def _follow(self, query: Query, last: Fix, seconds: float) -> Fix | None:
         expected = last.map_from_camera @ poses.exp(self._velocity * seconds)

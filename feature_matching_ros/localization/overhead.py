@@ -13,7 +13,7 @@ from rasterio.windows import Window
 
 from feature_matching_ros.localization.describer import Describer
 from feature_matching_ros.localization.georeference import Georeference, GroundFrame, open_photo
-from feature_matching_ros.localization.photos import Photo, new_landmarks, new_place
+from feature_matching_ros.localization.photos import PLACE, Photo, new_landmarks
 from feature_matching_ros.support.errors import InputError
 
 _PIECE_PX = 560
@@ -22,6 +22,7 @@ _PIXELS_A_FEATURE = 110
 _OCTAVES_A_LAYER = 2  # larger blobs are in the next layer, whose pieces span more ground
 _SMALLEST_LAYER_PX = 48
 _RELIEF_PX = 2.0  # things stand on the ground, and a plane does not know how tall
+_SEAM_PX = 0.5  # how well neighbouring photos line up, at best
 _DOWN = np.array([0, 0, -1])
 
 
@@ -71,7 +72,8 @@ def _describe(
 def _on_the_ground(features: np.ndarray, ground: np.ndarray, pixel_m: float) -> Photo:
     """`ground` holds the piece's middle, one of its corners, and then each feature."""
     points = np.column_stack([ground, np.zeros(len(ground))])
-    place = new_place(points[0], _DOWN, math.dist(points[0], points[1]), pixel_m)
+    variances = (_SEAM_PX * pixel_m) ** 2, 0
+    place = np.array((points[0], _DOWN, math.dist(points[0], points[1]), pixel_m, variances), PLACE)
     doubt = _DOWN * _RELIEF_PX * pixel_m
     return Photo(place, new_landmarks(features, points[2:] - points[0], doubt, pixel_m))
 

@@ -23,6 +23,7 @@ PLACE = np.dtype(
         ("axis", "<f4", 3),  # the way that the photo looks
         ("reach", "<f4"),  # metres from the origin within which the photo is of use
         ("ground_pixel", "<f4"),  # metres a pixel in an overhead photo; 0 for a keyframe
+        ("variances", "<f4", 2),  # of its pose against its neighbours', on each axis: m², rad²
     ]
 )
 
@@ -31,12 +32,6 @@ PLACE = np.dtype(
 class Photo:
     place: np.ndarray  # one PLACE
     landmarks: np.ndarray
-
-
-def new_place(
-    origin: np.ndarray, axis: np.ndarray, reach: float, ground_pixel: float = 0
-) -> np.ndarray:
-    return np.array((origin, axis, reach, ground_pixel), PLACE)
 
 
 def new_landmarks(

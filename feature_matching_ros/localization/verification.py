@@ -18,9 +18,10 @@ _REFINEMENTS = 4
 _BLOB_SIGMA = 0.12  # how well a blob is placed, as a share of its size, ...
 _LEAST_SIGMA_PX = 0.3  # ... and at best
 _INLIER_CHI_SQUARED = 12.0
+_LEAST_MISFIT = 0.2  # the covariance follows the residuals, down to this share of the above
 _TILES = 60
 # Neighbouring landmarks err alike, so more of them than this add no certainty.
-_INDEPENDENT_LANDMARKS = 80
+_INDEPENDENT_LANDMARKS = 200
 
 
 @dataclasses.dataclass(frozen=True)
@@ -68,7 +69,7 @@ def refined(query: Query, pairs: Pairs, camera_from_map: np.ndarray) -> Fix | No
         covariance = np.linalg.inv(products[:6, :6])
         camera_from_map = poses.exp(covariance @ products[:6, 6]) @ camera_from_map
     map_from_camera = poses.inverse(camera_from_map)
-    misfit = max(errors[inliers].mean() / 2, 0.5)
+    misfit = max(errors[inliers].mean() / 2, _LEAST_MISFIT)
     covariance *= misfit * (1 + inliers.sum() / _INDEPENDENT_LANDMARKS)
     return Fix(
         map_from_camera,

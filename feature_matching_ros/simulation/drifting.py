@@ -8,6 +8,8 @@ import numpy as np
 from feature_matching_ros.geometry import poses
 
 _VEER_RAD_A_METRE = 3e-4
+_SCALE_WANDER = 4e-4  # after a metre; like the noises, it grows with the root of the distance
+_NOISE_AFTER_A_RADIAN = 0.003
 _NOISE_AFTER_A_METRE = np.repeat([0.01, 5e-4], 3)  # metres, then radians
 
 
@@ -20,7 +22,9 @@ def drifting_poses(world_from_base: np.ndarray, drift: float, seed: int) -> np.n
     for before, after in itertools.pairwise(world_from_base):
         twist = poses.log(poses.inverse(before) @ after)
         metres = math.hypot(*twist[:3])
+        scale += random.normal(0, _SCALE_WANDER * math.sqrt(metres))
         twist[:3] *= scale
+        twist[3:] += random.normal(0, _NOISE_AFTER_A_RADIAN * math.hypot(*twist[3:]) ** 0.5, 3)
         twist += veer * metres + random.normal(0, _NOISE_AFTER_A_METRE * math.sqrt(metres))
         drifted.append(drifted[-1] @ poses.exp(twist))
     return np.array(drifted)

@@ -1,0 +1,182 @@
+import numpy as np
+import pytest
+from map_scenes import distance
+
+from feature_matching_ros.geometry import poses
+from feature_matching_ros.localization.dead_reckoning import OdometryReading
+from feature_matching_ros.localization.navigation import NavigationFilter, Verdict
+from feature_matching_ros.simulation.drifting import drifting_poses
+from feature_matching_ros.support.errors import InputError
+
+TWIST = np.array([8.0, 0, 0, 0, 0, 0.1])
+START = poses.pose_from(poses.rotation_from_rpy(0, 0, 2), (571_000, 6_698_000, 10))
+SIGMAS = np.repeat([0.05, 0.003], 3)
+COVARIANCE = np.diag(SIGMAS**2)
+UNKNOWN = np.full(6, 1e6)
+
+
+def truth(stamp):
+    return START @ poses.exp(TWIST * stamp)
+
+
+def reading(stamp, since=0.0, with_twist=True):
+    return OdometryReading(stamp, poses.exp(TWIST * (stamp - since)), TWIST * with_twist)
+
+
+def shifted(pose, metres):
+    return poses.pose_from(np.eye(3), (metres, 0, 0)) @ pose
+
+
+def noisy(pose, random):
+    noise = random.normal(0, SIGMAS)
+    return poses.pose_from(
+        poses.rotation_from_vector(noise[3:]) @ pose[:3, :3], pose[:3, 3] + noise[:3]
+    )
+
+
+def tracking(until=5.0, with_twist=True):
+    navigation = NavigationFilter()
+    for stamp in np.arange(0, round(10 * until) + 1) / 10:
+        navigation.add_odometry(reading(stamp, with_twist=with_twist))
+        navigation.add_fix(stamp, truth(stamp), COVARIANCE)
+    return navigation
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_the_order_of_arrival_does_not_matter(seed):
+    random = np.random.default_rng(seed)
+    fixes = [(stamp, noisy(truth(stamp), random)) for stamp in np.arange(0.23, 7, 0.31)]
+    beliefs = []
+    for delays in (np.zeros(len(fixes)), random.uniform(-0.2, 0.9, len(fixes))):
+        navigation = NavigationFilter()
+        arrivals = [(stamp, stamp, None) for stamp in np.arange(80) / 10]
+        arrivals += [(fix[0] + delay, *fix) for fix, delay in zip(fixes, delays, strict=True)]
+        for _, stamp, fix in sorted(arrivals, key=lambda arrival: arrival[0]):
+            if fix is None:
+                navigation.add_odometry(reading(stamp))
+            else:
+                navigation.add_fix(stamp, fix, COVARIANCE)
+        beliefs.append(navigation.belief)
+    assert np.allclose(beliefs[0].map_from_base, beliefs[1].map_from_base, rtol=0, atol=1e-6)
+    assert np.allclose(beliefs[0].covariance, beliefs[1].covariance)
+    assert distance(beliefs[1].map_from_base, truth(7.9)) < 0.3
+
+
+def test_it_learns_the_drift_and_its_covariance_fits_its_error():
+    stamps, inside, worst_m = np.arange(600) / 10, [], 0.0
+    truths = np.array([truth(stamp) for stamp in stamps])
+    for seed in range(8):
+        navigation, random = NavigationFilter(), np.random.default_rng(seed + 100)
+        for stamp, pose, odometry in zip(
+            stamps, truths, drifting_poses(truths, 0.03, seed), strict=True
+        ):
+            navigation.add_odometry(OdometryReading(stamp, odometry))
+            if stamp % 20 < 10:
+                navigation.add_fix(stamp, noisy(pose, random), COVARIANCE)
+            error = navigation.belief.map_from_base[:3, 3] - pose[:3, 3]
+            inside.append(
+                error @ np.linalg.solve(navigation.belief.covariance[:3, :3], error) < 7.815
+            )
+            worst_m = max(worst_m, np.linalg.norm(error))
+    assert 0.90 <= np.mean(inside) <= 0.99
+    assert worst_m < 1.5  # 3 % of a gap's 80 m is 2.4 m
+
+
+def test_without_odometry_it_goes_on_at_constant_velocity():
+    navigation = NavigationFilter()
+    verdicts = [navigation.add_fix(stamp, truth(stamp), COVARIANCE) for stamp in np.arange(9) / 2]
+    assert verdicts == [Verdict.STARTED] + [Verdict.APPLIED] * 8
+    assert navigation.belief.velocity == pytest.approx(TWIST, abs=0.02)
+    later = navigation.belief_at(6.0)
+    assert distance(later.map_from_base, truth(6.0)) < 0.1
+    assert later.covariance[0, 0] > 100 * navigation.belief.covariance[0, 0]
+    assert navigation.map_from_odom is None
+
+
+def test_wrong_fixes_are_refused():
+    navigation = tracking()
+    for step, metres in enumerate([3, 3, 0, -40, 25, 90, -7, 12, -30, 0], 51):
+        navigation.add_odometry(reading(step / 10))
+        verdict = navigation.add_fix(step / 10, shifted(truth(step / 10), metres), COVARIANCE)
+        assert verdict is (Verdict.REFUSED if metres else Verdict.APPLIED)
+        assert distance(navigation.belief.map_from_base, truth(step / 10)) < 0.01
+
+
+def test_it_recovers_when_carried_elsewhere():
+    navigation, verdicts = tracking(), []
+    for stamp in np.arange(51, 60) / 10:
+        navigation.add_odometry(reading(stamp))
+        verdicts.append(navigation.add_fix(stamp, shifted(truth(stamp), 70), COVARIANCE))
+    assert verdicts.count(Verdict.RECOVERED) == 1
+    assert distance(navigation.belief.map_from_base, shifted(truth(5.9), 70)) < 0.01
+
+
+@pytest.mark.parametrize("with_twist", [True, False])
+@pytest.mark.parametrize("since", [5.1, 5.05, -30.0], ids=["at origin", "near origin", "set pose"])
+def test_it_survives_a_reset_of_the_odometry(since, with_twist):
+    navigation = tracking(with_twist=with_twist)
+    for stamp in np.arange(51, 70) / 10:
+        navigation.add_odometry(latest := reading(stamp, since, with_twist))
+        assert distance(navigation.belief.map_from_base, truth(stamp)) < 0.05
+        assert distance(navigation.map_from_odom @ latest.odom_from_base, truth(stamp)) < 0.05
+
+
+def test_lost_odometry_is_not_standing_still():
+    navigation = tracking()
+    for stamp in np.arange(51, 60) / 10:
+        frozen = reading(5.0).odom_from_base
+        navigation.add_odometry(OdometryReading(stamp, frozen, np.zeros(6), UNKNOWN, UNKNOWN))
+    assert distance(navigation.belief.map_from_base, truth(5.9)) < 0.05
+    assert navigation.belief.covariance[0, 0] > 0.3
+
+
+def test_wheels_know_nothing_of_the_bodys_sway():
+    navigation = NavigationFilter()
+    for stamp in np.arange(100) / 10:
+        navigation.add_odometry(reading(stamp))
+        sway = poses.exp(np.array([0, 0, 0.03, 0.02, 0.03, 0]) * np.sin(4 * stamp))
+        assert (
+            navigation.add_fix(stamp, truth(stamp) @ sway, COVARIANCE / 10) is not Verdict.REFUSED
+        )
+
+
+def test_an_initial_pose_from_rviz_starts_and_overrides():
+    from_rviz = np.diag([0.25, 0.25, 0, 0, 0, 0.07])
+    for navigation in (NavigationFilter(), tracking()):
+        navigation.add_odometry(reading(5.1))
+        navigation.set_pose(1e9, shifted(truth(5.1), 50), from_rviz)
+        navigation.add_odometry(reading(5.2))
+        assert distance(navigation.belief.map_from_base, shifted(truth(5.2), 50)) < 0.9
+        assert np.linalg.eigvalsh(navigation.belief.covariance).min() > 1e-3
+
+
+def test_odometry_that_starts_again_in_time_starts_the_filter_again():
+    navigation = tracking()
+    navigation.add_odometry(reading(0.0))
+    assert navigation.belief is None
+    assert navigation.add_fix(0.0, truth(0.0), COVARIANCE) is Verdict.STARTED
+
+
+def test_a_fix_after_hours_of_silence_is_taken():
+    navigation = tracking()
+    navigation.add_fix(9000.0, START, COVARIANCE)
+    assert np.allclose(navigation.belief.map_from_base, START, rtol=0, atol=1e-3)
+
+
+def test_bad_input_is_named_and_changes_nothing():
+    navigation = tracking(8.0)
+    before = navigation.belief
+    for add, cause in (
+        (lambda: navigation.add_odometry(reading(8.0)), "repeated or out of order"),
+        (lambda: navigation.add_odometry(OdometryReading(8.1, START * np.nan)), "NaN"),
+        (lambda: navigation.add_fix(8.0, START, COVARIANCE), "repeated"),
+        (lambda: navigation.add_fix(1.0, START, COVARIANCE), "7.0 s behind the odometry"),
+        (lambda: navigation.add_fix(8.1, START, -COVARIANCE), "not positive definite"),
+    ):
+        with pytest.raises(InputError, match=cause):
+            add()
+    assert navigation.belief is before
+
+
+def test_the_history_stays_short():
+    assert len(tracking(30.0)._events) == len(tracking(10.0)._events)

@@ -1,0 +1,78 @@
+import cv2
+import numpy as np
+import pytest
+from map_scenes import distance
+
+from feature_matching_ros.geometry import Camera, poses
+from feature_matching_ros.imaging.images import read_image
+from feature_matching_ros.localization.building import build_map
+from feature_matching_ros.localization.localizer import Localizer
+from feature_matching_ros.localization.map_file import PhotoMap
+from feature_matching_ros.recordings.opening import open_recording
+from feature_matching_ros.recordings.rectified import rectified_frames
+from feature_matching_ros.support.errors import InputError
+
+
+def errors_along(photo_map, folder, view=lambda images: images.image, offset_m=0.0):
+    """NaN where there is no fix."""
+    recording, localizer, errors = open_recording(folder), Localizer(photo_map), []
+    for frame in rectified_frames(recording):
+        fix = localizer.locate(view(frame.images), frame.images.camera, frame.stamp)
+        truth = recording.truth[frame.number] @ poses.pose_from(np.eye(3), (offset_m, 0, 0))
+        errors.append(distance(fix.map_from_camera, truth) if fix else np.nan)
+    return np.array(errors)
+
+
+@pytest.fixture(scope="module")
+def street(shared_data, tmp_path_factory):
+    path, drive = tmp_path_factory.mktemp("real") / "street.map", shared_data / "drives/street"
+    build_map([drive], path, drive / "poses.txt")
+    return PhotoMap(path)
+
+
+def test_the_flight(shared_data, tmp_path):
+    build_map([shared_data / "terrain/tiles"], tmp_path / "out.map")
+    errors = errors_along(PhotoMap(tmp_path / "out.map"), shared_data / "terrain/flight")
+    assert np.mean(errors < 1) >= 0.97
+    assert not (errors > 1).any()
+
+
+def test_a_flight_that_leaves_the_map(shared_data, tmp_path):
+    build_map([shared_data / "terrain/tiles/tile_01.jpg"], tmp_path / "out.map")
+    errors = errors_along(PhotoMap(tmp_path / "out.map"), shared_data / "terrain/flight")
+    assert 0.2 < np.mean(errors < 1) < 0.6
+    assert not (errors > 2).any()
+
+
+@pytest.mark.parametrize("exposure", [2.5, 0.3])
+def test_the_streets_right_camera(shared_data, street, exposure):
+    def view(images):
+        return cv2.convertScaleAbs(images.right, alpha=exposure)
+
+    errors = errors_along(street, shared_data / "drives/street", view, offset_m=0.537)
+    assert np.mean(errors < 0.25) >= 0.95
+    assert not (errors > 1).any()
+
+
+def test_other_places_give_no_fix(shared_data, street):
+    assert np.isnan(errors_along(street, shared_data / "drives/turn")).all()
+    images = [read_image(path) for path in shared_data.glob("photos/*/img*")]
+    for path in shared_data.glob("vehicles/dashcam/*.mp4"):
+        video = cv2.VideoCapture(str(path))
+        images += [video.read()[1] for _ in range(30)][::3]
+    assert len(images) > 30
+    for image in images:
+        camera = Camera(720.0, 720.0, image.shape[1] / 2, image.shape[0] / 2)
+        assert Localizer(street).locate(image, camera, 0.0) is None
+
+
+@pytest.mark.parametrize("name", ["distorted_stereo", "rgbd_room"])
+def test_bags(shared_data, tmp_path, name):
+    bag = shared_data / "bags" / name
+    build_map([bag], tmp_path / "out.map", bag.with_suffix(".poses.txt"))
+    assert np.mean(errors_along(PhotoMap(tmp_path / "out.map"), bag) < 0.1) > 0.9
+
+
+def test_one_camera_makes_no_map(shared_data, tmp_path):
+    with pytest.raises(InputError, match="flight has one camera and no depth"):
+        build_map([shared_data / "terrain/flight"], tmp_path / "out.map")

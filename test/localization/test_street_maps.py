@@ -1,0 +1,192 @@
+import dataclasses
+
+import cv2
+import numpy as np
+import pytest
+from map_scenes import describer, distance, ground, write_street_map
+
+from feature_matching_ros.cli.main import main
+from feature_matching_ros.geometry import poses
+from feature_matching_ros.localization.dead_reckoning import OdometryReading
+from feature_matching_ros.localization.keyframes import PosedImages, keyframe_photos
+from feature_matching_ros.localization.localizer import FEATURELESS, Localizer
+from feature_matching_ros.localization.map_file import PhotoMap
+from feature_matching_ros.localization.map_writer import write_map
+from feature_matching_ros.localization.navigation import NavigationFilter
+from feature_matching_ros.recordings import pose_files
+from feature_matching_ros.simulation import Drive, Light, Street, write_kitti
+from feature_matching_ros.simulation.drifting import drifting_poses
+
+SHORT = Drive(20)
+CHI_SQUARED_95 = 7.815  # with three degrees of freedom
+
+
+@pytest.fixture(scope="module")
+def street(tmp_path_factory):
+    path = tmp_path_factory.mktemp("street") / "street.map"
+    return PhotoMap(write_street_map(path, Drive(rate_hz=4)))
+
+
+@pytest.fixture(scope="module")
+def recording(tmp_path_factory):
+    return write_kitti(SHORT, tmp_path_factory.mktemp("recording"))
+
+
+def test_laps_in_another_lane_with_drifting_odometry_and_gaps_in_the_fixes(street):
+    errors, inside = [], []
+    for seed in range(3):
+        light = Light(exposure=(0.5, 1.6, 0.8)[seed], noise=2, sun_azimuth_rad=2.0 + seed)
+        drive = Drive(
+            laps=3, rate_hz=5, lane_offset_m=1.6, start_m=70.3 * seed, light=light, seed=seed + 1
+        )
+        frames, localizer = list(drive), Localizer(street)
+        fixes = [
+            localizer.locate(frame.left, drive.camera, frame.stamp)
+            if frame.stamp % 20 < 10
+            else None
+            for frame in frames
+        ]
+        assert np.mean([fix is not None for fix in fixes]) > 0.48
+        truths = np.array([frame.world_from_base for frame in frames])
+        for odometry_seed in range(4 * seed, 4 * seed + 4):
+            navigation = NavigationFilter()
+            odometry = drifting_poses(truths, 0.03, odometry_seed)
+            for frame, fix, odom_from_base in zip(frames, fixes, odometry, strict=True):
+                navigation.add_odometry(OdometryReading(frame.stamp, odom_from_base))
+                if fix:
+                    navigation.add_fix(frame.stamp, *fix.of_frame(drive.base_from_camera))
+                belief = navigation.belief
+                error = belief.map_from_base[:3, 3] - frame.world_from_base[:3, 3]
+                inside.append(
+                    error @ np.linalg.solve(belief.covariance[:3, :3], error) < CHI_SQUARED_95
+                )
+                errors += [np.linalg.norm(error)] if fix else []
+    print(
+        f"{max(errors):.3f} m at most with fixes; inside {100 * np.mean(inside):.1f} % of the time"
+    )
+    assert max(errors) < 0.5
+    assert 0.90 <= np.mean(inside) <= 0.99
+
+
+@pytest.mark.parametrize("seed", [10, 20])
+def test_another_street_with_the_same_makes_of_car_gives_no_fix(street, seed):
+    drive, localizer = Drive(street=Street(seed=seed), rate_hz=2.5), Localizer(street)
+    assert not any(localizer.locate(frame.left, drive.camera, frame.stamp) for frame in drive)
+
+
+def test_a_vehicle_that_is_carried_elsewhere_is_found_at_once(street):
+    drive, localizer = Drive(lane_offset_m=0.5, seed=1), Localizer(street)
+    for step, index in enumerate([10, 11, 12, 150, 151, 70]):
+        fix = localizer.locate(drive[index].left, drive.camera, step / 10)
+        assert distance(fix.map_from_camera, drive[index].world_from_camera) < 0.15
+    assert localizer.locate(np.full((240, 640), 255, np.uint8), drive.camera, 1.0) is None
+    assert localizer.cause == FEATURELESS
+
+
+def test_jitter_in_the_maps_poses_shows_in_the_covariance(tmp_path):
+    random, sigmas = np.random.default_rng(0), []
+    for jitter_m in (0.0, 0.1):
+        posed = (
+            PosedImages(
+                frame.world_from_camera @ poses.pose_from(np.eye(3), random.normal(0, jitter_m, 3)),
+                SHORT.camera,
+                frame.left,
+                frame.right,
+            )
+            for frame in SHORT
+        )
+        write_map(tmp_path / "out.map", keyframe_photos(posed, describer()), describer())
+        fix = Localizer(PhotoMap(tmp_path / "out.map")).locate(SHORT[15].left, SHORT.camera, 0.0)
+        sigmas.append(np.sqrt(fix.covariance.diagonal()[:3].mean()))
+    assert sigmas[0] < 0.03
+    assert 0.06 < sigmas[1] < 0.25
+
+
+def test_a_bonnet_is_no_landmark(tmp_path):
+    bonnet = ground(0, 640, 110)
+
+    def with_bonnet(image):
+        return np.vstack([image[:130], bonnet])
+
+    posed = [
+        PosedImages(
+            frame.world_from_camera,
+            SHORT.camera,
+            with_bonnet(frame.left),
+            depth_m=frame.depth_m.copy(),
+        )
+        for frame in SHORT
+    ]
+    for images in posed:
+        images.depth_m[130:] = 6.0
+    write_map(tmp_path / "bonnet.map", keyframe_photos(posed, describer()), describer())
+    localizer = Localizer(PhotoMap(tmp_path / "bonnet.map"))
+    elsewhere = Drive(street=Street(seed=3))[100]
+    assert localizer.locate(with_bonnet(elsewhere.left), SHORT.camera, 0.0) is None
+    fix = localizer.locate(posed[9].left, SHORT.camera, 0.0)
+    assert distance(fix.map_from_camera, posed[9].map_from_camera) < 0.1
+
+
+def built(recording, out, *options):
+    assert main(["map", str(recording), "--out", str(out), *map(str, options)]) == 0
+    return Localizer(PhotoMap(out)).locate(SHORT[13].left, SHORT.camera, 0.0).map_from_camera
+
+
+def test_a_map_by_odometry_has_z_up(recording, tmp_path):
+    expected = poses.BODY_FROM_OPTICAL @ SHORT.poses[13]
+    assert np.allclose(built(recording, tmp_path / "out.map"), expected, atol=0.15)
+
+
+def test_a_map_is_in_the_frame_of_its_poses(recording, tmp_path):
+    far_off = poses.pose_from(poses.rotation_from_rpy(0.3, 1, 2), (571_000, 6_698_000, 30))
+    pose_files.write_kitti(tmp_path / "kitti.txt", far_off @ SHORT.poses)
+    found = built(recording, tmp_path / "out.map", "--poses", tmp_path / "kitti.txt")
+    assert np.allclose(found, far_off @ SHORT.poses[13], rtol=0, atol=0.03)
+
+
+def test_stamped_poses_are_interpolated(recording, tmp_path):
+    stamps = np.arange(-0.03, 2.1, 0.07)
+    truth = [SHORT.world_from_base(stamp) @ SHORT.base_from_camera for stamp in stamps]
+    np.savetxt(
+        tmp_path / "tum.txt",
+        [
+            [at, *pose[:3, 3], *poses.quaternion(pose)]
+            for at, pose in zip(stamps, truth, strict=True)
+        ],
+    )
+    found = built(recording, tmp_path / "out.map", "--poses", tmp_path / "tum.txt")
+    assert distance(found, SHORT[13].world_from_camera) < 0.03
+
+
+@pytest.mark.parametrize(
+    ("rows", "cause"),
+    [
+        ([np.eye(4)[:3].ravel()] * 19, "wrong.txt has 19 poses for 20 frames"),
+        ([np.eye(4)[:3].ravel()] * 21, "wrong.txt has 21 poses for 20 frames"),
+        (
+            [[at / 10, 0, 0, at, 0, 0, 0, 1] for at in range(12)],
+            "wrong.txt has no pose for 8 of 20",
+        ),
+        (
+            [[at + 1e9, 0, 0, 0, 0, 0, 0, 1] for at in range(20)],
+            "wrong.txt has no pose for 20 of 20",
+        ),
+    ],
+)
+def test_a_pose_file_of_the_wrong_length_is_named(recording, tmp_path, capsys, rows, cause):
+    np.savetxt(tmp_path / "wrong.txt", rows)
+    arguments = "map", recording, "--out", tmp_path / "out.map", "--poses", tmp_path / "wrong.txt"
+    assert main(list(map(str, arguments))) == 1
+    assert cause in capsys.readouterr().err
+    assert not (tmp_path / "out.map").exists()
+
+
+def test_the_map_ends_where_the_odometry_is_lost(tmp_path, capsys):
+    folder = write_kitti(dataclasses.replace(SHORT, frames=30), tmp_path / "tunnel")
+    for index in range(16, 25):
+        for side in range(2):
+            cv2.imwrite(
+                str(folder / f"image_{side}/{index:06d}.png"), np.zeros((240, 640), np.uint8)
+            )
+    built(folder, tmp_path / "out.map")
+    assert "the map ends at frame 000015" in capsys.readouterr().err
