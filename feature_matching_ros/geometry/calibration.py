@@ -65,8 +65,8 @@ class Calibration:
             raise InputError("the camera is not calibrated: a focal length is not positive")
         if not rotation.any():
             rotation = np.eye(3)
-        matrices = map(_flat, (camera_matrix, rotation, projection))
-        return cls(int(width), int(height), *_distortion(distortion_model, d), *matrices)
+        k, r, p = map(_flat, (camera_matrix, rotation, projection))
+        return cls(int(width), int(height), *_distortion(distortion_model, d), k, r, p)
 
     @classmethod
     def from_camera_info(cls, info: Any) -> "Calibration":

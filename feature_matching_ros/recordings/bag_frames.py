@@ -10,7 +10,7 @@ from feature_matching_ros.imaging.compressed import decompress
 from feature_matching_ros.imaging.encodings import pixel_view
 from feature_matching_ros.recordings.bag_cameras import Choice
 from feature_matching_ros.recordings.bag_files import Bag
-from feature_matching_ros.recordings.recording import Frame, Message, Picture, Request
+from feature_matching_ros.recordings.recording import MAX_STAMP_NS, Frame, Message, Picture, Request
 from feature_matching_ros.support.errors import InputError
 
 MAX_WAITING = 30  # images by which one side's recording may lag the other's
@@ -80,6 +80,8 @@ class BagFrames:
             else:
                 try:
                     decoded = self.bag.deserialise(message)
+                    if not 0 <= stamp_ns_of(decoded) <= MAX_STAMP_NS:
+                        raise InputError(f"a stamp on {message.topic} is negative or too large")
                     image = _Image(stamp_ns := stamp_ns_of(decoded), decoded)
                 except InputError as error:
                     image = _Image(stamp_ns, None, str(error))

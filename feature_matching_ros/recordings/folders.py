@@ -10,7 +10,13 @@ import natsort
 from feature_matching_ros.geometry.calibration import Calibration
 from feature_matching_ros.imaging.encodings import encoding_of
 from feature_matching_ros.imaging.images import IMAGE_SUFFIXES, as_stored, read_image
-from feature_matching_ros.recordings.recording import Frame, Picture, Recording, Request
+from feature_matching_ros.recordings.recording import (
+    MAX_STAMP_NS,
+    Frame,
+    Picture,
+    Recording,
+    Request,
+)
 from feature_matching_ros.recordings.text_tables import read_numbers
 from feature_matching_ros.support.errors import InputError
 
@@ -51,6 +57,12 @@ class PictureFiles:
                 f"unequal frame counts: {source} has {len(stamps_ns)} stamps, and "
                 f"{self.folders[0]} has {len(files)} images{_first_gap(files, len(stamps_ns))}"
             )
+        for file, before_ns, stamp_ns in zip(files, [-1, *stamps_ns], stamps_ns, strict=False):
+            if not before_ns < stamp_ns <= MAX_STAMP_NS:
+                raise InputError(
+                    f"{source} stamps {file.name} with {stamp_ns / 1e9:g}: "
+                    "stamps are seconds, from 0 to 2^31, and each is later than the one before"
+                )
 
     def stamps_ns(self, times: Path, warnings: list[str]) -> list[int]:
         """From a file of seconds, or else from names that are stamps, or else at a set rate."""
@@ -61,9 +73,9 @@ class PictureFiles:
             self.check_stamps(stamps, times)
             return stamps
         stems = [file.stem for file in self.sides[0]]
-        if all(re.fullmatch(r"\d{19}", stem) for stem in stems):
+        if all(re.fullmatch(r"1\d{18}", stem) for stem in stems):
             return [int(stem) for stem in stems]
-        if all(re.fullmatch(r"\d{10}\.\d+", stem) for stem in stems):
+        if all(re.fullmatch(r"1\d{9}\.\d+", stem) for stem in stems):
             return [round(Decimal(stem) * 10**9) for stem in stems]
         warnings.append(f"{times} does not exist: speeds assume {ASSUMED_RATE_HZ} frames a second")
         return [number * 10**9 // ASSUMED_RATE_HZ for number in range(len(stems))]

@@ -9,6 +9,7 @@ import numpy as np
 from feature_matching_ros.geometry.alignment import SYNC_TOLERANCE_S
 from feature_matching_ros.geometry.calibration import Calibration
 
+MAX_STAMP_NS = 2**31 * 10**9 - 1  # what a ROS header holds
 CALIBRATION_CURE = "give the YAML files of camera_calibration with --calibration"
 
 

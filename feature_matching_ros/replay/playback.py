@@ -49,6 +49,7 @@ class Playback:
     ) -> None:
         self._graph, self._recording, self._results = graph, recording, results
         self._pictures, self._base_from_camera = pictures, base_from_camera
+        self._epoch = ""
         self._feed = CameraFeed(graph.node, recording)
         self._view = ImageFeed(graph.node, VIEW, not recording.missing_calibration)
         topics = [topic for node in nodes for topic in TOPICS.get(node.name, ())]
@@ -107,11 +108,20 @@ class Playback:
             if exchange.number == len(frames) and not exchanges.missing(exchange):
                 frames.append(frame_result(exchange, self._results.nodes, self._base_from_camera))
                 self._progress.add(frames[-1])
+                self._note_restart(exchange)
                 self._draw_if_wanted(exchange)
         while exchanges.open and not exchanges.missing(exchanges.open[0]):
             exchange = exchanges.open.popleft()
             if (picture := exchange.values.get(DEBUG_IMAGE.name)) is not None:
                 self._pictures.add(frames[exchange.number], picture)
+
+    def _note_restart(self, exchange: Exchange) -> None:
+        epoch = exchange.statuses.get("pose_estimator", {}).get("epoch", self._epoch)
+        if self._epoch and epoch != self._epoch:
+            self._results.warnings.append(
+                f"the stamps jump at frame {exchange.frame.name}: the odometry started afresh there"
+            )
+        self._epoch = epoch
 
     def _draw_if_wanted(self, exchange: Exchange) -> None:
         frame = exchange.frame

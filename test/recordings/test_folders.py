@@ -81,6 +81,13 @@ def test_what_is_unreadable_is_named(sequence, name):
         list(rectified_frames(open_recording(sequence)))
 
 
+@pytest.mark.parametrize("times", ["-1 0 1 2", "0 1 1 2", "1e18 2e18 3e18 4e18"])
+def test_times_that_cannot_be_are_named(sequence, times):
+    (sequence / "times.txt").write_text(times.replace(" ", "\n"))
+    with pytest.raises(InputError, match=r"times\.txt stamps 00000[02]\.png"):
+        open_recording(sequence)
+
+
 def test_a_bad_truth_stops_nothing(sequence):
     (sequence / "poses.txt").write_text("1 0 0 0 0 1 0 0 0 0 1 0\n")
     recording = open_recording(sequence)

@@ -1,9 +1,11 @@
 """The command, through the real nodes."""
 
+import contextlib
 import csv
 import json
 import shutil
 import signal
+import sqlite3
 import subprocess
 import sys
 
@@ -129,6 +131,23 @@ def test_a_mounted_camera_with_wheels_is_recorded_as_the_base(tmp_path):
     with (tmp_path / "bag/bag.mcap").open("rb") as file:
         messages = list(make_reader(file, validate_crcs=True).iter_messages("/car/matches"))
     assert [m.log_time for _, _, m in messages] == [START_NS + n * PERIOD_NS for n in range(16)]
+
+
+def test_a_bag_whose_stamps_repeat_and_go_back_plays_to_its_end(tmp_path):
+    calibration = Calibration.from_matrices(*DRIVE.size, p=DRIVE.camera.projections()[0])
+    depth = habits.raw_fields(DRIVE[0].depth_m, "32FC1")
+    with BagWriter(tmp_path / "drive", "sqlite3") as bag:
+        bag.info("/camera_info", START_NS, calibration)
+        for tenths in (50, 51, 51, 52, 0, 1, 1):
+            bag.image(
+                "/image", START_NS + tenths * PERIOD_NS, habits.raw_fields(DRIVE[0].left, "mono8")
+            )
+            bag.image("/depth/image", START_NS + tenths * PERIOD_NS, depth)
+    with contextlib.closing(sqlite3.connect(tmp_path / "drive/drive.db3")) as database, database:
+        database.execute("UPDATE messages SET timestamp = id")  # recorded in this order
+    summary = replay(tmp_path / "drive", tmp_path, *ODOMETRY)
+    assert [summary[key] for key in ("sensor", "frames", "tracked", "skipped")] == ["rgbd", 7, 5, 2]
+    assert summary["warnings"] == ["the stamps jump at frame 4: the odometry started afresh there"]
 
 
 def test_at_a_rate_that_is_too_fast_frames_are_dropped_and_counted(sequence, tmp_path):
