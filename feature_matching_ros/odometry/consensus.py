@@ -53,7 +53,7 @@ def find_carried(links: Links, agreeing: np.ndarray) -> np.ndarray:
     """
     count = len(links.rows)
     slow = _stays_put(links.landmarks, links.seen, count, 2 * _LEAST_FLOW)
-    fixed = _stays_put(links.landmarks, links.seen, count, _LEAST_FLOW / 4)
+    fixed = find_fixed(links)
     carried = _stays_put(links.landmarks, links.seen, count, _LEAST_FLOW)
     slow_agreeing, fixed_ones, creeping_ones = 0, 0, 0
     for index in agreeing:
@@ -62,9 +62,28 @@ def find_carried(links: Links, agreeing: np.ndarray) -> np.ndarray:
         is_fixed = fixed[index] or (carried[index] and links.standing[index] == CARRIED)
         fixed_ones += is_fixed
         creeping_ones += carried[index] and not is_fixed
-    if 2 * slow_agreeing > len(agreeing) or fixed_ones < max(MIN_INLIERS, creeping_ones / 2):
+    if slow_agreeing > 0.75 * len(agreeing) or fixed_ones < max(MIN_INLIERS, creeping_ones):
         return np.zeros(count, np.bool_)
     return carried
+
+
+def find_escorts(links: Links, current_from_keyframe: np.ndarray) -> np.ndarray:
+    """The links that show next to no parallax while others show much, if they are a crowd."""
+    count, motion = len(links.rows), current_from_keyframe
+    seen, at_infinity = (
+        links.seen[:2, :count],
+        motion[:3, :2] @ links.landmarks[:2, :count] + motion[:3, 2:3],
+    )
+    parallax = np.hypot(*(seen - at_infinity[:2] / at_infinity[2]))
+    much = np.partition(parallax, 9 * count // 10)[9 * count // 10]
+    is_crowd = np.count_nonzero(parallax < much / 12) > count / 3
+    return (parallax < much / 6) & (is_crowd and much > 10 * _LEAST_FLOW)
+
+
+@kernel
+def find_fixed(links: Links) -> np.ndarray:
+    """The links that have not moved in the image at all."""
+    return _stays_put(links.landmarks, links.seen, len(links.rows), _LEAST_FLOW / 4)
 
 
 def inlier_threshold(links: Links) -> float:

@@ -9,25 +9,35 @@ import numpy as np
 from feature_matching_ros.features.keypoints import MAX_KEYPOINTS
 from feature_matching_ros.geometry.poses import BODY_FROM_OPTICAL
 from feature_matching_ros.matching.tracks import MATCH
-from feature_matching_ros.odometry.consensus import CARRIED, MIN_INLIERS
+from feature_matching_ros.odometry.consensus import BANNED, CARRIED, MIN_INLIERS, NEW
 from feature_matching_ros.odometry.depth_offset import DepthOffset
 from feature_matching_ros.odometry.estimate import Estimate
 from feature_matching_ros.odometry.motion import (
     LostError,
+    Measured,
+    at_rest,
     can_use_landmarks,
     from_landmarks,
     from_two_views,
 )
 from feature_matching_ros.odometry.path import Path, Travel
 from feature_matching_ros.odometry.refinement import Motion
-from feature_matching_ros.odometry.scale import Scale, read_ground, read_wheels
-from feature_matching_ros.odometry.window import Window, link, read_sightings
+from feature_matching_ros.odometry.scale import (
+    SCALE_DRIFT,
+    Reading,
+    Scale,
+    read_ground,
+    read_wheels,
+)
+from feature_matching_ros.odometry.window import Links, Window, link, read_sightings
 from feature_matching_ros.support.errors import InputError
 from feature_matching_ros.support.settings import Settings, setting
 
-_WHEELS_AT_REST_M = 1e-4
 _KEYFRAME_PARALLAX = 0.01  # radians
 _KEYFRAME_SHARE = 0.6  # of the inliers that the keyframe began with
+_THIN_SHARE = 0.2  # of the keypoints
+_MOST_DEPTHLESS = 10  # keyframes for which triangulation may stand in for a failed sensor
+_NO_SOURCE = "one camera has no scale: give camera_height or wheel odometry"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -45,6 +55,7 @@ class _Frame(NamedTuple):
     standing: np.ndarray
     inliers: np.ndarray
     is_mono: bool
+    no_scale: str  # why there can be none
 
 
 class PoseEstimator:
@@ -57,74 +68,67 @@ class PoseEstimator:
 
     def reset(self) -> None:
         self._window: Window | None = None
-        self._keyframe_inliers = 0
+        self._keyframe_inliers = self._depthless_keyframes = 0
         self._path, self.depth_offset, self._scale = Path(), DepthOffset(), Scale()
 
     def update(self, matches: np.ndarray, stamp: float, speed_mps: float | None = None) -> Estimate:
         """`speed_mps` is the vehicle's, which gives one camera its scale."""
-        frame = self._read(matches)
+        frame = self._read(matches, speed_mps)
         self._path.clock(stamp, speed_mps)
         if len(matches) < MIN_INLIERS:  # the window is kept, as the view may come back
-            return self._path.lost(
-                f"only {len(matches)} keypoints: the view is blank", frame.inliers
-            )
+            return self._path.lost(f"only {len(matches)} keypoints: a blank view", frame.inliers)
         if self._window is None:
             self._begin(frame)
-            return self._path.first(frame.inliers, self._missing_source(frame, speed_mps))
+            return self._path.first(frame.inliers, frame.no_scale)
         columns = link(self._window.track_ids, frame.track_ids)
         links = self._window.links(columns, frame.seen)
         try:
-            if frame.is_mono and not can_use_landmarks(links):
-                self._window = self._window.newest()
-                links = self._window.links(columns, frame.seen)
-                motion, standing = from_two_views(links)
-                self._scale = Scale()
-            else:
-                motion, standing = from_landmarks(links)
+            window, (motion, standing) = self._measure(self._window, links, columns, frame)
+            frame.inliers[links.rows], frame.standing[links.rows] = motion.fits, standing
+            return self._advance(window, frame, np.where(frame.inliers, columns, -1), motion)
         except LostError as error:
+            frame.inliers[:], frame.standing[:] = False, NEW
             frame.standing[links.rows[links.standing == CARRIED]] = CARRIED
             self._begin(frame)
             return self._path.lost(str(error), frame.inliers)
-        frame.inliers[links.rows] = motion.fits
-        frame.standing[links.rows] = standing
-        continued = np.where(frame.inliers, columns, -1)
-        return self._advance(self._window, frame, continued, motion, speed_mps)
+
+    def _measure(
+        self, window: Window, links: Links, columns: np.ndarray, frame: _Frame
+    ) -> tuple[Window, Measured]:
+        """Also gives what of the window is in the motion's scale."""
+        if not frame.is_mono:
+            return window, from_landmarks(links, self._depthless_keyframes < _MOST_DEPTHLESS)
+        if self._path.wheels_rest and (resting := at_rest(links)):
+            return window, resting
+        if can_use_landmarks(links):
+            return window, from_landmarks(links, may_triangulate=True)
+        self._window, self._scale = window.newest(), Scale()
+        return self._window, from_two_views(self._window.links(columns, frame.seen))
 
     def _advance(
-        self,
-        window: Window,
-        frame: _Frame,
-        continued: np.ndarray,
-        motion: Motion,
-        speed_mps: float | None,
+        self, window: Window, frame: _Frame, continued: np.ndarray, motion: Motion
     ) -> Estimate:
         travel, inliers = Travel.of(motion), int(np.count_nonzero(motion.fits))
-        if frame.is_mono and self._path.wheel_distance_m < _WHEELS_AT_REST_M:
-            travel = Travel(np.eye(4), travel.covariance)  # so it is something else that moves
-        advanced = window.advanced(
-            frame.track_ids,
-            frame.standing,
-            frame.seen,
-            continued,
-            travel.undone,
-            self.settings.window,
-        )
-        nearness = _nearness(advanced, frame.inliers)
-        has_parallax = travel.length * nearness > _KEYFRAME_PARALLAX
-        no_scale = self._missing_source(frame, speed_mps)
-        if frame.is_mono:
+        keyframe = frame.track_ids, frame.standing, frame.seen
+        advanced = window.advanced(*keyframe, continued, travel.undone, self.settings.window)
+        nearness = float(advanced.landmarks[2, : len(continued)] @ frame.inliers) / max(inliers, 1)
+        has_parallax, no_scale = travel.length * nearness > _KEYFRAME_PARALLAX, frame.no_scale
+        if not frame.is_mono:
+            if has_parallax:
+                self._check_depths(window.newest().links(continued, frame.seen), motion, frame)
+            scale_sigma = self.depth_offset.sigma / max(nearness, 1e-3)
+            scale_sigma += SCALE_DRIFT * math.sqrt(self._depthless_keyframes)
+        else:
             if travel.length and (has_parallax or not self._scale.is_known):
-                factor = self._scale_factor(advanced, travel)
+                factor = self._scale.correction(self._read_scale(advanced, travel))
                 advanced, travel = advanced.scaled(factor), travel.scaled(factor)
             if travel.length and not self._scale.is_known:
-                no_scale = no_scale or "too little of the ground has been measured to give a scale"
+                no_scale = no_scale or "neither the ground nor the wheels have given a scale yet"
             scale_sigma = self._scale.sigma if self._scale.is_known else 0.0
-        else:
-            # Dots or dirt drag on the tracks near them, which would pass for less parallax.
-            is_clean = np.count_nonzero(frame.standing == CARRIED) < inliers / 2
-            if has_parallax and is_clean:
-                self.depth_offset.learn(window.newest().links(continued, frame.seen), motion)
-            scale_sigma = self.depth_offset.sigma / max(nearness, 1e-3)
+        # After a long step, a row of like things can pass for a much shorter one.
+        is_thin = inliers < _THIN_SHARE * len(continued)
+        if is_thin and not no_scale and not self._path.is_plausible(travel):
+            raise LostError(f"the {inliers} tracks that agree contradict the vehicle's speed")
         if self.settings.planar:
             travel = travel.flattened(self._mount())
         estimate = self._path.reach(travel, scale_sigma, frame.inliers, no_scale)
@@ -134,16 +138,26 @@ class PoseEstimator:
             self._path.mark_keyframe()
         return estimate
 
-    def _read(self, matches: np.ndarray) -> _Frame:
+    def _check_depths(self, links: Links, motion: Motion, frame: _Frame) -> None:
+        has_depths = np.count_nonzero(links.is_measured) >= MIN_INLIERS
+        self._depthless_keyframes = 0 if has_depths else self._depthless_keyframes + 1
+        # Dots or dirt drag on the tracks near them, which would pass for less parallax.
+        if np.count_nonzero(frame.standing < BANNED) < len(links.rows) / 3:
+            self.depth_offset.learn(links, motion)
+
+    def _read(self, matches: np.ndarray, speed_mps: float | None) -> _Frame:
         if matches.dtype != MATCH or len(matches) > MAX_KEYPOINTS:
             raise InputError(f"matches must be at most {MAX_KEYPOINTS} rows of MATCH")
         matches = np.require(matches, requirements="CAW")
+        is_mono = bool(np.isnan(matches["inverse_depth_sigma"]).all())
+        has_source = self.settings.camera_height or speed_mps is not None or self._scale.is_known
         return _Frame(
             matches["track_id"].copy(),
             read_sightings(matches, self.depth_offset.correction),
             np.zeros(len(matches), np.int8),
             np.zeros(len(matches), bool),
-            is_mono=bool(np.isnan(matches["inverse_depth_sigma"]).all()),
+            is_mono,
+            "" if has_source or not is_mono else _NO_SOURCE,
         )
 
     def _begin(self, frame: _Frame) -> None:
@@ -154,23 +168,11 @@ class PoseEstimator:
     def _mount(self) -> np.ndarray:
         return BODY_FROM_OPTICAL if self.base_from_camera is None else self.base_from_camera
 
-    def _missing_source(self, frame: _Frame, speed_mps: float | None) -> str:
-        has_source = self.settings.camera_height or speed_mps is not None or self._scale.is_known
-        if has_source or not frame.is_mono:
-            return ""
-        return "one camera has no scale: give camera_height or wheel odometry"
-
-    def _scale_factor(self, window: Window, travel: Travel) -> float:
+    def _read_scale(self, window: Window, travel: Travel) -> Reading | None:
         reading = read_wheels(travel.pose, self._path.wheel_distance_m, self._mount())
         if reading is None and self.settings.camera_height:
-            reading = read_ground(window, self.settings.camera_height, self._mount())
-        return self._scale.correction(reading)
-
-
-def _nearness(window: Window, inliers: np.ndarray) -> float:
-    """The inliers' mean inverse depth."""
-    inverse_depth = window.landmarks[2, : len(inliers)]
-    return float(inverse_depth @ inliers) / max(np.count_nonzero(inliers), 1)
+            return read_ground(window, self.settings.camera_height, self._mount())
+        return reading
 
 
 def warm_up() -> None:

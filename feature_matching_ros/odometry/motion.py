@@ -12,6 +12,8 @@ from feature_matching_ros.odometry.consensus import (
     Consensus,
     find_carried,
     find_consensus,
+    find_escorts,
+    find_fixed,
     inlier_threshold,
     new_standing,
     shows_through,
@@ -30,6 +32,7 @@ _UNSEEN_SHIFT_M = 0.03  # about a pixel, of things ten metres away
 _TWO_VIEW_PAIRS = 300
 _LEAST_TRIANGULATED = 30
 _PLENTY = 100
+_TRIANGULATED_INFLATION = 1.3
 
 
 class LostError(Exception):
@@ -46,9 +49,9 @@ def can_use_landmarks(links: Links) -> bool:
     return np.count_nonzero(_triangulated(links)) >= _LEAST_TRIANGULATED
 
 
-def from_landmarks(links: Links) -> Measured:
+def from_landmarks(links: Links, may_triangulate: bool) -> Measured:
     _check_count(links)
-    known = links.is_measured | _triangulated(links)
+    known = links.is_measured | _triangulated(links) if may_triangulate else links.is_measured
     if (count := np.count_nonzero(known)) < MIN_INLIERS:
         raise LostError(
             f"only {count} of {len(known)} tracks have a depth: "
@@ -57,10 +60,17 @@ def from_landmarks(links: Links) -> Measured:
     found = find_consensus(links, known)
     if found is None:
         raise LostError(f"no one motion fits the {count} tracks that have a depth")
-    # With no depth, a vehicle that keeps pace with ours passes for the far distance.
-    can_choose = np.count_nonzero(links.is_measured) >= _PLENTY
-    eligible = known | (links.seen[4, : len(known)] < 1) | (not can_choose)
-    return _refined(links, found, eligible, _SLIGHT)
+    return _refined(links, found, _SLIGHT)
+
+
+def at_rest(links: Links) -> Measured | None:
+    """For wheels that do not roll: no motion, if enough of the view agrees that there is no turn."""
+    fixed = find_fixed(links)
+    if np.count_nonzero(fixed) < _LEAST_TRIANGULATED:
+        return None
+    turn = refine(links, np.eye(4), np.flatnonzero(fixed), fixed, _TURN_ONLY)
+    motion = turn._replace(current_from_keyframe=np.eye(4))
+    return Measured(motion, new_standing(links, motion.fits, np.zeros_like(fixed)))
 
 
 def from_two_views(links: Links) -> Measured:
@@ -75,7 +85,7 @@ def from_two_views(links: Links) -> Measured:
         if found:
             stiffness, shift = _SLIGHT.copy(), found.current_from_keyframe[:3, 3]
             stiffness[:3, :3] += 1e-4 * _RIGID * np.outer(shift, shift)
-            return _refined(links, found, allowed, stiffness)
+            return _refined(links, found, stiffness)
         if not is_turn:
             raise LostError(f"no one motion fits the {len(moving)} tracks")
     turn.current_from_keyframe[:3, 3] = 0
@@ -102,13 +112,19 @@ def _check_count(links: Links) -> None:
         raise LostError(f"only {len(links.rows)} keypoints match the frames before")
 
 
-def _refined(
-    links: Links, found: Consensus, eligible: np.ndarray, stiffness: np.ndarray
-) -> Measured:
+def _refined(links: Links, found: Consensus, stiffness: np.ndarray) -> Measured:
     carried = find_carried(links, found.links)
-    usable = (links.standing >= NEW) & ~carried & eligible
-    seeds = found.links[~carried[found.links]]
+    usable = ~carried
+    # With no depth, a vehicle that keeps pace with ours passes for the far distance.
+    if np.count_nonzero(links.is_measured) >= _PLENTY:
+        usable &= links.is_measured | (links.seen[4, : len(usable)] < 1) | _triangulated(links)
+    else:
+        usable &= ~find_escorts(links, found.current_from_keyframe)
+    seeds = found.links[usable[found.links]]
+    usable &= links.standing >= NEW
     motion = refine(links, found.current_from_keyframe, seeds, usable, stiffness)
+    if not links.is_measured.any():  # depths then share the errors of the steps that gave them
+        motion = motion._replace(covariance=motion.covariance * _TRIANGULATED_INFLATION)
     return _checked(links, motion, motion.fits & usable, carried)
 
 

@@ -18,6 +18,8 @@ _ALIKE, _ALIKE_IN_SCALE = 3.0, 8.0
 _STILL = 60.0  # a chi-square of six that chance would not pass, were the variances twice ours
 # What a vehicle may do unseen.
 _BLIND_ACCELERATION, _BLIND_TURN_RATE = 2.0, 0.5  # m/s², rad/s
+_HARD_BRAKING = 10.0  # m/s²
+_LEEWAY, _LEEWAY_M = 0.3, 0.1  # for stamps that jitter, and for turning
 _LEAST = 1e-12 * np.eye(6)  # keeps every covariance positive definite
 _UNKNOWN = UNKNOWN_VARIANCE * np.eye(6)
 _UNKNOWN_POSITION = np.diag([UNKNOWN_VARIANCE] * 3 + [0.0] * 3)
@@ -91,9 +93,14 @@ class Path:
         self._keyframe = self._place = _Place(np.eye(4), _LEAST, np.zeros((6, 4)))
         self._now = self._place_stamp = self._keyframe_stamp = math.nan
         self._speed_mps = 0.0
+        self._velocity: np.ndarray | None = None  # in the camera's frame; None after a break
         self._missed = _LEAST
         self._wheel_speed_mps: float | None = None
         self.wheel_distance_m = math.nan  # since the keyframe; NaN where the wheels were silent
+
+    @property
+    def wheels_rest(self) -> bool:
+        return self.wheel_distance_m < 1e-4
 
     def clock(self, stamp: float, wheel_speed_mps: float | None) -> None:
         if wheel_speed_mps is None:
@@ -103,6 +110,16 @@ class Path:
             self.wheel_distance_m += abs(before + wheel_speed_mps) / 2 * (stamp - self._now)
         self._now, self._wheel_speed_mps = stamp, wheel_speed_mps
 
+    def is_plausible(self, travel: Travel) -> bool:
+        """Whether a vehicle could have got there, from the velocity that it had."""
+        seconds = self._now - self._place_stamp
+        if self._velocity is None or not seconds > 0:
+            return True
+        step = inverse(self._place.pose) @ self._keyframe.pose @ travel.pose
+        expected = self._velocity * seconds
+        leeway_m = _LEEWAY_M + _LEEWAY * math.hypot(*expected) + _HARD_BRAKING * seconds**2 / 2
+        return math.dist(step[:3, 3], expected) < leeway_m
+
     def mark_keyframe(self) -> None:
         self._keyframe, self._keyframe_stamp, self.wheel_distance_m = self._place, self._now, 0.0
 
@@ -111,7 +128,7 @@ class Path:
         if (seconds := self._now - self._place_stamp) > 0:
             metres = self._speed_mps * seconds + _BLIND_ACCELERATION * seconds**2 / 2
             self._add_doubt(min(metres, 1e3), min(_BLIND_TURN_RATE * seconds, math.pi))
-        self._place_stamp = self._now
+        self._place_stamp, self._velocity = self._now, None
         self.mark_keyframe()
 
     def first(self, inliers: np.ndarray, no_scale: str) -> Estimate:
@@ -137,7 +154,8 @@ class Path:
         if no_scale and self._now > self._keyframe_stamp:
             self._add_doubt(max(self._speed_mps, 1.0) * (self._now - self._keyframe_stamp), 0.0)
         elif seconds and not no_scale:
-            self._speed_mps = math.hypot(*step[:3, 3].tolist()) / seconds
+            self._velocity = step[:3, 3] / seconds
+            self._speed_mps = math.hypot(*self._velocity.tolist())
         # This step makes up for what the one before has missed.
         missed, self._missed = self._missed, travel.covariance * (not travel.length)
         covariance = travel.covariance + missed + biases @ biases.T + _LEAST

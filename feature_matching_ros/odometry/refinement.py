@@ -30,7 +30,7 @@ _UNKNOWN_NOISE, _LEAST_NOISE = 1e4, 0.03
 _SEED_ROUNDS, _ROUNDS = 3, 3
 _MOST_GROWTH = 1.5
 # The scatter leaves out the error of the window's own steps, and the slack of robust weights.
-_INFLATION = 1.6
+_INFLATION = 1.45
 _LEAST_SCATTER = 0.005  # of what the sigmas say, for images with no noise at all
 _TWIST, _UNKNOWNS = 6, 7  # the last is an offset of all measured inverse depths
 

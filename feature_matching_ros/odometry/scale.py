@@ -8,7 +8,7 @@ import numpy as np
 from feature_matching_ros.odometry.window import Window
 
 # Sigmas of the scale's logarithm, which for small ones are shares of the scale.
-_DRIFT = 0.01  # a keyframe
+SCALE_DRIFT = 0.01  # a keyframe
 _USELESS = 0.25
 _WHEEL_SIGMA, _WHEEL_SIGMA_M = 0.01, 0.002
 _ROAD_SIGMA = 0.04  # camber, slope and springs
@@ -39,7 +39,7 @@ class Scale:
 
     def correction(self, reading: Reading | None) -> float:
         """Takes a keyframe's reading, and gives the factor to scale the scene by."""
-        self.sigma = math.hypot(self.sigma, _DRIFT)
+        self.sigma = math.hypot(self.sigma, SCALE_DRIFT)
         if reading is None:
             return 1.0
         error, expected = math.log(reading.factor), math.hypot(self.sigma, reading.sigma)
