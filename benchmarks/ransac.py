@@ -14,7 +14,7 @@ from benchmarks.ransac_problems import CAMERA, NAMES, SIZE, Problem, problem
 from feature_matching_ros.geometry import poses
 from feature_matching_ros.ransac import ransac
 
-THRESHOLD_PX, CONFIDENCE, MOST_ITERATIONS = 3.0, 0.999, 10_000
+THRESHOLD_PX, CONFIDENCE, MOST_ITERATIONS = 3.0, 0.99, 10_000
 SEEDS = {200: 15, 2_000: 7, 20_000: 3}
 # At 80 %, samples of five and seven need more iterations than any of the three is allowed here.
 SHARES = {"Fundamental": (0.5, 0.6), "Essential": (0.5, 0.7)}

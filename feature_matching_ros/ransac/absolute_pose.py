@@ -27,10 +27,10 @@ from feature_matching_ros.ransac.vectors import (
     unit,
     vector_at,
 )
-from feature_matching_ros.support.kernels import kernel
+from feature_matching_ros.support.kernels import borrowing, kernel
 
 
-@kernel
+@borrowing
 def solve_p3p(sample: np.ndarray, candidates: np.ndarray) -> int:
     """P3P. The law of cosines puts the three depths on two conics, which meet in four points."""
     points = point_at(sample, 0, 0), point_at(sample, 0, 1), point_at(sample, 0, 2)
@@ -81,7 +81,7 @@ def _intersections(line: Vector, conic: Matrix) -> tuple[Vector, Vector]:
     return plus(scaled(p, root), pp, q), plus(scaled(p, qq), root, q)
 
 
-@kernel
+@borrowing
 def _measure(motion: np.ndarray, data: np.ndarray, count: int, errors: np.ndarray) -> None:
     rotation, shift = matrix_of(motion), vector_at(motion, 9)
     for pair in range(count):

@@ -5,7 +5,10 @@ import math
 import numpy as np
 
 from feature_matching_ros.ransac.vectors import Matrix, Vector, cofactors, dot, inner
-from feature_matching_ros.support.kernels import inlined, kernel
+from feature_matching_ros.support.kernels import borrowing, inlined, kernel
+
+_FAR = 1e12
+_MOST_STEPS = 80
 
 
 @inlined
@@ -75,36 +78,58 @@ def singular_blends(m: Matrix, n: Matrix) -> tuple[int, Vector]:
 
 @kernel
 def real_roots(coefficients: np.ndarray) -> np.ndarray:
-    """Of a polynomial, constant term first. Each lies between two roots of the derivative."""
+    """Of a polynomial, constant term first. Sturm's chain brackets each, and Newton finds it."""
+    chain = _sturm_chain(coefficients)
+    below_all = _sign_changes(chain, -_FAR)
+    total, bound = below_all - _sign_changes(chain, _FAR), 4.0
+    while bound < _FAR and _sign_changes(chain, -bound) - _sign_changes(chain, bound) < total:
+        bound *= 4
+    roots, low = np.empty(max(total, 0)), -bound
+    for index in range(total):
+        high, up_to_high = bound, total
+        for _ in range(_MOST_STEPS):
+            if up_to_high <= index + 1:
+                break
+            middle = (low + high) / 2
+            up_to_middle = below_all - _sign_changes(chain, middle)
+            if up_to_middle <= index:
+                low = middle
+            else:
+                high, up_to_high = middle, up_to_middle
+        roots[index], low = _root_between(coefficients, low, high), high
+    return roots
+
+
+@kernel
+def _sturm_chain(coefficients: np.ndarray) -> np.ndarray:
+    """Rows (a, b) from which each member follows: (a x + b) times the last, less the one before."""
     degree = len(coefficients) - 1
-    derivatives = np.empty((degree + 1, degree + 1))  # by their degree, each with a leading 1
-    bound = 0.0  # Fujiwara's
-    for power in range(degree + 1):
-        monic = derivatives[degree, power] = coefficients[power] / coefficients[degree]
-        if power < degree:
-            bound = max(bound, 2 * abs(monic) ** (1 / (degree - power)))
-    for order in range(degree - 1, 0, -1):
-        for power in range(order + 1):
-            derivatives[order, power] = (
-                derivatives[order + 1, power + 1] * (power + 1) / (order + 1)
+    members, chain = np.zeros((degree + 1, degree + 2)), np.zeros((degree + 1, 2))
+    for power in range(degree + 1):  # member n has the degree n, and a zero before its constant
+        members[degree, power + 1] = coefficients[power]
+        members[degree - 1, power] = power * coefficients[power]
+    for n in range(degree, 0, -1):
+        a = members[n, n + 1] / members[n - 1, n]
+        b = (members[n, n] - a * members[n - 1, n - 1]) / members[n - 1, n]
+        chain[n, 0], chain[n, 1] = a, b
+        for at in range(1, n):
+            members[n - 2, at] = (
+                a * members[n - 1, at - 1] + b * members[n - 1, at] - members[n, at]
             )
-    roots, count = np.empty(degree + 1), 0
-    for order in range(1, degree + 1 if bound < 1e30 else 0):
-        polynomial = derivatives[order, : order + 1]
-        tolerance = 1e-9 if order == degree else 1e-3
-        roots[count], turns, count = bound, count + 1, 0
-        low, low_is_negative = -bound, order % 2 == 1
-        for turn in range(turns):
-            high = roots[turn]
-            high_is_negative = _evaluate(polynomial, high)[0] < 0
-            if low_is_negative != high_is_negative:
-                roots[count] = _root_between(polynomial, low, high, low_is_negative, tolerance)
-                count += 1
-            low, low_is_negative = high, high_is_negative
-    return roots[:count]
+    chain[0, 1] = members[0, 1]
+    return chain
 
 
-@inlined
+@borrowing
+def _sign_changes(chain: np.ndarray, x: float) -> int:
+    changes, before, last = 0, 0.0, chain[0, 1]
+    for n in range(1, len(chain)):
+        before, last = last, (chain[n, 0] * x + chain[n, 1]) * last - before
+        changes += (before < 0) != (last < 0)
+    return changes
+
+
+@borrowing
 def _evaluate(polynomial: np.ndarray, x: float) -> tuple[float, float]:
     value, slope = 0.0, 0.0
     for power in range(len(polynomial) - 1, -1, -1):
@@ -112,17 +137,16 @@ def _evaluate(polynomial: np.ndarray, x: float) -> tuple[float, float]:
     return value, slope
 
 
-@inlined
-def _root_between(
-    polynomial: np.ndarray, low: float, high: float, rising: bool, tolerance: float
-) -> float:
-    """Newton's method, which halves the bracket whenever it would leave it."""
-    x = (low + high) / 2
-    for _ in range(200):
+@borrowing
+def _root_between(polynomial: np.ndarray, low: float, high: float) -> float:
+    """Newton's method, which halves the bracket instead wherever that is quicker."""
+    x, rising, last_step = (low + high) / 2, _evaluate(polynomial, low)[0] < 0, high - low
+    for _ in range(_MOST_STEPS):
         value, slope = _evaluate(polynomial, x)
         low, high = (x, high) if (value < 0) == rising else (low, x)
         step = value / slope
-        if abs(step) <= tolerance * abs(x):
+        if abs(step) <= 1e-7 * abs(x):
             return x - step
-        x = x - step if low < x - step < high else (low + high) / 2
+        is_converging = low < x - step < high and abs(step) < 0.5 * abs(last_step)
+        x, last_step = x - step if is_converging else (low + high) / 2, step
     return x

@@ -31,8 +31,15 @@ def squared_sampson(matrix: Matrix, source: Vector, target: Vector) -> float:
 
 @kernel
 def sampson_step(matrix: Matrix, directions: np.ndarray, inliers: np.ndarray) -> np.ndarray:
-    """A Gauss-Newton step on Sampson's distance, along matrices given as rows of nine."""
-    count = inliers.shape[1]
+    """A Gauss-Newton step on Sampson's distance, along matrices given as rows of nine.
+
+    Wrong pairs that happen to lie near their line have long disparities, and so pull hard. Cauchy's
+    weights hold them back, at the width that costs 5 % of efficiency under Gaussian noise.
+    """
+    count, width = inliers.shape[1], 1e-300
+    for pair in range(count):
+        width += squared_sampson(matrix, ray_at(inliers, 0, pair), ray_at(inliers, 2, pair))
+    width *= 2.385**2 / count
     terms = np.empty((len(directions) + 1, count))
     for row in range(len(terms)):
         is_residual = row == len(directions)
@@ -41,9 +48,8 @@ def sampson_step(matrix: Matrix, directions: np.ndarray, inliers: np.ndarray) ->
             source, target = ray_at(inliers, 0, pair), ray_at(inliers, 2, pair)
             line, back = times(matrix, source), times(transposed(matrix), target)
             across, across_back = (line[0], line[1], 0.0), (back[0], back[1], 0.0)
-            scale = 1 / math.sqrt(dot(across, across) + dot(across_back, across_back))
-            misfit = dot(target, line)
-            pull = misfit * scale * scale
+            misfit, size = dot(target, line), dot(across, across) + dot(across_back, across_back)
+            pull, scale = misfit / size, 1 / math.sqrt(size + misfit * misfit / width)
             slope = dot(plus(target, -pull, across), times(direction, source))
             slope -= dot(target, times(direction, scaled(across_back, pull)))
             terms[row, pair] = scale * (-misfit if is_residual else slope)

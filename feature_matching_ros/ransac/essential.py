@@ -37,7 +37,7 @@ from feature_matching_ros.ransac.vectors import (
     vector_at,
 )
 from feature_matching_ros.support.errors import InputError
-from feature_matching_ros.support.kernels import inlined, kernel
+from feature_matching_ros.support.kernels import borrowing, inlined, kernel
 
 
 @kernel
@@ -48,7 +48,7 @@ def _solve(sample: np.ndarray, candidates: np.ndarray) -> int:
     return count
 
 
-@kernel
+@borrowing
 def _decompose(essential: np.ndarray, pairs: np.ndarray, motion: np.ndarray) -> int:
     """Of a matrix's four motions, writes the one with most pairs in front, and returns how many."""
     matrix = matrix_of(essential)
@@ -75,7 +75,7 @@ def _meet_in_front(turned: Vector, target: Vector, shift: Vector) -> bool:
     return (dot(normal, cross(target, shift)) > 0) & (dot(normal, cross(turned, shift)) > 0)
 
 
-@kernel
+@borrowing
 def _measure(motion: np.ndarray, data: np.ndarray, count: int, errors: np.ndarray) -> None:
     """A pair that meets behind the cameras is as far off as it is from meeting at infinity."""
     rotation, shift = matrix_of(motion), vector_at(motion, 9)

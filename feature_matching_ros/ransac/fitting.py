@@ -14,6 +14,7 @@ from feature_matching_ros.support.errors import InputError
 from feature_matching_ros.support.kernels import kernel
 
 MAX_PAIRS = 10_000_000
+_FEW_DECOYS, _MANY_DECOYS = 256, 4096
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -47,7 +48,7 @@ def ransac(
     target: ArrayLike | None = None,
     threshold: float = 3.0,
     *,
-    confidence: float = 0.999,
+    confidence: float = 0.99,
     max_iterations: int | None = None,
     enough_inliers: int | None = None,
     seed: int = 0,
@@ -78,9 +79,13 @@ def ransac(
     if len(errors) == 0:
         return _failed(count, iterations, "no sample gave a model that the other pairs support")
     inliers, inlier_count, inspected = inliers_of(errors, limit)
-    decoys = model.decoys(data, source_width, inspected)
-    decoy_errors = model.squared_errors(found, decoys, source_width)
-    if not beats_chance(decoy_errors, limit, inlier_count, count, sample_size, tried):
+    # A few decoys settle a clear case. A close one needs a better measure of chance.
+    for decoy_count in (_FEW_DECOYS, max(_MANY_DECOYS, count)):
+        decoys = model.decoys(data, source_width, decoy_count, inspected, limit)
+        decoy_errors = model.squared_errors(found, decoys, source_width)
+        if beats_chance(decoy_errors, decoy_count, limit, inlier_count, count, sample_size, tried):
+            break
+    else:
         cause = f"chance would explain the best model's {inlier_count} inliers of {count}"
         return _failed(count, iterations, cause)
     if model.spans_a_plane and lie_on_a_line(data[source_width:], inspected, limit):
@@ -153,7 +158,7 @@ def _transpose(
             values[index] = rows[index, column]
         for index in range(count):
             total += values[index]
-        if not math.isfinite(total):
+        if not abs(total) < math.inf:  # `isfinite` of a reordered sum is optimised away
             return False
         if centred and count:
             mean = centre[first + column] = total / count

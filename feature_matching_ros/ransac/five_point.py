@@ -22,7 +22,7 @@ from feature_matching_ros.ransac.vectors import (
     product,
     transposed,
 )
-from feature_matching_ros.support.kernels import kernel
+from feature_matching_ros.support.kernels import borrowing, kernel
 
 _ELIMINATED = ("xxx", "yyy", "xxy", "xyy", "xxz", "xx", "yyz", "yy", "xyz", "xy")
 _MONOMIALS = (*_ELIMINATED, "xzz", "xz", "x", "yzz", "yz", "y", "zzz", "zz", "z", "")
@@ -110,12 +110,12 @@ def _determinant(in_z: np.ndarray) -> np.ndarray:
     return coefficients
 
 
-@kernel
+@borrowing
 def _column(in_z: np.ndarray, column: int, power: int) -> Vector:
     return in_z[0, column, power], in_z[1, column, power], in_z[2, column, power]
 
 
-@kernel
+@borrowing
 def _row_at(in_z: np.ndarray, row: int, z: float) -> Vector:
     a = b = c = 0.0
     for power in range(4, -1, -1):

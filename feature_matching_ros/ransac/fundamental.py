@@ -1,7 +1,5 @@
 """The relation between two uncalibrated views of any rigid scene."""
 
-import math
-
 import numpy as np
 
 from feature_matching_ros.ransac.algebra import singular_blends
@@ -22,7 +20,7 @@ from feature_matching_ros.ransac.vectors import (
     times,
     transposed,
 )
-from feature_matching_ros.support.kernels import inlined, kernel
+from feature_matching_ros.support.kernels import borrowing, inlined, kernel
 
 
 @kernel
@@ -51,7 +49,7 @@ def _sees_all_from_one_side(matrix: Matrix, sample: np.ndarray) -> bool:
     return abs(balance) == 7
 
 
-@kernel
+@borrowing
 def _measure(found: np.ndarray, data: np.ndarray, count: int, errors: np.ndarray) -> None:
     matrix = matrix_of(found)
     for pair in range(count):
@@ -98,7 +96,7 @@ class Fundamental(CompiledModel):
 
     def find(self, data: np.ndarray, source_width: int, rules: Rules) -> Found:
         """In coordinates of about 1, as the nine entries must be of like size."""
-        scale = 1 / (math.sqrt(np.square(data).sum() / data.size) or 1.0)
+        scale = 1 / min(max(data.max(), 1e-50), 1e50)
         rules = (rules[0], rules[1] * scale**2, *rules[2:])
         found, errors, iterations, tried = super().find(data * scale, source_width, rules)
         sides = np.array([scale, scale, 1.0])

@@ -16,10 +16,10 @@ from feature_matching_ros.ransac.vectors import (
     times,
     transposed,
 )
-from feature_matching_ros.support.kernels import kernel
+from feature_matching_ros.support.kernels import borrowing, kernel
 
 
-@kernel
+@borrowing
 def _solve(sample: np.ndarray, candidates: np.ndarray) -> int:
     """In each image, three points are a basis in which the fourth has coordinates."""
     source = ray_at(sample, 0, 0), ray_at(sample, 0, 1), ray_at(sample, 0, 2)
@@ -32,7 +32,7 @@ def _solve(sample: np.ndarray, candidates: np.ndarray) -> int:
     source_area = dot(to_source_basis[0], source[0])
     turn = source_area * dot(to_target_basis[0], target[0])
     # These are the areas of the four triangles. A view of a plane mirrors all of them or none.
-    if not (p[0] * q[0] * turn > 0) & (p[1] * q[1] * turn > 0) & (p[2] * q[2] * turn > 0):
+    if not min(p[0] * q[0] * turn, p[1] * q[1] * turn, p[2] * q[2] * turn) > 0:
         return 0
     # So scaled, the first point's depth is 1, and all that are in view have positive depths.
     scale = p[0] / (q[0] * source_area)

@@ -5,17 +5,13 @@ import math
 import numpy as np
 
 from feature_matching_ros.ransac.algebra import co_moment, mean_of
-from feature_matching_ros.ransac.evidence import DECOYS
 from feature_matching_ros.ransac.loop import Found, Rules, assemble_compiled, refit_by
 from feature_matching_ros.ransac.model import CompiledModel
-from feature_matching_ros.ransac.sampling import random_below, seeded
-from feature_matching_ros.support.kernels import kernel
-
-_ANGLES = np.linspace(0, 2 * np.pi, DECOYS, endpoint=False)
-_COSINES, _SINES = np.cos(_ANGLES), np.sin(_ANGLES)
+from feature_matching_ros.ransac.sampling import random_pairs, seeded
+from feature_matching_ros.support.kernels import borrowing, kernel
 
 
-@kernel
+@borrowing
 def _solve(points: np.ndarray, candidates: np.ndarray) -> int:
     x, y = means = mean_of(points, 0), mean_of(points, 1)
     xx, xy, yy = (
@@ -29,7 +25,7 @@ def _solve(points: np.ndarray, candidates: np.ndarray) -> int:
     return int(xx + yy > 0)
 
 
-@kernel
+@borrowing
 def _measure(line: np.ndarray, data: np.ndarray, count: int, errors: np.ndarray) -> None:
     a, b, c = line[0], line[1], line[2]
     for point in range(count):
@@ -37,13 +33,14 @@ def _measure(line: np.ndarray, data: np.ndarray, count: int, errors: np.ndarray)
 
 
 @kernel
-def _spun(data: np.ndarray) -> np.ndarray:
-    """Points taken at random, and each turned by its own angle about the mean."""
-    decoys, random = np.empty((2, DECOYS)), seeded(0)
-    for at in range(DECOYS):
-        point = random_below(random, data.shape[1])
-        radius = math.sqrt(data[0, point] ** 2 + data[1, point] ** 2)
-        decoys[0, at], decoys[1, at] = radius * _COSINES[at], radius * _SINES[at]
+def _spun(data: np.ndarray, count: int) -> np.ndarray:
+    """Points taken at random, and each turned to its own angle about the mean."""
+    decoys = random_pairs(seeded(0), data, count)
+    direction, turn = 1 + 0j, complex(math.cos(2 * math.pi / count), math.sin(2 * math.pi / count))
+    for at in range(count):
+        radius = math.sqrt(decoys[0, at] ** 2 + decoys[1, at] ** 2)
+        decoys[0, at], decoys[1, at] = radius * direction.real, radius * direction.imag
+        direction *= turn
     return decoys
 
 
@@ -64,8 +61,10 @@ class Line(CompiledModel):
     candidates_shape = (1, 3)
     search, measure = _search, _measure
 
-    def decoys(self, data: np.ndarray, source_width: int, inspected: np.ndarray) -> np.ndarray:
-        return _spun(data)
+    def decoys(
+        self, data: np.ndarray, source_width: int, count: int, inspected: np.ndarray, limit: float
+    ) -> np.ndarray:
+        return _spun(data, count)
 
     def finish(self, found: np.ndarray, centre: np.ndarray) -> np.ndarray:
         found[2] -= found[:2] @ centre

@@ -8,6 +8,7 @@ for each pair:
     refit(parameters, inliers) -> new parameters, by least squares; one step toward them will do
 """
 
+import functools
 import math
 from collections.abc import Callable
 from typing import Any
@@ -21,18 +22,22 @@ from feature_matching_ros.ransac.sampling import (
     random_pairs,
     seeded,
 )
-from feature_matching_ros.support.kernels import compile_closure, kernel
+from feature_matching_ros.support.kernels import BORROWING, borrowing, compile_closure, kernel
 
 # sample size, squared threshold, confidence, most iterations, enough inliers, seed
 Rules = tuple[int, float, float, int, int, int]
 # parameters, their squared errors, iterations, candidates tried
 Found = tuple[np.ndarray, np.ndarray, int, int]
+Marks = tuple[tuple[int, int], ...]
 Search = Callable[[np.ndarray, Any, Rules], Found]
 
 # A candidate meets this many random pairs, in turn, before it meets them all.
 _PREVIEWS = (32, 128, 512)
 _INLIERS_OF_A_QUICK_REFIT = 128
 _MOST_REFITS = 10
+_TOLERATED_LOSS = (
+    0.005  # of the score, which a refit that weighs its inliers does not quite maximise
+)
 # A model from a noisy sample misses many of its inliers, so refits first look twice as far.
 _WIDER = 2.0**2
 
@@ -41,28 +46,50 @@ def assemble(
     solve: Callable[..., int],
     measure: Callable[..., None],
     refit: Callable[..., np.ndarray],
-    prepare: Callable[[Any], Any] = lambda function: function,
+    prepare: Callable[..., Any] = lambda function, **_: function,
 ) -> Search:
     """The loop for one model: `search(data, candidates, rules)`."""
+
+    @functools.partial(prepare, **BORROWING)
+    def draw_until_hopeful(
+        data: np.ndarray, candidates: Any, work: Any, limit: float, marks: Marks, draws: float
+    ) -> tuple[int, int, int]:
+        """Returns the draws, the candidates tried, and a bit for each that passed the previews."""
+        random, picks, sample, preview, errors = work
+        drawn = tried = hopeful = 0
+        while drawn < draws and not hopeful:
+            drawn += 1
+            draw_sample(random, data, picks, sample)
+            for index in range(solve(sample, candidates)):
+                tried += 1
+                for size, mark in marks:
+                    if mark > 0:
+                        measure(candidates[index], preview, size, errors)
+                        if _count_within(errors, size, limit) < mark:
+                            break
+                else:
+                    hopeful |= 1 << index
+        return drawn, tried, hopeful
 
     @prepare
     def polish(
         parameters: np.ndarray, data: np.ndarray, errors: np.ndarray, limit: float, final: bool
     ) -> tuple[np.ndarray, float, int]:
-        """Refits to the inliers for as long as that pays. `errors` must be the parameters'."""
+        """Refits to the inliers for as long as that pays. `errors` follow the parameters."""
         count = data.shape[1]
-        most, worthwhile = (count, 1.0001) if final else (_INLIERS_OF_A_QUICK_REFIT, 1.01)
+        most, worthwhile = (count, 1e-4) if final else (_INLIERS_OF_A_QUICK_REFIT, 1e-2)
         score, inliers = _score(errors, count, limit)
         for attempt in range(_MOST_REFITS):
-            widened = attempt == 0 and not final
-            chosen = indices_within(errors, limit * _WIDER if widened else limit, most)
-            refitted = refit(parameters, gather(data, chosen))
+            reach = limit if attempt or final else limit * _WIDER
+            refitted = refit(parameters, gather(data, indices_within(errors, reach, most)))
             measure(refitted, data, count, errors)
             new_score, new_inliers = _score(errors, count, limit)
-            paid = new_score > score * worthwhile
-            if new_score >= score:
+            gain = new_score / score - 1
+            if gain >= -_TOLERATED_LOSS:
                 parameters, score, inliers = refitted, new_score, new_inliers
-            if not paid and not (widened and new_inliers > 0):
+            else:
+                measure(parameters, data, count, errors)
+            if reach == limit and (gain if gain < -_TOLERATED_LOSS else abs(gain)) < worthwhile:
                 break
         return parameters, score, inliers
 
@@ -72,41 +99,34 @@ def assemble(
         count, random = data.shape[1], seeded(seed)
         picks, sample = np.empty(sample_size, np.int64), np.empty((len(data), sample_size))
         errors, preview = np.empty(count), random_pairs(random, data, min(count, _PREVIEWS[-1]))
+        work = random, picks, sample, preview, errors
         # No sample is likely to be clean where the share of inliers is far below this.
-        least_share = 0.25 * most_iterations ** (-1 / sample_size) if sample_size > 2 else 0.0
-        pass_marks = _pass_marks(least_share, count)
-        best, best_score, best_unpolished_score = candidates[0].copy(), 0.0, 0.0
+        share = 0.25 * most_iterations ** (-1 / sample_size)
+        best, best_score, score_to_beat = candidates[0].copy(), 0.0, 0.0
         iterations, tried, needed = 0, 0, float(most_iterations)
         while iterations < needed:
-            iterations += 1
-            draw_sample(random, data, picks, sample)
-            for index in range(solve(sample, candidates)):
-                tried += 1
-                for size, pass_mark in pass_marks:
-                    if pass_mark > 0:
-                        measure(candidates[index], preview, size, errors)
-                        if _score(errors, size, limit)[1] < pass_mark:
-                            break
-                else:
-                    measure(candidates[index], data, count, errors)
-                    score, inliers = _score(errors, count, limit)
-                    if score <= best_unpolished_score:
-                        continue
-                    best_unpolished_score = score
-                    pass_marks = _pass_marks(max(inliers / count, least_share), count)
-                    parameters = candidates[index].copy()
-                    if inliers > sample_size:
-                        parameters, score, inliers = polish(parameters, data, errors, limit, False)
-                    if score > best_score:
-                        best, best_score = parameters, score
-                        needed = min(needed, draws_needed(confidence, inliers, count, sample_size))
-                        needed = 0.0 if inliers >= enough_inliers else needed
+            marks, draws = _pass_marks(share, count), needed - iterations
+            drawn, solved, hopeful = draw_until_hopeful(data, candidates, work, limit, marks, draws)
+            iterations, tried = iterations + drawn, tried + solved
+            for index in range(len(candidates)):
+                if not hopeful >> index & 1:
+                    continue
+                measure(candidates[index], data, count, errors)
+                score, inliers = _score(errors, count, limit)
+                if score <= score_to_beat:
+                    continue
+                score_to_beat, share = score, max(inliers / count, share)
+                parameters = candidates[index].copy()
+                if inliers > sample_size:
+                    parameters, score, inliers = polish(parameters, data, errors, limit, False)
+                if score > best_score:
+                    best, best_score = parameters, score
+                    needed = min(needed, _draws_needed(confidence, inliers, count, sample_size))
+                    needed = 0.0 if inliers >= enough_inliers else needed
         if best_score == 0:
             return best, errors[:0], iterations, tried
         measure(best, data, count, errors)
-        best = polish(best, data, errors, limit, True)[0]
-        measure(best, data, count, errors)
-        return best, errors, iterations, tried
+        return polish(best, data, errors, limit, True)[0], errors, iterations, tried
 
     return search
 
@@ -115,7 +135,7 @@ def assemble_compiled(
     solve: Callable[..., int], measure: Callable[..., None], refit: Callable[..., np.ndarray]
 ) -> Search:
     """The loop around three kernels. Numba caches no closure, so call it from a kernel."""
-    return assemble(solve, measure, refit, lambda function: compile_closure(function, solve))
+    return assemble(solve, measure, refit, functools.partial(compile_closure, captured=solve))
 
 
 def refit_by(solve: Callable[..., int]) -> Callable[..., np.ndarray]:
@@ -135,12 +155,20 @@ def draws_for_success(confidence: float, chance: float) -> float:
 
 
 @kernel
-def draws_needed(confidence: float, inliers: int, count: int, sample_size: int) -> float:
+def _draws_needed(confidence: float, inliers: int, count: int, sample_size: int) -> float:
     # (1 - e)^s for draws without replacement, which matters when the pairs are few.
     clean = 1.0
     for drawn in range(sample_size):
         clean *= max(inliers - drawn, 0) / (count - drawn)
     return draws_for_success(confidence, min(clean, 1.0))
+
+
+@borrowing
+def _count_within(errors: np.ndarray, count: int, limit: float) -> int:
+    inliers = 0
+    for index in range(count):
+        inliers += errors[index] <= limit
+    return inliers
 
 
 @kernel
@@ -155,7 +183,7 @@ def _score(errors: np.ndarray, count: int, limit: float) -> tuple[float, int]:
 
 
 @kernel
-def _pass_marks(share: float, count: int) -> tuple[tuple[int, int], ...]:
+def _pass_marks(share: float, count: int) -> Marks:
     """Each preview's size, and the inliers that a model with this share would hardly fall below."""
     first, second, third = _PREVIEWS
     return _mark(first, share, count), _mark(second, share, count), _mark(third, share, count)

@@ -9,6 +9,8 @@ from feature_matching_ros.ransac.evidence import wrongly_paired
 from feature_matching_ros.ransac.loop import Found, Rules, Search, assemble
 from feature_matching_ros.support.errors import InputError
 
+_SHAKE_THRESHOLDS = 3.0
+
 
 class BaseModel:
     """What `ransac` needs to know of any model."""
@@ -29,9 +31,11 @@ class BaseModel:
     def squared_errors(self, found: np.ndarray, data: np.ndarray, source_width: int) -> np.ndarray:
         raise NotImplementedError
 
-    def decoys(self, data: np.ndarray, source_width: int, inspected: np.ndarray) -> np.ndarray:
+    def decoys(
+        self, data: np.ndarray, source_width: int, count: int, inspected: np.ndarray, limit: float
+    ) -> np.ndarray:
         """Data that has nothing to do with any model, by which chance is judged."""
-        return wrongly_paired(data, source_width, inspected)
+        return wrongly_paired(data, source_width, count, inspected)
 
     def finish(self, found: np.ndarray, centre: np.ndarray) -> np.ndarray:
         """The parameters as users get them. `centre` is what was taken off each row of the data."""
@@ -60,6 +64,15 @@ class Model(BaseModel):
                 f"{data.shape[1]} pairs, not an array of {distances.shape}"
             )
         return np.square(distances).ravel()
+
+    def decoys(
+        self, data: np.ndarray, source_width: int, count: int, inspected: np.ndarray, limit: float
+    ) -> np.ndarray:
+        """Also shaken, for a model that has no target, or whose target may ignore its source."""
+        decoys = wrongly_paired(data, source_width, count, inspected[:0])
+        shaken = decoys[source_width:] if source_width < len(data) else decoys
+        shaken += np.random.default_rng(0).normal(0, _SHAKE_THRESHOLDS * limit**0.5, shaken.shape)
+        return decoys
 
     def find(self, data: np.ndarray, source_width: int, rules: Rules) -> Found:
         def solve(sample: np.ndarray, candidates: list[np.ndarray]) -> int:

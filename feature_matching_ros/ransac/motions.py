@@ -15,10 +15,10 @@ from feature_matching_ros.ransac.vectors import (
     unit,
     vector_at,
 )
-from feature_matching_ros.support.kernels import kernel
+from feature_matching_ros.support.kernels import borrowing, kernel
 
 
-@kernel
+@borrowing
 def store_motion(rotation: Matrix, shift: Vector, motion: np.ndarray) -> None:
     store(rotation, motion)
     motion[9], motion[10], motion[11] = shift
@@ -31,7 +31,7 @@ def axes_along(first: Vector, second: Vector) -> Matrix:
     return along, cross(across, along), across
 
 
-@kernel
+@borrowing
 def align_triangles(source: Matrix, target: Matrix, motion: np.ndarray) -> None:
     """Writes the motion that lays one triangle, given by its corners, on another."""
     source_axes = axes_along(plus(source[1], -1.0, source[0]), plus(source[2], -1.0, source[0]))

@@ -4,7 +4,7 @@ import numpy as np
 
 from feature_matching_ros.ransac.model import CompiledModel
 from feature_matching_ros.ransac.vectors import Vector, matrix_of, product, store
-from feature_matching_ros.support.kernels import inlined, kernel
+from feature_matching_ros.support.kernels import borrowing, inlined, kernel
 
 
 class PlanarMap(CompiledModel):
@@ -18,7 +18,7 @@ class PlanarMap(CompiledModel):
         return _uncentred(found, centre).reshape(3, 3)
 
 
-@kernel
+@borrowing
 def measure_transfer(found: np.ndarray, data: np.ndarray, count: int, errors: np.ndarray) -> None:
     (a, b, c), (d, e, f), (g, h, i) = matrix_of(found)
     for pair in range(count):
@@ -30,7 +30,7 @@ def measure_transfer(found: np.ndarray, data: np.ndarray, count: int, errors: np
         errors[pair] = du * du + dv * dv if depth > 0 else np.inf
 
 
-@kernel
+@borrowing
 def measure_affine(found: np.ndarray, data: np.ndarray, count: int, errors: np.ndarray) -> None:
     (a, b, c), (d, e, f), _ = matrix_of(found)
     for pair in range(count):

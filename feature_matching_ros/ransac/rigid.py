@@ -15,10 +15,10 @@ from feature_matching_ros.ransac.vectors import (
     times,
     vector_at,
 )
-from feature_matching_ros.support.kernels import kernel
+from feature_matching_ros.support.kernels import borrowing, kernel
 
 
-@kernel
+@borrowing
 def _solve(sample: np.ndarray, candidates: np.ndarray) -> int:
     source = point_at(sample, 0, 0), point_at(sample, 0, 1), point_at(sample, 0, 2)
     target = point_at(sample, 3, 0), point_at(sample, 3, 1), point_at(sample, 3, 2)
@@ -26,7 +26,7 @@ def _solve(sample: np.ndarray, candidates: np.ndarray) -> int:
     return 1
 
 
-@kernel
+@borrowing
 def _measure(motion: np.ndarray, data: np.ndarray, count: int, errors: np.ndarray) -> None:
     rotation, shift = matrix_of(motion), vector_at(motion, 9)
     for pair in range(count):

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from feature_matching_ros.support.kernels import kernel
+from feature_matching_ros.support.kernels import borrowing, kernel
 
 
 @kernel
@@ -13,27 +13,30 @@ def seeded(seed: int) -> np.ndarray:
     return state
 
 
-@kernel
+@borrowing
 def random_below(random: np.ndarray, count: int) -> int:
     # Knuth's MMIX generator, of which only the high bits are good.
     random[0] = random[0] * np.uint64(6364136223846793005) + np.uint64(1442695040888963407)
     return np.int64(random[0] >> np.uint64(32)) * count >> 32
 
 
-@kernel
+@borrowing
 def draw_sample(
     random: np.ndarray, data: np.ndarray, picks: np.ndarray, sample: np.ndarray
 ) -> None:
     """Fills `sample` with different pairs."""
+    (rows, size), count = sample.shape, data.shape[1]
     drawn = 0
-    while drawn < len(picks):
-        pick = picks[drawn] = random_below(random, data.shape[1])
-        repeated = False
-        for earlier in range(drawn):
-            repeated |= picks[earlier] == pick
-        if not repeated:
-            for row in range(len(data)):
-                sample[row, drawn] = data[row, np.uint64(pick)]
+    while drawn < size:
+        pick = picks[np.uint64(drawn)] = random_below(random, count)
+        first = 0
+        while picks[np.uint64(first)] != pick:
+            first += 1
+        if first == drawn:
+            # LLVM would vectorise a `for`, which for so few rows costs more than it saves.
+            while pick < rows * count:
+                sample.flat[np.uint64(first)] = data.flat[np.uint64(pick)]
+                first, pick = first + size, pick + count
             drawn += 1
 
 

@@ -5,10 +5,10 @@ import numpy as np
 from feature_matching_ros.ransac.algebra import co_moment, mean_of
 from feature_matching_ros.ransac.loop import Found, Rules, assemble_compiled, refit_by
 from feature_matching_ros.ransac.planar import PlanarMap, measure_affine, store_affine
-from feature_matching_ros.support.kernels import kernel
+from feature_matching_ros.support.kernels import borrowing, kernel
 
 
-@kernel
+@borrowing
 def _solve(pairs: np.ndarray, candidates: np.ndarray) -> int:
     u, v, to_u, to_v = means = (
         mean_of(pairs, 0),

@@ -5,10 +5,10 @@ import numpy as np
 from feature_matching_ros.ransac.algebra import mean_of
 from feature_matching_ros.ransac.loop import Found, Rules, assemble_compiled, refit_by
 from feature_matching_ros.ransac.planar import PlanarMap, measure_affine, store_affine
-from feature_matching_ros.support.kernels import kernel
+from feature_matching_ros.support.kernels import borrowing, kernel
 
 
-@kernel
+@borrowing
 def _solve(pairs: np.ndarray, candidates: np.ndarray) -> int:
     t_u, t_v = mean_of(pairs, 2) - mean_of(pairs, 0), mean_of(pairs, 3) - mean_of(pairs, 1)
     store_affine((1.0, 0.0, t_u), (0.0, 1.0, t_v), candidates[0])

@@ -1,0 +1,94 @@
+"""Each kind of feature behind one call: `find_features(image, "sift")`."""
+
+import dataclasses
+from collections.abc import Callable
+
+import cv2
+import numpy as np
+
+from feature_matching_ros.features.blob_histograms import HISTOGRAM_SIZE, described_blobs
+from feature_matching_ros.features.extractor import (
+    MAX_KEYPOINTS,
+    ExtractorSettings,
+    FeatureExtractor,
+)
+from feature_matching_ros.features.keypoints import DESCRIPTOR_BYTES
+from feature_matching_ros.features.pyramid import MIN_SIDE_PX
+from feature_matching_ros.geometry.camera import Camera
+from feature_matching_ros.imaging.images import to_grey
+from feature_matching_ros.support.errors import InputError
+
+MIN_FEATURES = 50
+Found = tuple[np.ndarray, np.ndarray]
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Features:
+    pixels: np.ndarray  # rows of (u, v), with (0, 0) in the middle of the first pixel
+    descriptors: np.ndarray  # packed bits as uint8, or float32
+
+    def __len__(self) -> int:
+        return len(self.pixels)
+
+    @property
+    def are_binary(self) -> bool:
+        return bool(self.descriptors.dtype == np.uint8)
+
+
+def _corners(image: np.ndarray, count: int, mask: np.ndarray | None) -> Found:
+    """The odometry's: upright and of one scale, and so the quickest."""
+    extractor = FeatureExtractor(Camera(1.0, 1.0, 0.0, 0.0), ExtractorSettings(max_keypoints=count))
+    keypoints = extractor.extract(image, mask=mask)
+    return np.column_stack([keypoints["u"], keypoints["v"]]), keypoints["descriptor"]
+
+
+def _blobs(image: np.ndarray, count: int, mask: np.ndarray | None) -> Found:
+    """The localizer's: like SIFT, at any angle and scale, in a fraction of its time."""
+    frames, histograms = described_blobs(image, count, mask, None)
+    return frames[:, :2], histograms
+
+
+def _orb(image: np.ndarray, count: int, mask: np.ndarray | None) -> Found:
+    keypoints, descriptors = cv2.ORB.create(count).detectAndCompute(image, mask)
+    # OpenCV scales each level's coordinates about the first pixel's middle, not about its corner.
+    shifts = [(1.2**keypoint.octave - 1) / 2 for keypoint in keypoints]
+    return _pixels_of(keypoints) + np.reshape(shifts, (-1, 1)), descriptors
+
+
+def _sift(image: np.ndarray, count: int, mask: np.ndarray | None) -> Found:
+    keypoints, descriptors = cv2.SIFT.create(count).detectAndCompute(image, mask)
+    return _pixels_of(keypoints) - 0.25, descriptors  # the same, for its doubled image
+
+
+def _pixels_of(keypoints: object) -> np.ndarray:
+    return np.reshape(cv2.KeyPoint.convert(keypoints), (-1, 2))
+
+
+# How to find each kind, and its descriptors' width and type.
+KINDS: dict[str, tuple[Callable[..., Found], int, type]] = {
+    "blobs": (_blobs, HISTOGRAM_SIZE, np.float32),
+    "corners": (_corners, DESCRIPTOR_BYTES, np.uint8),
+    "orb": (_orb, 32, np.uint8),
+    "sift": (_sift, 128, np.float32),
+}
+
+
+def find_features(
+    image: np.ndarray, kind: str = "blobs", count: int = 2000, mask: np.ndarray | None = None
+) -> Features:
+    """About `count` features of an 8-bit grey or BGR image, where its mask is not zero."""
+    if kind not in KINDS:
+        raise InputError(f"the feature must be one of {', '.join(KINDS)}, not {kind!r}")
+    if not MIN_FEATURES <= count <= MAX_KEYPOINTS:
+        raise InputError(f"count must be from {MIN_FEATURES} to {MAX_KEYPOINTS}, not {count}")
+    grey = to_grey(image)
+    if mask is not None:
+        mask = (np.asarray(mask) != 0) * np.uint8(255)
+        if mask.shape != grey.shape:
+            raise InputError(f"the mask has the shape {mask.shape}, but the image {grey.shape}")
+    find, width, dtype = KINDS[kind]
+    if min(grey.shape) >= MIN_SIDE_PX:
+        pixels, descriptors = find(grey, int(count), mask)
+        if len(pixels):
+            return Features(np.asarray(pixels, float), np.ascontiguousarray(descriptors))
+    return Features(np.empty((0, 2)), np.empty((0, width), dtype))
