@@ -60,7 +60,7 @@ def _started(spec: wiring.NodeSpec, argv: list[str]) -> Iterator["PerceptionNode
         wiring.refuse_unknown(name for name in node.parameters.undeclared() if "." not in name)
         yield node
     finally:
-        if node.handle is not None:
+        if hasattr(node, "health"):  # the base class got that far
             node.destroy_node()  # which tells the others at once, and frees the shared memory
         rclpy.shutdown()
 

@@ -43,6 +43,10 @@ class FrameTree:
                 return poses.inverse(above_target[ancestor]) @ ancestor_from_source
         return None
 
+    def between(self, one: str, other: str) -> set[str]:
+        """The frames whose links to their parents join these two, or may yet do so."""
+        return self._ancestors(one).keys() ^ self._ancestors(other.lstrip("/")).keys()
+
     def mount(self, base_frame: str, image_frame: str) -> CameraMount:
         """Where the camera whose images name `image_frame` sits."""
         image_frame = image_frame.lstrip("/")

@@ -4,19 +4,20 @@ import collections
 import dataclasses
 import functools
 import math
+from collections.abc import Collection
 
 import numpy as np
+from rclpy.publisher import Publisher
 from std_msgs.msg import Header
 
 from feature_matching_ros.geometry import poses
-from feature_matching_ros.ros.frames import CameraMount, FrameTree
+from feature_matching_ros.ros.frames import MAX_FRAMES, CameraMount, FrameTree
 from feature_matching_ros.ros.inputs import Input
 from feature_matching_ros.ros.node import PerceptionNode
-from feature_matching_ros.ros.pose_topics import TF, TF_STATIC, Transform
+from feature_matching_ros.ros.pose_topics import TF, TF_STATIC, Transform, read_transforms
 from feature_matching_ros.support.errors import InputError
 from feature_matching_ros.support.settings import Settings, setting
 
-# Only the newest few of a busy `/tf` are read, and it never wakes the node.
 TF_DEPTH = 20
 TF_STATIC_DEPTH = 100
 UNTURNED = np.eye(4)
@@ -48,29 +49,34 @@ class OdometryFrameSettings(Settings):
 
 
 class Transforms:
-    """What others publish on `/tf` and `/tf_static`, where `tf2_msgs` is installed."""
+    """What others publish on `/tf` and `/tf_static`, where `tf2_msgs` is installed.
+
+    A robot's `/tf` is busy. It never wakes the node, and only the frames that matter are decoded.
+    """
 
     def __init__(self, node: PerceptionNode) -> None:
         self.tree = FrameTree()
         self.changes = 0
+        self.wanted: set[str] = set()  # the frames whose parents are sought on /tf
+        self.moving: set[str] = set()  # those that were found there
         self._node = node
-        self._inputs: list[Input] = []
         self._sent: collections.deque[bytes] = collections.deque(maxlen=10 * TF_DEPTH)
-        self._publisher = None
+        self._publisher: Publisher | None = None
+        self._static = Input(node, [node.source_of(TF_STATIC)], depth=TF_STATIC_DEPTH, latched=True)
+        self._moving = Input(node, [node.source_of(TF)], depth=TF_DEPTH, best_effort=True)
         if TF.message_type is not None:
-            self._inputs = [
-                Input(node, [node.source_of(TF_STATIC)], depth=TF_STATIC_DEPTH, latched=True),
-                Input(node, [node.source_of(TF)], depth=TF_DEPTH),
-            ]
-            node.inputs += self._inputs
-            node.checks.append(self.update)
+            node.inputs += [self._static, self._moving]
+            node.checks += [self.read_static, self.read_moving]
 
-    def update(self) -> None:
-        for source in self._inputs:
-            for message in source.take():
-                # The middleware may pad a message to a multiple of four bytes.
-                if not any(map(message.startswith, reversed(self._sent))):
-                    self._node.attempt(functools.partial(self._add, message))
+    def read_static(self) -> None:
+        for message in self._static.take():
+            self._node.attempt(functools.partial(self._add, message, None))
+
+    def read_moving(self) -> None:
+        for message in self._moving.take() if self.wanted else ():
+            # The middleware may pad our own message to a multiple of four bytes.
+            if not any(map(message.startswith, reversed(self._sent))):
+                self._node.attempt(functools.partial(self._add, message, self.wanted))
 
     def advertise(self) -> None:
         """Call in the node's constructor if it will `publish`."""
@@ -80,6 +86,7 @@ class Transforms:
         """The parent is the header's frame. A child that has a parent is never given a second."""
         if self._publisher is None:
             return
+        self.want([child])
         if (other := self.tree.parent_of(child)) is not None:
             self._node.warn(
                 f"not publishing {header.frame_id} -> {child} on /tf, since another node publishes "
@@ -90,14 +97,22 @@ class Transforms:
         self._sent.append(message)
         self._publisher.publish(message)
 
-    def _add(self, message: bytes) -> None:
+    def want(self, frames: Collection[str]) -> None:
+        """Seeks these frames' parents from now on, and in the messages that are waiting."""
+        if not self.wanted.issuperset(frames) and len(self.wanted) < MAX_FRAMES:
+            self.wanted.update(frames)
+            self.read_moving()
+
+    def _add(self, message: bytes, children: set[str] | None) -> None:
         try:
-            transforms = TF.decode(message)[1]
+            transforms = read_transforms(message, children)
         except InputError as error:
             raise InputError(f"a transform is skipped: {error}") from error
         for transform in transforms:
             self.tree.add(transform.parent, transform.child, transform.parent_from_child)
-        self.changes += 1
+            self.changes += 1
+            if children:
+                self.moving.add(transform.child)
 
 
 class Mount:
@@ -110,11 +125,14 @@ class Mount:
         self._node, self._required = node, required
         self._mount: CameraMount | None = None
         self._asked: tuple[object, ...] = ()
+        self._moves = False  # as on a pan-tilt head
         node.checks.append(self._remark)
 
     def of(self, image_frame: str, optical_from_rectified: np.ndarray = UNTURNED) -> CameraMount:
         """The mount of the rectified camera. It stays the same object until something changes."""
-        self.transforms.update()
+        self.transforms.read_static()
+        if self._moves:
+            self.transforms.read_moving()
         asked = image_frame, self.transforms.changes, optical_from_rectified.tobytes()
         if self._mount is None or asked != self._asked:
             self._asked, found = asked, self._find(image_frame)
@@ -127,7 +145,12 @@ class Mount:
     def _find(self, image_frame: str) -> CameraMount:
         base_frame, numbers = self.settings.base_frame, self.settings.camera_mount
         if not numbers:
-            return self.transforms.tree.mount(base_frame, image_frame)
+            tree = self.transforms.tree
+            self.transforms.want(tree.between(base_frame, image_frame))
+            self._moves = not self.transforms.moving.isdisjoint(
+                tree.between(base_frame, image_frame)
+            )
+            return tree.mount(base_frame, image_frame)
         base_from_body = poses.pose_from(poses.rotation_from_rpy(*numbers[3:]), numbers[:3])
         return CameraMount(base_frame, base_from_body @ poses.BODY_FROM_OPTICAL, True)
 

@@ -251,8 +251,10 @@ class PerceptionNode(Node):  # type: ignore[misc]
         """Follows the publishers, looks for trouble, and publishes `/diagnostics`."""
         self._uses_sim_time = self.get_parameter("use_sim_time").value
         # Counted before connecting, since an input may open only once an output has a subscriber.
-        outputs = [output for output in (*self.outputs, self._status) if output.publisher]
-        counts = [f"{out.publisher.topic_name}={out.subscribers}" for out in outputs]
+        outputs = (*self.outputs, self._status)
+        counts = [
+            f"{out.publisher.topic_name}={out.subscribers}" for out in outputs if out.publisher
+        ]
         for source in self.inputs:
             self.attempt(source.connect)
         for check in self.checks:

@@ -1,6 +1,8 @@
 """Poses, odometry and transforms as topics of 4x4 matrices."""
 
 import dataclasses
+import math
+from collections.abc import Container
 
 import numpy as np
 from geometry_msgs.msg import PoseWithCovarianceStamped
@@ -86,16 +88,25 @@ def _encode_transforms(header: Header, transforms: list[Transform]) -> bytes:
     return writer.message()
 
 
-def _decode_transforms(message: bytes) -> tuple[Header, list[Transform]]:
-    reader = Reader(message)
+def read_transforms(message: bytes, children: Container[str] | None = None) -> list[Transform]:
+    """Those of a `TFMessage`, or only those of some child frames, which is far quicker."""
+    reader, transforms = Reader(message), []
     if (count := reader.number("I")) > MAX_TRANSFORMS:
         raise InputError(f"the message has {count} transforms: the limit is {MAX_TRANSFORMS}")
-    header, transforms = Header(), []
     for _ in range(count):
-        header = reader.header()
-        parent, child = header.frame_id.lstrip("/"), reader.text().lstrip("/")
-        transforms.append(Transform(parent, child, _pose(reader)))
-    return header, transforms
+        reader.numbers("I", 2)  # the stamp
+        parent, child = reader.text().lstrip("/"), reader.text().lstrip("/")
+        if children is None or child in children:
+            transforms.append(Transform(parent, child, _pose(reader)))
+        else:
+            reader.numbers("d", 7)
+    return transforms
+
+
+def _decode_transforms(message: bytes) -> tuple[Header, list[Transform]]:
+    """With the header of the first."""
+    reader = Reader(message)
+    return reader.header() if reader.number("I") else Header(), read_transforms(message)
 
 
 def _numbers(pose: np.ndarray) -> list[float]:
@@ -111,7 +122,7 @@ def _pose(reader: Reader) -> np.ndarray:
 
 
 def _finite(reader: Reader, what: str, *shape: int) -> np.ndarray:
-    values = np.array(reader.numbers("d", int(np.prod(shape)))).reshape(shape)
+    values = np.array(reader.numbers("d", math.prod(shape))).reshape(shape)
     if not np.isfinite(values).all():
         raise InputError(f"the {what} is not finite")
     return values

@@ -54,7 +54,7 @@ class Waiter:
         """The work that is ready."""
         wait_set = self._wait_set
         wait_set.clear_entities()
-        kinds = (
+        kinds: tuple[tuple[str, Any, Any], ...] = (
             ("subscription", wait_set.add_subscription, self._subscriptions),
             ("timer", wait_set.add_timer, self._timers),
             ("service", wait_set.add_service, self._services),

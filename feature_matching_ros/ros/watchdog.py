@@ -45,10 +45,10 @@ class Watchdog:
         return not self.is_stopping
 
     def _watch(self) -> None:
-        supervisor = os.environ.get(SUPERVISOR_VARIABLE)
+        supervisor, parent = os.environ.get(SUPERVISOR_VARIABLE), os.getppid()
         has_explained = False
         while not select.select([self._signals], [], [], 1.0)[0]:
-            if supervisor and not os.path.exists(f"/proc/{supervisor}"):
+            if supervisor and (os.getppid() != parent or not os.path.exists(f"/proc/{supervisor}")):
                 break
             waited_s = time.monotonic() - self._fed_at
             if self._on_stuck and waited_s > min(STUCK_S, self._timeout_s / 3):

@@ -135,3 +135,21 @@ def test_reset_set_pose_and_inlier_flags():
         assert (last_flags["track_id"] == rows["track_id"]).all()
         assert last_flags["inlier"][rows["age"] > 0].mean() > 0.5
         assert not last_flags["inlier"][rows["age"] == 0].any()
+
+
+@needs_tf
+def test_a_camera_on_a_joint_turns_while_the_base_stands_still():
+    with Rig(drive=street(14, start_m=42)) as rig:
+        joint = rig.advertise(TF)
+        publish_static(rig, ("head", OPTICAL_FRAME, poses.BODY_FROM_OPTICAL))
+        rig.connect()
+
+        def step(frame):
+            base_from_head = true_motion(rig.frames[0], frame) @ pose_of(MOUNT)
+            joint.publish(header(1), [Transform("base_link", "head", base_from_head)])
+            rig.spin(0.3)
+            return rig.step(frame.index, rig.next_stamp())
+
+        rig.wait(lambda: step(rig.frames[0]).child_frame == "base_link")
+        motion = [step(frame) for frame in rig.frames[1:5]][-1]
+    assert np.abs(poses.log(motion.pose)).max() < 0.06 and np.abs(motion.twist).max() < 0.4
