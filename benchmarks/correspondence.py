@@ -57,7 +57,7 @@ def kerbs(is_same_street: bool, has_looks: bool) -> list[TwoViews]:
     scenes = []
     for seed in range(100, 108):
         first = Drive(street=Street(seed=seed))
-        street = first.street if is_same_street else Street(seed=-seed % 1000)
+        street = first.street if is_same_street else Street(seed=seed + 100)
         observers = Observer(first), Observer(Drive(street=street, start_m=-12), seed=1)
         for seconds in range(26):
             tables, ids = zip(*(observer.see(seconds) for observer in observers), strict=True)
@@ -157,8 +157,12 @@ def print_speed(sets: dict[str, list[TwoViews]]) -> None:
         for label, method in methods.items():
             some = scenes[::8] if method is rrwm else scenes
             times = times_ms(method, some)
-            rows.append([name, label, score(method, some)[0], *np.percentile(times, [50, 100])])
-    print_table("Against peers", ["set", "method", "F1", "median, ms", "worst, ms"], rows)
+            rows.append(
+                [name, label, score(method, some)[0], np.median(times), times.mean(), times.max()]
+            )
+    print_table(
+        "Against peers", ["set", "method", "F1", "median, ms", "mean, ms", "worst, ms"], rows
+    )
     rows = []
     for count in (10, 50, 200, 500):
         scene = two_views.scattered(0, shared=count * 3 // 5, own=count * 2 // 5)

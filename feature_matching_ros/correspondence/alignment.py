@@ -9,7 +9,7 @@ import numpy as np
 
 from feature_matching_ros.support.kernels import inlined, kernel
 
-_GATE = 5.0**2
+_GATE = 13.8  # squared sigmas that hold 99.9 % of normal errors in the plane
 _MAX_NEIGHBOURS = 16  # bounds the work when objects are heaped in one place
 # Errors follow Student's t, as detectors are now and then far out.
 _DEGREES = 5.0
@@ -121,7 +121,7 @@ def pair_gains(
     attributes: np.ndarray,
 ) -> list[tuple[float, int, int]]:
     """The log-likelihood ratio, our node and theirs, of each pair that this pose brings close."""
-    gains = []
+    gains: list[tuple[float, int, int]] = []
     cosine, sine = math.cos(pose[2]), math.sin(pose[2])
     for theirs, their_node in enumerate(other):
         x, y, their_xx, their_xy, their_yy = _turned(their_node, cosine, sine)
@@ -143,7 +143,7 @@ def pair_gains(
     return gains
 
 
-@inlined
+@kernel
 def pair_cost(paired: int, our_count: int, their_count: int) -> float:
     """The price of one more pair, if any number of pairs is as likely as any other."""
     return math.log(max((our_count - paired) * (their_count - paired) / (paired + 1), 1.0))

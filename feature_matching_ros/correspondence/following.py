@@ -16,10 +16,7 @@ _CARRIED_EVIDENCE = math.log(100)  # a tracker seldom moves an id to another obj
 _NEW_PAIR_PROBABILITY = 0.9
 _MEMORY_S = 2.0  # for a track that a few tables lack
 _VAGUE = np.diag([10.0**2, 10.0**2, 0.5**2])
-
-# Ten tables a second are ten tries for chance, so a match must be strong or keep coming back.
-_CONFIRMING_SUPPORT = 9.0
-_SUPPORT_KEPT = 0.8
+_SUPPORT_KEPT = 0.8  # from one table to the next, so steady evidence counts five times
 
 
 class Moment(NamedTuple):
@@ -104,7 +101,8 @@ class Locks:
     confirmed: Lock | None = None
     candidate: Lock | None = None
 
-    def update(self, moment: Moment, match: Correspondences) -> None:
+    def update(self, moment: Moment, match: Correspondences, min_support: float) -> None:
+        """Ten tables a second are ten tries for chance: a match must be strong, or persist."""
         self.confirmed = _followed(self.confirmed, moment)
         if self.confirmed and self.confirmed.weigh(match):
             self.candidate = None
@@ -113,9 +111,9 @@ class Locks:
         if not (self.candidate and self.candidate.weigh(match)) and match:
             self.candidate = Lock(moment, match)
             self.candidate.weigh(match)
-        needed = _CONFIRMING_SUPPORT
+        needed = min_support
         if self.confirmed and len(self.confirmed.pairs):
-            needed = min(self.confirmed.best_support, 3 * _CONFIRMING_SUPPORT)
+            needed = min(self.confirmed.best_support, 2 * min_support)
         if self.candidate and self.candidate.support >= needed:
             self.confirmed, self.candidate = self.candidate, None
 

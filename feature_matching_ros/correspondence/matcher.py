@@ -25,7 +25,7 @@ _RIVAL_MARGIN = math.log(10)
 @dataclasses.dataclass(frozen=True)
 class MatcherSettings(Settings):
     min_odds: float = setting(
-        1.2,
+        1.0,
         "How many times likelier than unrelated views a match must be. Higher is more cautious.",
         limits=(1e-3, 1e30),
     )
@@ -72,7 +72,7 @@ def match_graphs(graphs: Graphs, settings: MatcherSettings, terms: Terms) -> Cor
     if not evidence[best] > math.log(settings.min_odds):
         return _no_answer(THIN if evidence[best] > -math.inf else TOO_FEW, evidence[best])
     is_paired = partners[best] >= 0
-    paired = np.count_nonzero(is_paired)
+    paired = int(np.count_nonzero(is_paired))
     is_rival = 2 * ((partners == partners[best]) & is_paired).sum(axis=1) <= paired
     rival = evidence[is_rival].max(initial=-math.inf)
     if evidence[best] < max(rival, _RIVAL_RATIO * rival) + _RIVAL_MARGIN:

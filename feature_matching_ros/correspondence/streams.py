@@ -22,6 +22,11 @@ _MAX_LEAD_S = 0.05  # a peer's table from further ahead waits until ours have ca
 
 @dataclasses.dataclass(frozen=True)
 class StreamSettings(MatcherSettings):
+    min_support: float = setting(
+        15.0,
+        "The log odds, added up over about five tables, that confirm a new match with the peer.",
+        limits=(0, 1000),
+    )
     max_peer_delay_s: float = setting(
         1.0,
         "The peer's objects are not used once their stamp is this far from ours.",
@@ -88,7 +93,8 @@ class ObjectStreams:
         is_comparable = ego.attributes.shape[1] == other.attributes.shape[1]
         graphs = graphs_of(ego, other, ALL_TERMS._replace(attributes=is_comparable))
         match = match_graphs(graphs, self.settings, ALL_TERMS)
-        self._locks.update(Moment(theirs.stamp, graphs, _ids(ours), _ids(theirs)), match)
+        moment = Moment(theirs.stamp, graphs, _ids(ours), _ids(theirs))
+        self._locks.update(moment, match, self.settings.min_support)
         self._cause = match.cause
 
     def _answer(self, now: Sighting, ours: Sighting, theirs: Sighting) -> Answer:

@@ -1,6 +1,7 @@
 """From `objects` and `peer/objects` to `correspondences`, `peer_pose` and `unseen_objects`."""
 
 import dataclasses
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -38,6 +39,7 @@ class ObjectMatcher(PerceptionNode):
         self.unseen_objects = self.advertise(peer_topics.UNSEEN_OBJECTS)
         self.peer_pose = self.advertise(peer_topics.PEER_POSE)
         self.listen(OBJECTS, self.on_objects, required=False)
+        self._objects_input = self.inputs[-1]
         self.listen(peer_topics.DETECTIONS, self.on_detections, required=False)
         self._own_inputs = list(self.inputs)
         self.checks.append(self._check_own_inputs)
@@ -53,23 +55,15 @@ class ObjectMatcher(PerceptionNode):
         self._answer(header, ours)
 
     def on_detections(self, header: Header, message: Any) -> None:
-        if self._own_inputs[0].received and not self.is_silent(self._own_inputs[0]):
+        if self._objects_input.received and not self.is_silent(self._objects_input):
             raise InputError("both objects and detections are published: only objects is used")
         self._answer(header, self._converted(message))
 
     def on_peer_objects(self, header: Header, objects: np.ndarray) -> None:
-        try:
-            self.streams.hear(theirs := Sighting.of(seconds(header), objects))
-        except InputError as error:
-            raise InputError(f"peer/objects: {error}") from error
-        self._name_unplaced(len(objects) - len(theirs.rows))
+        self._hear("peer/objects", len(objects), lambda: Sighting.of(seconds(header), objects))
 
     def on_peer_detections(self, header: Header, message: Any) -> None:
-        try:
-            self.streams.hear(theirs := self._converted(message))
-        except InputError as error:
-            raise InputError(f"peer/detections: {error}") from error
-        self._name_unplaced(len(message.detections) - len(theirs.rows))
+        self._hear("peer/detections", len(message.detections), lambda: self._converted(message))
 
     def reset(self) -> None:
         self.streams.reset()
@@ -91,9 +85,15 @@ class ObjectMatcher(PerceptionNode):
         sigma_m = self.detection_settings.detection_sigma_m
         return peer_topics.sighting_of_detections(message, sigma_m)
 
-    def _name_unplaced(self, count: int) -> None:
-        if count:
-            self.warn(f"{count} of the peer's objects have NaN for a position, and are skipped")
+    def _hear(self, topic: str, count: int, read: Callable[[], Sighting]) -> None:
+        try:
+            theirs = read()
+            if unplaced := count - len(theirs.rows):
+                self.warn(f"{topic}: skipped {unplaced} objects with NaN for a position")
+            if len(theirs.rows) or not unplaced:  # nothing but NaN does not mean an empty road
+                self.streams.hear(theirs)
+        except InputError as error:
+            raise InputError(f"{topic}: {error}") from error
 
     def _check_own_inputs(self) -> None:
         if all(map(self.is_silent, self._own_inputs)):

@@ -66,7 +66,9 @@ def test_even_rows_of_identical_cars_get_no_answer(rows, count, shift):
     for _ in range(10):
         views = (cars + random.normal(0, 0.1, cars.shape) for _ in range(2))
         ego = View.of(next(views), 0.2, np.ones((len(cars), 3)), 0.1)
-        other = View.of(next(views) + (6.0 * shift + 1, 1), 0.2, np.ones((len(cars), 3)), 0.1)
+        other = View.of(
+            np.add(next(views), (6.0 * shift + 1, 1)), 0.2, np.ones((len(cars), 3)), 0.1
+        )
         match = correspond(ego, other)
         assert match.cause in (matcher.SYMMETRIC, matcher.THIN)
         assert match.pairs.shape == (0, 2)

@@ -83,7 +83,8 @@ LONGER = np.dtype([(n, "f4", 12) if n == "appearance" else (n, OBJECT[n]) for n 
 @pytest.mark.parametrize(
     ("rows", "lead_s", "cause"),
     [
-        (spoiled("x", math.nan), 0.001, "1 of the peer's objects have NaN for a position"),
+        (spoiled("x", math.nan), 0.001, "skipped 1 objects with NaN for a position"),
+        (spoiled("x", math.nan)[-1:].repeat(3), 0.001, "skipped 3 objects with NaN"),
         (spoiled("appearance", math.nan), 0.001, "peer/objects: one attribute list holds nan"),
         (spoiled("y", 1e20), 0.001, "peer/objects: one position holds 1e+20"),
         (np.zeros(3, LONGER), 0.001, "appearance has 12 values a row, not 8"),
@@ -91,7 +92,7 @@ LONGER = np.dtype([(n, "f4", 12) if n == "appearance" else (n, OBJECT[n]) for n 
         (OURS, -60, "the stamp is stale"),
         (OURS, 3600, "do the two clocks agree"),
     ],
-    ids=range(7),
+    ids=range(8),
 )
 def test_a_bad_table_from_the_peer_is_named_and_disturbs_nothing(rig, rows, lead_s, cause):
     rig.graph.wait(lambda: rig.step() == TRUTH)

@@ -56,10 +56,13 @@ class Link:
         """Until both vehicles have had enough frames in these states. Returns what crossed."""
         before, deadline = self.lose(loss), time.monotonic() + PATIENCE_S
         for vehicle in "ab":
-            while sum(
-                reports[0].values["state"] in states
-                for _, reports in self.heard(vehicle, STATUS.name, before["seconds"])
-            ) < FRAMES:
+            while (
+                sum(
+                    reports[0].values["state"] in states
+                    for _, reports in self.heard(vehicle, STATUS.name, before["seconds"])
+                )
+                < FRAMES
+            ):
                 assert self._process.poll() is None
                 assert time.monotonic() < deadline, f"{vehicle} is not {states} at {loss=}"
                 time.sleep(0.5)
