@@ -7,7 +7,8 @@ import pytest
 from feature_matching_ros.support.threads import use_one_thread
 
 use_one_thread()
-sys.path.insert(0, str(Path(__file__).parent))  # for the helper modules beside this file
+# For the helper modules and the benchmarks: Humble's pytest has no `pythonpath` option.
+sys.path[:0] = map(str, Path(__file__).parents[:2])
 
 SHARED = Path(__file__).parents[2] / "shared"
 

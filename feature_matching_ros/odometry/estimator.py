@@ -9,7 +9,7 @@ import numpy as np
 from feature_matching_ros.features.keypoints import MAX_KEYPOINTS
 from feature_matching_ros.geometry.poses import BODY_FROM_OPTICAL
 from feature_matching_ros.matching.tracks import MATCH
-from feature_matching_ros.odometry.consensus import BANNED, CARRIED, MIN_INLIERS, NEW
+from feature_matching_ros.odometry.consensus import BANNED, CARRIED, MIN_INLIERS, NEW, TRUSTED
 from feature_matching_ros.odometry.depth_offset import DepthOffset
 from feature_matching_ros.odometry.estimate import Estimate
 from feature_matching_ros.odometry.motion import (
@@ -33,7 +33,7 @@ from feature_matching_ros.odometry.window import Links, Window, link, read_sight
 from feature_matching_ros.support.errors import InputError
 from feature_matching_ros.support.settings import Settings, setting
 
-_KEYFRAME_PARALLAX = 0.01  # radians
+_KEYFRAME_PARALLAX = 0.02  # radians
 _KEYFRAME_SHARE = 0.6  # of the inliers that the keyframe began with
 _THIN_SHARE = 0.2  # of the keypoints
 _MOST_DEPTHLESS = 10  # keyframes for which triangulation may stand in for a failed sensor
@@ -126,7 +126,7 @@ class PoseEstimator:
                 no_scale = no_scale or "neither the ground nor the wheels have given a scale yet"
             scale_sigma = self._scale.sigma if self._scale.is_known else 0.0
         # After a long step, a row of like things can pass for a much shorter one.
-        is_thin = inliers < _THIN_SHARE * len(continued)
+        is_thin = np.count_nonzero(frame.standing == TRUSTED) < _THIN_SHARE * len(continued)
         if is_thin and not no_scale and not self._path.is_plausible(travel):
             raise LostError(f"the {inliers} tracks that agree contradict the vehicle's speed")
         if self.settings.planar:

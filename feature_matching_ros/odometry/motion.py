@@ -31,8 +31,8 @@ _NO_PARALLAX_NOISE = 4.0
 _UNSEEN_SHIFT_M = 0.03  # about a pixel, of things ten metres away
 _TWO_VIEW_PAIRS = 300
 _LEAST_TRIANGULATED = 30
-_PLENTY = 100
-_TRIANGULATED_INFLATION = 1.3
+_PLENTY = 80
+_TRIANGULATED_INFLATION = 1.55
 
 
 class LostError(Exception):
@@ -64,7 +64,7 @@ def from_landmarks(links: Links, may_triangulate: bool) -> Measured:
 
 
 def at_rest(links: Links) -> Measured | None:
-    """For wheels that do not roll: no motion, if enough of the view agrees that there is no turn."""
+    """For wheels that do not roll: no motion, if enough of the view shows no turn either."""
     fixed = find_fixed(links)
     if np.count_nonzero(fixed) < _LEAST_TRIANGULATED:
         return None
@@ -116,7 +116,7 @@ def _refined(links: Links, found: Consensus, stiffness: np.ndarray) -> Measured:
     carried = find_carried(links, found.links)
     usable = ~carried
     # With no depth, a vehicle that keeps pace with ours passes for the far distance.
-    if np.count_nonzero(links.is_measured) >= _PLENTY:
+    if np.count_nonzero(links.is_measured[found.links]) >= _PLENTY:
         usable &= links.is_measured | (links.seen[4, : len(usable)] < 1) | _triangulated(links)
     else:
         usable &= ~find_escorts(links, found.current_from_keyframe)
@@ -130,7 +130,8 @@ def _refined(links: Links, found: Consensus, stiffness: np.ndarray) -> Measured:
 
 def _checked(links: Links, motion: Motion, support: np.ndarray, carried: np.ndarray) -> Measured:
     standings = np.bincount(links.standing[motion.fits] - CARRIED, minlength=TRUSTED - CARRIED + 1)
-    if standings[-1] < MIN_INLIERS and standings[0] > standings[1:].sum():
+    suspects, (new, trusted) = standings[:-2].sum(), standings[-2:]
+    if trusted < max(MIN_INLIERS, suspects / 20) and suspects > new + trusted:
         raise LostError("what is in view travels with the camera")
     is_sure = motion.covariance[3:, 3:].trace() < _MAX_TURN_SIGMA**2 and motion.noise < _MAX_NOISE
     if (count := np.count_nonzero(support)) < MIN_INLIERS or not is_sure:

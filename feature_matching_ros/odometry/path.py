@@ -121,6 +121,7 @@ class Path:
         return math.dist(step[:3, 3], expected) < leeway_m
 
     def mark_keyframe(self) -> None:
+        self._missed = _LEAST
         self._keyframe, self._keyframe_stamp, self.wheel_distance_m = self._place, self._now, 0.0
 
     def restart(self) -> None:
@@ -156,8 +157,8 @@ class Path:
         elif seconds and not no_scale:
             self._velocity = step[:3, 3] / seconds
             self._speed_mps = math.hypot(*self._velocity.tolist())
-        # This step makes up for what the one before has missed.
-        missed, self._missed = self._missed, travel.covariance * (not travel.length)
+        # Between keyframes, each step also makes up for part of the error of the one before.
+        missed, self._missed = self._missed, travel.covariance * (0.5 if travel.length else 1.0)
         covariance = travel.covariance + missed + biases @ biases.T + _LEAST
         return self._estimate(step, covariance, seconds, inliers, no_scale)
 

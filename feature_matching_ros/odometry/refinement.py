@@ -27,11 +27,11 @@ from feature_matching_ros.support.lanes import load, store, total, where
 # Squared Mahalanobis distances, in units of their own robust mean.
 _HALF_WEIGHT, _GATE = 4.0, 20.0
 _UNKNOWN_NOISE, _LEAST_NOISE = 1e4, 0.03
-_SEED_ROUNDS, _ROUNDS = 3, 3
-_MOST_GROWTH = 1.5
+_SEED_ROUNDS, _ROUNDS = 3, 5
+_OPENING_NOISE, _MOST_GROWTH = 8.0, 1.5
 # The scatter leaves out the error of the window's own steps, and the slack of robust weights.
-_INFLATION = 1.45
-_LEAST_SCATTER = 0.005  # of what the sigmas say, for images with no noise at all
+_INFLATION = 1.25
+_LEAST_SCATTER = 0.0005  # of what the sigmas say, for images with no noise at all
 _TWIST, _UNKNOWNS = 6, 7  # the last is an offset of all measured inverse depths
 
 
@@ -55,14 +55,17 @@ def refine(
     for seed in seeds:
         used[seed] = 1
     motion, noise, seed_noise = guess, _UNKNOWN_NOISE, _UNKNOWN_NOISE
-    for round_ in range(_SEED_ROUNDS + _ROUNDS):
-        for index in range(count if round_ == _SEED_ROUNDS else 0):
-            used[index] = usable[index]
-        is_last = round_ == _SEED_ROUNDS + _ROUNDS - 1
+    for round_ in range(-_SEED_ROUNDS, _ROUNDS):
+        if round_ == 0:
+            seed_noise = noise
+            for index in range(count):
+                used[index] = usable[index]
+        if round_ >= 0:
+            # The seeds may leave the motion some play, so the gate opens wide and closes by rule.
+            # Left to itself, it would let in a second motion, which would widen it further.
+            noise = max(min(noise, _MOST_GROWTH * seed_noise), _OPENING_NOISE / 4**round_)
+        is_last = round_ == _ROUNDS - 1
         normal, scatter, noise = _equations(links, used, motion, noise, is_last, distances)
-        # Else each widening of the gate lets in more of a second motion, which widens it again.
-        seed_noise = noise if round_ < _SEED_ROUNDS else seed_noise
-        noise = min(noise, _MOST_GROWTH * seed_noise)
         inverse = _inverted(normal, stiffness)
         motion = _nudged(motion, inverse, normal)
     covariance, fits = np.zeros((_TWIST, _TWIST)), np.empty(count, np.bool_)

@@ -1,0 +1,97 @@
+"""Motion, scale and covariance against exact truth."""
+
+import dataclasses
+import functools
+
+import numpy as np
+import pytest
+
+from benchmarks.drives import CHI_SQUARE_95, SENSORS, Footage, varied_drives
+from feature_matching_ros.simulation import Drive, Light, Street
+
+
+@functools.cache
+def footage(frames, **options):
+    return Footage.simulated(Drive(frames, **options))
+
+
+@pytest.fixture(scope="module")
+def varied():
+    return [Footage.simulated(drive) for drive in varied_drives(frames=60, seed=3).values()]
+
+
+def test_a_lap_drifts_little_and_ends_inside_its_own_ellipsoid():
+    run = Footage.simulated(Drive()).follow()
+    assert not run.untracked
+    assert run.drift().translation_percent <= 0.3
+    covariance = run.estimates[-1].covariance
+    assert run.end_error @ np.linalg.solve(covariance, run.end_error) < 22.5
+    assert np.sqrt(covariance.diagonal()[:3]).max() < 1
+
+
+@pytest.mark.parametrize("sensor", SENSORS)
+def test_scale_and_covariance_fit_the_real_error(varied, sensor):
+    runs = [each.follow(sensor) for each in varied]
+    for run in runs:
+        assert len(run.untracked) <= (5 if sensor == "mono" else 0)
+        assert run.scale == pytest.approx(1, abs=0.02)
+        for estimate in run.estimates:
+            for covariance in (estimate.covariance, estimate.step_covariance):
+                assert np.linalg.eigvalsh(covariance).min() > 0
+    assert 0.9 <= np.mean(np.concatenate([run.chi_squares for run in runs]) < CHI_SQUARE_95) <= 0.99
+
+
+def test_motorway_speed():
+    run = footage(30, street=Street(straight_m=400), speed_mps=38).follow()
+    assert not run.untracked and run.end_error_share < 0.005
+
+
+def test_a_sharp_turn():
+    run = footage(25, speed_mps=22, start_m=25).follow()
+    assert not run.untracked and run.end_error_share < 0.005
+
+
+def test_dropped_frames():
+    run = footage(60, start_m=20).cut(i for i in range(60) if i % 10 < 6).follow()
+    assert not run.untracked and run.end_error_share < 0.005
+
+
+@pytest.mark.parametrize("sensor", ["stereo", "mono with wheels"])
+def test_a_leap_past_like_houses_is_measured_or_lost_but_never_wrong(sensor):
+    motorway = footage(60, street=Street(straight_m=600), speed_mps=35, light=Light(noise=2))
+    run = motorway.cut(i for i in range(60) if i % 10 < 7).follow(sensor)
+    assert len(run.untracked) <= 7
+    assert run.scale == pytest.approx(1, abs=0.03)
+
+
+@pytest.mark.parametrize("sensor", SENSORS)
+def test_standing_still_and_starting_again(sensor):
+    run = footage(110, speed_mps=5, stops=((0, 1), (5.5, 8))).follow(sensor)
+    assert len(run.untracked) <= 3 and run.end_error_share < 0.01
+    np.testing.assert_array_equal(run.poses[8], np.eye(4))
+    assert np.ptp(run.poses[56:80, :3, 3], axis=0).max() < 0.005
+
+
+def test_one_camera_with_no_source_of_scale_gives_only_the_turn():
+    run = footage(60, start_m=20).follow("mono", camera_height=0)
+    for estimate in run.estimates:
+        assert estimate.status == "no_scale" and "camera_height" in estimate.cause
+        assert not estimate.pose[:3, 3].any()
+        assert (estimate.covariance.diagonal()[:3] >= 1e6).all()
+        assert (estimate.step_covariance.diagonal()[:3] >= 1e6).all()
+    assert np.abs(run.end_error[3:]).max() < 0.005
+
+
+@pytest.mark.parametrize("sensor", ["mono", "mono with wheels"])
+def test_one_camera_that_is_tilted_and_faces_back(sensor):
+    run = footage(40, start_m=30, mount=(-1.0, 0.4, 1.2, 0.02, 0.2, 3.0)).follow(sensor)
+    assert run.scale == pytest.approx(1, abs=0.02)
+
+
+def test_a_failed_right_camera_is_bridged_briefly_and_then_named():
+    town = footage(60, start_m=20)
+    blind = [shot._replace(right=shot.right * (at < 10)) for at, shot in enumerate(town.shots[:35])]
+    run = dataclasses.replace(town, shots=blind).follow()
+    assert 15 < run.untracked[0] < 25 and run.untracked[-1] == 34
+    assert "have a depth" in run.estimates[-1].cause
+    assert run.scale == pytest.approx(1, abs=0.01)

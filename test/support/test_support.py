@@ -1,0 +1,60 @@
+import dataclasses
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import feature_matching_ros
+from feature_matching_ros.support.errors import InputError
+from feature_matching_ros.support.files import written_whole
+from feature_matching_ros.support.settings import Settings, setting
+
+
+@dataclasses.dataclass(frozen=True)
+class Example(Settings):
+    height: float = setting(1.0, "", limits=(0, 5))
+    count: int = setting(1, "")
+    kind: str = setting("a", "", choices=("a", "b"))
+    flag: bool = setting(False, "")
+
+
+def test_numbers_take_their_settings_type():
+    example = Example(height=2, count=3.0)
+    assert (repr(example.height), repr(example.count)) == ("2.0", "3")
+
+
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [("height", 6), ("height", float("nan")), ("count", 1.5), ("kind", "c"), ("flag", 1)],
+)
+def test_a_wrong_value_is_refused_by_name(name, value):
+    with pytest.raises(InputError, match=f"{name} must be"):
+        Example(**{name: value})
+
+
+def test_an_interrupted_write_leaves_the_old_file(tmp_path):
+    path = tmp_path / "poses.txt"
+    path.write_text("old")
+    with pytest.raises(KeyboardInterrupt), written_whole(path) as partial:
+        partial.write_text("half")
+        raise KeyboardInterrupt
+    assert [each.read_text() for each in tmp_path.iterdir()] == ["old"]
+
+
+def test_a_cached_kernel_sees_a_change_in_its_callee(tmp_path):
+    package = tmp_path / "feature_matching_ros"
+    shutil.copytree(Path(feature_matching_ros.__file__).parent / "support", package / "support")
+    (package / "__init__.py").touch()
+    head = "from feature_matching_ros.support.kernels import kernel\n"
+    (package / "caller.py").write_text(
+        f"{head}from feature_matching_ros.callee import inner\n@kernel\ndef outer(): return inner()"
+    )
+    command = [sys.executable, "-Bc", "from feature_matching_ros.caller import *; print(outer())"]
+    environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path / "cache")}
+    for value in (1, 2):
+        (package / "callee.py").write_text(f"{head}@kernel\ndef inner(): return {value}")
+        assert int(subprocess.check_output(command, cwd=tmp_path, env=environment)) == value
+    assert list((tmp_path / "cache").rglob("caller.outer*.nbc"))
