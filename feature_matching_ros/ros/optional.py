@@ -57,16 +57,18 @@ def _bridge() -> Any:
 
 
 def _bridged_pixels(bridge: Any, image: Any) -> np.ndarray:
-    """As one wide channel: cv_bridge lacks some encodings, and misreads padded colour rows."""
+    """As whole rows of one channel: releases of cv_bridge lack encodings, or ignore `step`."""
     layout = checked_layout(image)
-    if image.step % np.dtype(layout.dtype).itemsize:
+    row_length, spare_bytes = divmod(image.step, np.dtype(layout.dtype).itemsize)
+    if spare_bytes:
         return pixel_view(image)
     plain = types.SimpleNamespace(
         encoding=_OPENCV_TYPES[layout.dtype],
-        width=image.width * layout.channels,
+        width=row_length,
         **{name: getattr(image, name) for name in ("height", "step", "is_bigendian", "data")},
     )
-    pixels: np.ndarray = bridge.imgmsg_to_cv2(plain).astype(layout.dtype, copy=False)
+    rows: np.ndarray = bridge.imgmsg_to_cv2(plain)[:, : image.width * layout.channels]
+    pixels = rows.astype(layout.dtype, copy=False)
     return pixels if layout.channels == 1 else pixels.reshape(image.height, image.width, -1)
 
 

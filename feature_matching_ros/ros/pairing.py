@@ -9,81 +9,85 @@ from feature_matching_ros.geometry.alignment import MAX_SHARE_OF_PERIOD
 from feature_matching_ros.ros.image_messages import ImageMessage
 from feature_matching_ros.ros.topics import seconds
 
-MIN_QUEUE = 10
+MAX_LAG_FRAMES = 5  # of one side behind the other, besides what the subscriptions hold
+FAILING_AFTER_FRAMES = 3
 
 Pair = tuple[ImageMessage, ImageMessage]
 
 
 class Pairing:
-    """`synchroniser` is one of `optional.synchronisers()`."""
+    """`synchroniser` is one of `optional.synchronisers()`.
+
+    A full synchroniser forgets its earliest stamp, so it stalls once the stamps jump back. Here
+    images are given up in the order of their arrival, and it is then made anew without them.
+    """
 
     def __init__(
         self,
         synchroniser: Any,
         tolerance_s: float,
-        queue_size: int,
+        depth: int,
         on_unpaired: Callable[[ImageMessage], None],
     ) -> None:
-        self._heard_since_pair = [0, 0]
         self._kind, self._on_unpaired = synchroniser, on_unpaired
-        self._queue_size = max(MIN_QUEUE, queue_size)
+        self._most_waiting = depth + MAX_LAG_FRAMES
         self._given_tolerance_s = self.tolerance_s = tolerance_s
-        self._unpaired: collections.deque[ImageMessage] = collections.deque()
+        self._waiting: tuple[list[ImageMessage], list[ImageMessage]] = [], []
         self._periods_s: collections.deque[float] = collections.deque(maxlen=5)
-        self._recent = [collections.deque[float](maxlen=self._queue_size) for _ in range(2)]
+        self._last_stamp = math.inf
         self._pairs: list[Pair] = []
-        self._restart()
+        self._rebuild()
 
     def add(self, side: int, image: ImageMessage) -> Pair | None:
         """Side 0 is the first image, and 1 the right one or the depth."""
-        stamp, recent = seconds(image.header), self._recent[side]
-        if recent and stamp < recent[-1]:
-            self._restart()  # a synchroniser forgets the earliest stamps first, and would stall
-        elif recent and side == 0 and stamp > recent[-1]:
-            self._follow_period(stamp - recent[-1])
-        recent.append(stamp)
-        self._heard_since_pair[side] += 1
         if side == 0:
-            self._unpaired.append(image)
-            if len(self._unpaired) > self._queue_size:
-                self._give_up_oldest()
+            self._follow_period(seconds(image.header))
+        self._waiting[side].append(image)
         self._synchroniser.add(side, image)
-        return self._accept(self._pairs.pop()) if self._pairs else None
+        pair = self._pairs.pop() if self._pairs else None
+        given_up = 0
+        if pair:
+            for each_side, paired in enumerate(pair):
+                given_up += self._give_up(each_side, self._waiting[each_side].index(paired))
+                self._waiting[each_side].remove(paired)
+        elif len(self._waiting[side]) > self._most_waiting:
+            given_up = self._give_up(side, 1)
+        if given_up:
+            self._rebuild()
+        return pair
 
     def is_failing(self) -> bool:
         """Whether images come on both sides, and do not pair."""
-        return min(self._heard_since_pair) >= 3
+        return min(map(len, self._waiting)) >= FAILING_AFTER_FRAMES
 
     def least_offset_s(self) -> float:
-        """How near the recent stamps of the two sides come."""
-        first, second = self._recent
-        return min((abs(one - other) for one in first for other in second), default=math.inf)
+        """How near the stamps of the two sides come, while it is failing."""
+        first, second = ([seconds(image.header) for image in side] for side in self._waiting)
+        return min(abs(one - other) for one in first for other in second)
 
-    def _accept(self, pair: Pair) -> Pair | None:
-        if pair[0] not in self._unpaired:
-            return None
-        while self._unpaired[0] is not pair[0]:
-            self._give_up_oldest()
-        self._unpaired.popleft()
-        self._heard_since_pair = [0, 0]
-        return pair
+    def _follow_period(self, stamp: float) -> None:
+        period_s, self._last_stamp = stamp - self._last_stamp, stamp
+        if period_s > 0:
+            self._periods_s.append(period_s)
+            usual_s = sorted(self._periods_s)[len(self._periods_s) // 2]
+            tolerance_s = min(self._given_tolerance_s, MAX_SHARE_OF_PERIOD * usual_s)
+            if not math.isclose(tolerance_s, self.tolerance_s, rel_tol=0.05):
+                self.tolerance_s = tolerance_s
+                self._synchroniser.allow(tolerance_s)
 
-    def _follow_period(self, period_s: float) -> None:
-        self._periods_s.append(period_s)
-        usual_s = sorted(self._periods_s)[len(self._periods_s) // 2]
-        tolerance_s = min(self._given_tolerance_s, MAX_SHARE_OF_PERIOD * usual_s)
-        if not math.isclose(tolerance_s, self.tolerance_s, rel_tol=0.05):
-            self.tolerance_s = tolerance_s
-            self._synchroniser.allow(tolerance_s)
+    def _give_up(self, side: int, count: int) -> int:
+        for _ in range(count):
+            image = self._waiting[side].pop(0)
+            if side == 0:
+                self._on_unpaired(image)
+        return count
 
-    def _give_up_oldest(self) -> None:
-        self._on_unpaired(self._unpaired.popleft())
-
-    def _restart(self) -> None:
-        while self._unpaired:
-            self._give_up_oldest()
-        for recent in self._recent:
-            recent.clear()
+    def _rebuild(self) -> None:
         # The callback only takes note, as message_filters deadlocks if one raises.
-        self._synchroniser = self._kind(lambda *pair: self._pairs.append(pair), self._queue_size)
+        self._synchroniser = self._kind(
+            lambda *pair: self._pairs.append(pair), self._most_waiting + 1
+        )
+        for side, images in enumerate(self._waiting):  # nothing pairs before a tolerance is allowed
+            for image in images:
+                self._synchroniser.add(side, image)
         self._synchroniser.allow(self.tolerance_s)

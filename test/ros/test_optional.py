@@ -56,6 +56,12 @@ def test_pairing_goes_on_when_the_stamps_jump_back(pair_up):
     assert pairs[:, 0] == pytest.approx([5.0, 5.1, 5.2])
 
 
+def test_a_backlog_that_spans_a_jump_back_loses_nothing(pair_up):
+    stamps = [9.8, 9.9, 5.0, 5.1, 5.2]
+    pairs, unpaired = pair_up([(side, stamp) for side in (0, 1) for stamp in stamps])
+    assert pairs[:, 0] == pytest.approx(stamps) and not unpaired
+
+
 @pytest.mark.parametrize("reader", optional.pixel_readers())
 @pytest.mark.parametrize("padding", [0, 1, 8])
 @pytest.mark.parametrize(
