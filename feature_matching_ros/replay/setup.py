@@ -30,6 +30,8 @@ def open_for_nodes(
 ) -> Recording:
     """Opens the camera that the nodes would hear. Remapping an input chooses a bag's topic."""
     given = _given(nodes, parameters)
+    if given.get("right_calibration") and not (given.get("calibration") or calibration_files):
+        raise InputError("right_calibration needs calibration too, for the left camera")
     files = calibration_files or [
         given[n] for n in ("calibration", "right_calibration") if given.get(n)
     ]
@@ -88,10 +90,8 @@ def node_setup(
 def base_from_camera(nodes: Sequence[wiring.NodeSpec], parameters: Mapping[str, Any]) -> np.ndarray:
     """The optical frame in the frame whose pose the nodes publish."""
     numbers = _given(nodes, parameters).get("camera_mount") or [0.0] * 6
-    return (
-        poses.pose_from(poses.rotation_from_rpy(*numbers[3:]), numbers[:3])
-        @ poses.BODY_FROM_OPTICAL
-    )
+    base_from_body = poses.pose_from(poses.rotation_from_rpy(*numbers[3:]), numbers[:3])
+    return base_from_body @ poses.BODY_FROM_OPTICAL
 
 
 def _given(nodes: Sequence[wiring.NodeSpec], parameters: Mapping[str, Any]) -> dict[str, Any]:
@@ -111,10 +111,10 @@ def _mount(recording: Recording, base_frame: str) -> list[float]:
     if not mount.is_known:
         return []
     base_from_body = mount.base_from_camera @ poses.inverse(poses.BODY_FROM_OPTICAL)
-    return [*base_from_body[:3, 3].tolist(), *roll_pitch_yaw(base_from_body[:3, :3])]
+    return [*base_from_body[:3, 3].tolist(), *_roll_pitch_yaw(base_from_body[:3, :3])]
 
 
-def roll_pitch_yaw(rotation: np.ndarray) -> tuple[float, float, float]:
+def _roll_pitch_yaw(rotation: np.ndarray) -> tuple[float, float, float]:
     """Yaw is undone first, so that the angles stay exact for a camera that looks straight down."""
     yaw = math.atan2(rotation[1, 0], rotation[0, 0])
     rest = poses.rotation_from_rpy(0, 0, -yaw) @ rotation

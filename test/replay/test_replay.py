@@ -99,6 +99,7 @@ def test_swapped_cameras_fail_with_the_cause(sequence, tmp_path, capsys):
         (["-r", "image:=/left"], "not a bag"),
         (["-r", "pose_estimator:odometry:=mine"], "pose_estimator:odometry"),
         (["--calibration", "none.yaml"], "none.yaml does not exist"),
+        (["-p", "right_calibration:=right.yaml"], "needs calibration too"),
         (["--nodes", "localization"], "no map"),
     ],
 )
