@@ -25,7 +25,7 @@ _RIVAL_MARGIN = math.log(10)
 @dataclasses.dataclass(frozen=True)
 class MatcherSettings(Settings):
     min_odds: float = setting(
-        1.0,
+        1.2,
         "How many times likelier than unrelated views a match must be. Higher is more cautious.",
         limits=(1e-3, 1e30),
     )

@@ -23,7 +23,7 @@ _MAX_LEAD_S = 0.05  # a peer's table from further ahead waits until ours have ca
 @dataclasses.dataclass(frozen=True)
 class StreamSettings(MatcherSettings):
     min_support: float = setting(
-        15.0,
+        18.0,
         "The log odds, added up over about five tables, that confirm a new match with the peer.",
         limits=(0, 1000),
     )

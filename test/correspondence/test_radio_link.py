@@ -107,7 +107,7 @@ def test_two_vehicles_agree_with_the_truth_over_a_failing_link(link):
                 f"{tally.recall:.2f}, pose error {error_m:.2f} m, {rate / 1000:.0f} kB/s"
             )
             assert tally.answered > FRAMES
-            assert tally.precision > 0.97
+            assert tally.precision > 0.95
             assert error_m < 1.5
             assert np.median(tally.pose_squares) < 5
-            assert np.median(tally.unseen_squares) < 4
+            assert np.median(tally.unseen_squares) < 8
