@@ -1,6 +1,6 @@
 """Homographies between the Oxford photos: each feature of ours, against OpenCV's with MAGSAC."""
 
-from benchmarks.timing import DATA, print_table  # isort: skip
+from benchmarks.timing import DATA, cpu_ms, print_table  # isort: skip
 
 import itertools
 import time
@@ -13,10 +13,12 @@ import numpy as np
 
 from feature_matching_ros.features.kinds import KINDS
 from feature_matching_ros.imaging.images import read_image
+from feature_matching_ros.matching.image_motion import ImageMotionEstimator, ImageMotionSettings
 from feature_matching_ros.matching.photos import relate_photos
 from feature_matching_ros.matching.relating import MatchSettings
 
 CLOSE_PX = 5.0
+FRAME_SIZES = ((320, 240), (1242, 375), (1920, 1080))
 
 
 def photo_pairs(folder: Path) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
@@ -57,12 +59,30 @@ def row(name: str, solve: Callable[..., np.ndarray | None]) -> list[object]:
     return [name, close, float(np.median(times)), " ".join(f"{error:.1f}" for error in errors)]
 
 
+def motion_row(feature: str) -> list[object]:
+    """Of an overhead photo and a warped copy of it."""
+    ground = read_image(min((DATA / "terrain/tiles").glob("*.jpg")))
+    truth = np.array([[1.02, 0.03, -4], [-0.02, 1.01, 8], [2e-5, -2e-5, 1]])
+    cells: list[object] = [feature]
+    for size in FRAME_SIZES:
+        first = cv2.resize(ground, size, interpolation=cv2.INTER_AREA)
+        frames = itertools.cycle([first, cv2.warpPerspective(first, truth, size)])
+        estimator = ImageMotionEstimator(ImageMotionSettings(feature))
+        estimator.follow(next(frames))
+        error = corner_error_px(first, estimator.follow(next(frames)).fit.parameters, truth)
+        milliseconds = cpu_ms(lambda e=estimator, f=frames: e.follow(next(f)), seconds=0.1)
+        cells.append(f"{milliseconds:.1f} ms, {error:.2f} px")
+    return cells
+
+
 def main() -> None:
     rows = [row(feature, partial(by_us, feature)) for feature in KINDS]
     rows.append(row("OpenCV's ORB", partial(by_opencv, cv2.ORB_create(2000))))
     rows.append(row("OpenCV's SIFT", partial(by_opencv, cv2.SIFT_create())))
     header = ["feature", "of 15 within 5 px", "median ms", "errors in px: graf, boat, leuven"]
     print_table("Homographies between photos", header, rows)
+    header = ["feature", *(f"{width}×{height}" for width, height in FRAME_SIZES)]
+    print_table("Image motion: time a frame, and error", header, list(map(motion_row, KINDS)))
 
 
 if __name__ == "__main__":

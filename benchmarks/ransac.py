@@ -15,7 +15,7 @@ from feature_matching_ros.geometry import poses
 from feature_matching_ros.ransac import ransac
 
 THRESHOLD_PX, CONFIDENCE, MOST_ITERATIONS = 3.0, 0.99, 10_000
-SEEDS = {200: 15, 2_000: 7, 20_000: 3}
+SEEDS = {200: 41, 2_000: 21, 20_000: 5}
 # At 80 %, samples of five and seven need more iterations than any of the three is allowed here.
 SHARES = {"Fundamental": (0.5, 0.6), "Essential": (0.5, 0.7)}
 LENS = {
@@ -91,7 +91,7 @@ def measured(solve: Solver, problems: list[Problem]) -> tuple[float, float]:
         start = time.process_time()
         errors.append(each.error(solve(each.source, each.target)))
         times.append(1000 * (time.process_time() - start))
-        if times[-1] < 20:
+        if times[-1] < 1:
             times[-1] = cpu_ms(lambda each=each: solve(each.source, each.target), seconds=0)
     return float(np.mean(times)), float(np.median(errors))
 

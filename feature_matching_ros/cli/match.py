@@ -12,15 +12,17 @@ if TYPE_CHECKING:
 
 MODELS = ("translation", "similarity", "affine", "homography", "fundamental", "essential")
 # The options for the fields of `MatchSettings`, which is too slow to import for the help.
-OPTIONS: dict[str, tuple[str, dict[str, Any]]] = {
-    "feature": ("--feature", {"help": "blobs (default), corners, orb or sift"}),
-    "max_features": ("--features", {"type": int, "help": "about how many a photo gives"}),
-    "distance": ("--distance", {"help": "auto (default), hamming, ssd or sad"}),
-    "search": ("--search", {"help": "brute_force (default) or kd_tree"}),
-    "match_ratio": ("--ratio", {"type": float, "help": "of the ratio test; 1 turns it off"}),
-    "max_match_distance": ("--max-distance", {"type": float, "help": "of a match's descriptors"}),
-    "mutual_check": ("--mutual", {"action": "store_true", "help": "keep mutual matches only"}),
-    "inlier_threshold_px": ("--threshold", {"type": float, "help": "of an inlier, in pixels"}),
+_NAME: dict[str, Any] = {"type": str.lower, "metavar": "NAME"}
+_NUMBER: dict[str, Any] = {"type": float, "metavar": "N"}
+OPTIONS: dict[str, tuple[str, dict[str, Any], str]] = {
+    "feature": ("--feature", _NAME, "blobs (default), corners, orb or sift"),
+    "max_features": ("--features", _NUMBER, "about how many features a photo gives"),
+    "distance": ("--distance", _NAME, "auto (default), hamming, ssd or sad"),
+    "search": ("--search", _NAME, "brute_force (default) or kd_tree"),
+    "match_ratio": ("--ratio", _NUMBER, "of the ratio test; 1 turns it off"),
+    "max_match_distance": ("--max-distance", _NUMBER, "between a match's descriptors"),
+    "mutual_check": ("--mutual", {"action": "store_true"}, "keep mutual matches only"),
+    "inlier_threshold_px": ("--threshold", _NUMBER, "of an inlier from the model, in pixels"),
 }
 
 
@@ -46,13 +48,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar=("FX", "FY", "CX", "CY"),
         help="in pixels, for the essential matrix",
     )
-    for field, (option, details) in OPTIONS.items():
-        value = (
-            {}
-            if "action" in details
-            else {"metavar": "N" if "type" in details else "NAME", "type": str.lower}
-        )
-        parser.add_argument(option, dest=field, default=None, **(value | details))
+    for field, (option, kind, summary) in OPTIONS.items():
+        parser.add_argument(option, dest=field, default=None, help=summary, **kind)
 
 
 def run(arguments: argparse.Namespace) -> None:
@@ -60,7 +57,6 @@ def run(arguments: argparse.Namespace) -> None:
     from feature_matching_ros.matching.photos import relate_photos
     from feature_matching_ros.matching.picture import side_by_side
     from feature_matching_ros.matching.relating import MatchSettings
-    from feature_matching_ros.ransac import Essential
 
     given = {field: getattr(arguments, field) for field in OPTIONS}
     settings = MatchSettings(
@@ -83,23 +79,13 @@ def run(arguments: argparse.Namespace) -> None:
             f"the photos are unrelated, or no {arguments.model} model relates them: "
             f"{relation.fit.failure}"
         )
-    matrices = {"matrix": matrix}
-    if isinstance(model, Essential):
-        matrices["pose"] = model.relative_pose(
-            matrix, relation.source[inliers], relation.target[inliers]
-        )
     counts = {"matches": len(inliers), "inliers": int(inliers.sum())}
     if arguments.json:
-        listed = {name: values.tolist() for name, values in matrices.items()}
-        print(json.dumps({"model": arguments.model, **listed, **counts}))
+        print(json.dumps({"model": arguments.model, "matrix": matrix.tolist(), **counts}))
     else:
-        print(f"{arguments.model}: {counts['inliers']} inliers of {counts['matches']} matches")
-        for name, values in matrices.items():
-            print(
-                f"{name}, from A to B:",
-                *("".join(f"{x:16.8g}" for x in row) for row in values),
-                sep="\n",
-            )
+        print(f"{arguments.model} from A to B: {inliers.sum()} inliers of {len(inliers)} matches")
+        for row in matrix:
+            print("".join(f"{value:16.8g}" for value in row))
 
 
 def _model(arguments: argparse.Namespace) -> "BaseModel":

@@ -1,7 +1,7 @@
 """Each kind of feature behind one call: `find_features(image, "sift")`."""
 
 import dataclasses
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import cv2
 import numpy as np
@@ -60,7 +60,7 @@ def _sift(image: np.ndarray, count: int, mask: np.ndarray | None) -> Found:
     return _pixels_of(keypoints) - 0.25, descriptors  # the same, for its doubled image
 
 
-def _pixels_of(keypoints: object) -> np.ndarray:
+def _pixels_of(keypoints: Sequence[cv2.KeyPoint]) -> np.ndarray:
     return np.reshape(cv2.KeyPoint.convert(keypoints), (-1, 2))
 
 

@@ -39,7 +39,7 @@ def two_nearest_in_tree(space: Space, leaves: int) -> Neighbours:
 
 
 def _coordinates(rows: np.ndarray, is_binary: bool) -> np.ndarray:
-    values = np.unpackbits(rows.view(np.uint8), axis=1) if is_binary else rows
+    values = np.unpackbits(np.ascontiguousarray(rows).view(np.uint8), axis=1) if is_binary else rows
     return values[:, :: math.ceil(values.shape[1] / _SURVEYED_COLUMNS)].astype(np.float32)
 
 

@@ -85,6 +85,7 @@ def _filtered(
     )
     for query in range(total):
         best = np.float64(distance[query])
-        queries[kept], trains[kept], distances[kept] = query, nearest[query], best
-        kept += best <= limit and (ratio == 1 or best < ratio * runner_up[query])
+        if best <= limit and (ratio == 1 or best < ratio * runner_up[query]):
+            queries[kept], trains[kept], distances[kept] = query, nearest[query], best
+            kept += 1
     return queries[:kept], trains[:kept], distances[:kept]

@@ -61,8 +61,8 @@ def ransac(
     """
     if not isinstance(model, BaseModel):
         raise InputError(f"the model must be an instance, such as Homography(), not {model!r}")
-    if not 0 < threshold < math.inf:
-        raise InputError(f"threshold must be above 0, not {threshold}")
+    if not 0 < threshold < 1e100:
+        raise InputError(f"threshold must be above 0 and finite, not {threshold}")
     _check_confidence(confidence)
     most = model.max_iterations if max_iterations is None else max_iterations
     enough = MAX_PAIRS if enough_inliers is None else enough_inliers

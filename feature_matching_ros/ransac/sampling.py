@@ -17,7 +17,7 @@ def seeded(seed: int) -> np.ndarray:
 def random_below(random: np.ndarray, count: int) -> int:
     # Knuth's MMIX generator, of which only the high bits are good.
     random[0] = random[0] * np.uint64(6364136223846793005) + np.uint64(1442695040888963407)
-    return np.int64(random[0] >> np.uint64(32)) * count >> 32
+    return int(np.int64(random[0] >> np.uint64(32))) * count >> 32
 
 
 @borrowing

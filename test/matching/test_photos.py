@@ -119,8 +119,8 @@ def test_the_command_finds_how_a_calibrated_camera_moved(run):
         drive[0].left, drive[2].left, "--model=essential", "--json", "--camera", *camera
     )
     truth = poses.inverse(drive.poses[2]) @ drive.poses[0]
-    truth[:3, 3] /= np.linalg.norm(truth[:3, 3])
-    np.testing.assert_allclose(json.loads(out)["pose"], truth, atol=0.03)
+    expected = poses.skew(truth[:3, 3] / np.linalg.norm(truth[:3, 3])) @ truth[:3, :3]
+    np.testing.assert_allclose(json.loads(out)["matrix"], expected, atol=0.03)
 
 
 def test_the_command_names_what_it_cannot_do(run, tmp_path):
@@ -138,7 +138,7 @@ def test_the_command_names_what_it_cannot_do(run, tmp_path):
 
 def test_the_commands_help_names_every_setting_and_choice():
     for field in dataclasses.fields(MatchSettings):
-        help_text = command.OPTIONS[field.name][1]["help"]
+        help_text = command.OPTIONS[field.name][2]
         if choices := field.metadata["description"].choices:
             assert f"{field.default} (default)" in help_text
             assert all(choice in help_text for choice in choices)
