@@ -39,12 +39,14 @@ def _lobes() -> np.ndarray:
 _LOBES = _lobes()
 
 
-def hog(grey: np.ndarray) -> np.ndarray:
+def hog(grey: np.ndarray, cells: np.ndarray | None = None) -> np.ndarray:
     """The features of a contiguous 8-bit image, as channels x rows x columns of 0 to 127.
 
     Cell (row, column) is centred on the pixel corner (4 row, 4 column). The outermost are zero.
+    `cells` is a zeroed array to fill.
     """
-    cells = np.zeros((CHANNELS, grey.shape[0] // CELL_PX, grey.shape[1] // CELL_PX), uint8)
+    if cells is None:
+        cells = np.zeros((CHANNELS, grey.shape[0] // CELL_PX, grey.shape[1] // CELL_PX), uint8)
     if min(cells.shape[1:]) >= 3:
         _fill_cells(grey, _LOBES, cells, *_workspace(cells.shape[2]))
     return cells

@@ -1,24 +1,27 @@
 """The tiny networks that rescore windows and correct their boxes, from the same HOG features.
 
-Activations are channels x rows x columns x windows, so that loops run along the windows. The
+Activations are channels x rows x columns x windows, so that vectors run along the windows. The
 products are our own kernel: ROS machines often have the slow reference BLAS, and OpenBLAS's idle
 threads would burn more CPU than the whole detector.
 """
 
 import dataclasses
+import functools
 
 import numpy as np
 from numpy import float32, uint64
 
+from feature_matching_ros.support import lanes
 from feature_matching_ros.support.kernels import kernel
 from feature_matching_ros.vehicles.hog import CHANNELS, MIRRORED
 from feature_matching_ros.vehicles.pyramid import WORDS
 
-BLOCK = 4  # every layer's inputs and outputs come in fours
+BLOCK = 8  # a layer's outputs come in eights
+LANES = 16  # and windows in sixteens
 OUTPUTS = 8  # log-odds, four corrections of the box, and padding
 
 _FEATURE_MEAN, _FEATURE_SPREAD = 40, 24
-_RUN = 256  # columns multiplied together, so that they stay in cache
+_WINDOWS_AT_ONCE = 64  # their activations stay in cache
 
 
 @dataclasses.dataclass(frozen=True)
@@ -29,25 +32,21 @@ class Layer:
     biases: np.ndarray
     stride: int
 
-    def patches(self, inputs: np.ndarray) -> np.ndarray:
-        """What each output reads: (inputs x kernel rows x columns) x rows x columns x windows."""
-        channels, rows, columns, count = inputs.shape
-        height, width = self.weights.shape[2:]
+    def apply(self, inputs: np.ndarray, rectify: bool) -> np.ndarray:
+        channels, _, height, width = self.weights.shape
+        _, rows, columns, count = inputs.shape
         places = (rows - height) // self.stride + 1, (columns - width) // self.stride + 1
-        by_channel, by_row, by_column, by_window = inputs.strides
-        steps = by_channel, by_row, by_column, by_row * self.stride, by_column * self.stride
-        shape = channels, height, width, *places, count
-        view = np.ndarray(shape, float32, inputs, strides=(*steps, by_window))
-        return np.ascontiguousarray(view).reshape(channels * height * width, *places, count)
-
-    def apply(self, patches: np.ndarray, rectify: bool) -> np.ndarray:
-        outputs = np.empty((len(self.weights), *patches.shape[1:]), float32)
-        _multiply(
-            self.weights.reshape(len(outputs), -1),
+        outputs = np.empty((channels, *places, count), float32)
+        floor = float32(0 if rectify else -np.inf)
+        reads = _reads(self.weights.shape[1:], inputs.shape[1:])
+        _convolve(
+            inputs,
+            reads,
+            self.weights.reshape(channels, -1),
             self.biases,
-            patches.reshape(len(patches), -1),
-            float32(0 if rectify else -np.inf),
-            outputs.reshape(len(outputs), -1),
+            self.stride,
+            floor,
+            outputs,
         )
         return outputs
 
@@ -59,10 +58,17 @@ class Network:
 
     def __call__(self, grids: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The log-odds and the box corrections for one or more grids of `Pyramid.sample`."""
-        values = unpack(grids)
+        starts = range(0, len(grids), _WINDOWS_AT_ONCE)
+        parts = [self.activations(grids[at : at + _WINDOWS_AT_ONCE])[-1][:, 0, 0] for at in starts]
+        outputs = np.hstack(parts)[:, : len(grids)]
+        return outputs[0], outputs[1:5].T
+
+    def activations(self, grids: np.ndarray) -> list[np.ndarray]:
+        """The input, and each layer's output. Blank windows fill up the last lanes."""
+        values = [_unpacked(grids)]
         for layer in self.layers:
-            values = layer.apply(layer.patches(values), rectify=layer is not self.layers[-1])
-        return values[0, 0, 0], values[1:5, 0, 0].T
+            values.append(layer.apply(values[-1], rectify=layer is not self.layers[-1]))
+        return values
 
     def mirrored(self) -> "Network":
         """What this network says of a box's mirror image, as a network of its own."""
@@ -77,13 +83,22 @@ class Network:
         )
 
 
-def unpack(grids: np.ndarray) -> np.ndarray:
-    """Packed grids as a network's input, of about zero mean and unit spread."""
+def _unpacked(grids: np.ndarray) -> np.ndarray:
+    """Packed grids as floats of about zero mean and unit spread."""
     count, rows, columns, _ = grids.shape
-    values = np.empty((CHANNELS, rows, columns, count), float32)
-    words = np.ascontiguousarray(grids.transpose(3, 1, 2, 0))
+    words = np.zeros((WORDS, rows, columns, -(-count // LANES) * LANES), uint64)
+    words[..., :count] = grids.transpose(3, 1, 2, 0)
+    values = np.empty((CHANNELS, *words.shape[1:]), float32)
     _unpack(words.reshape(WORDS, -1), values.reshape(CHANNELS, -1))
     return values
+
+
+@functools.lru_cache(maxsize=64)
+def _reads(kernel_shape: tuple[int, ...], input_shape: tuple[int, ...]) -> np.ndarray:
+    """Where in the flat input each weight reads, for the first output."""
+    channel, row, column = np.indices(kernel_shape).reshape(3, -1)
+    rows, columns, count = input_shape
+    return ((channel * rows + row) * columns + column) * count
 
 
 @kernel
@@ -96,29 +111,33 @@ def _unpack(words: np.ndarray, values: np.ndarray) -> None:
 
 
 @kernel
-def _multiply(
-    weights: np.ndarray, biases: np.ndarray, inputs: np.ndarray, floor: float, outputs: np.ndarray
+def _convolve(
+    inputs: np.ndarray,
+    reads: np.ndarray,
+    weights: np.ndarray,
+    biases: np.ndarray,
+    stride: int,
+    floor: float,
+    outputs: np.ndarray,
 ) -> None:
-    """max(weights @ inputs + biases, floor), a 4x4 block of weights at a time."""
-    for start in range(0, inputs.shape[1], _RUN):
-        first, end = uint64(start), uint64(min(start + _RUN, inputs.shape[1]))
-        for row in range(len(weights)):
-            for column in range(first, end):
-                outputs[row, column] = biases[row]
-        for row in range(0, len(weights), BLOCK):
-            for k in range(0, len(inputs), BLOCK):
-                w = weights
-                a = (w[row, k], w[row, k + 1], w[row, k + 2], w[row, k + 3])
-                b = (w[row + 1, k], w[row + 1, k + 1], w[row + 1, k + 2], w[row + 1, k + 3])
-                c = (w[row + 2, k], w[row + 2, k + 1], w[row + 2, k + 2], w[row + 2, k + 3])
-                d = (w[row + 3, k], w[row + 3, k + 1], w[row + 3, k + 2], w[row + 3, k + 3])
-                for column in range(first, end):
-                    p, q = inputs[k, column], inputs[k + 1, column]
-                    r, s = inputs[k + 2, column], inputs[k + 3, column]
-                    outputs[row, column] += a[0] * p + a[1] * q + a[2] * r + a[3] * s
-                    outputs[row + 1, column] += b[0] * p + b[1] * q + b[2] * r + b[3] * s
-                    outputs[row + 2, column] += c[0] * p + c[1] * q + c[2] * r + c[3] * s
-                    outputs[row + 3, column] += d[0] * p + d[1] * q + d[2] * r + d[3] * s
-        for row in range(len(weights)):
-            for column in range(first, end):
-                outputs[row, column] = max(outputs[row, column], floor)
+    """Eight outputs of sixteen windows at a time, summed in registers."""
+    channels, rows, columns, count = outputs.shape
+    plane = rows * columns * count
+    for start in range(0, plane, LANES):
+        place, window = divmod(start, count)
+        corner = (place // columns * inputs.shape[2] + place % columns) * stride * count + window
+        for first in range(0, channels, BLOCK):
+            a = b = c = d = e = f = g = h = lanes.load(inputs, corner, LANES) * float32(0)
+            for tap in range(len(reads)):
+                value = lanes.load(inputs, corner + reads[tap], LANES)
+                a += value * weights[first, tap]
+                b += value * weights[first + 1, tap]
+                c += value * weights[first + 2, tap]
+                d += value * weights[first + 3, tap]
+                e += value * weights[first + 4, tap]
+                f += value * weights[first + 5, tap]
+                g += value * weights[first + 6, tap]
+                h += value * weights[first + 7, tap]
+            for channel, total in enumerate((a, b, c, d, e, f, g, h), first):
+                output = lanes.maximum(total + biases[channel], floor)
+                lanes.store(outputs, channel * plane + start, output)

@@ -2,11 +2,13 @@
 
 import dataclasses
 import functools
+from typing import Any
 
 import cv2
 import numpy as np
 from numpy import uint64
 
+from feature_matching_ros.support import lanes
 from feature_matching_ros.support.kernels import inlined, kernel
 from feature_matching_ros.vehicles.hog import CELL_PX, CHANNELS, hog
 
@@ -16,7 +18,6 @@ WORDS = CHANNELS // 8  # a cell's channels, packed eight to a 64-bit word
 
 _BORDER = 2  # cells around each level
 _SHEET_COLUMNS = 16  # whole vectors leave no slow remainder in a row
-_EVEN_BYTES = uint64(0x00FF00FF00FF00FF)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -59,9 +60,13 @@ class Pyramid:
     def __init__(self, grey: np.ndarray, min_height_px: float) -> None:
         self.height, self.width = grey.shape
         self.layout = lay_out(self.width, self.height, min_height_px)
-        self.cells = hog(_draw_sheet(grey, self.layout))
-        self._words = np.empty((self.cells[0].size, WORDS), uint64)
-        _pack(self.cells.reshape(CHANNELS, -1), self._words.reshape(-1))
+        rows, columns = self.layout.level_at.shape
+        # One block, which malloc keeps for the next frame. It would return smaller ones.
+        sheet, cells = np.zeros((2, rows * columns * CHANNELS), np.uint8)
+        _draw_sheet(grey, self.layout, sheet := sheet.reshape(rows * CELL_PX, -1))
+        self.cells = hog(sheet, cells.reshape(CHANNELS, rows, columns))
+        self._by_cell = sheet.reshape(-1)  # it has done its work, and is just large enough
+        _pack(self.cells.reshape(CHANNELS, -1), self._by_cell.view(uint64))
 
     def sample(self, boxes: np.ndarray, rows: int, columns: int) -> np.ndarray:
         """The features on a grid over each box and one step beyond it, from the level that fits.
@@ -70,12 +75,12 @@ class Pyramid:
         """
         grids = np.zeros((len(boxes), rows, columns, WORDS), uint64)
         layout, boxes = self.layout, np.ascontiguousarray(boxes, np.float32)
-        _sample(self._words, self.cells.shape[2], layout.tiles, layout.cell_px, boxes, grids)
+        pitch = self.cells.shape[2]
+        _sample(self._by_cell, pitch, layout.tiles, layout.cell_px, boxes, grids.view(np.uint8))
         return grids
 
 
-def _draw_sheet(grey: np.ndarray, layout: Layout) -> np.ndarray:
-    sheet = np.zeros(np.multiply(layout.level_at.shape, CELL_PX), np.uint8)
+def _draw_sheet(grey: np.ndarray, layout: Layout, sheet: np.ndarray) -> None:
     border = _BORDER * CELL_PX
     for left, top, width, height in (layout.tiles * CELL_PX).tolist():
         while grey.shape[1] >= 2 * width and grey.shape[0] >= 2 * height:
@@ -84,7 +89,6 @@ def _draw_sheet(grey: np.ndarray, layout: Layout) -> np.ndarray:
         grey = cv2.resize(grey, (width, height), interpolation=cv2.INTER_LINEAR)
         tile = sheet[top - border : top + height + border, left - border : left + width + border]
         cv2.copyMakeBorder(grey, border, border, border, border, cv2.BORDER_REPLICATE, tile)
-    return sheet
 
 
 @kernel
@@ -99,7 +103,7 @@ def _pack(cells: np.ndarray, words: np.ndarray) -> None:
 
 @kernel
 def _sample(
-    words: np.ndarray,
+    by_cell: np.ndarray,
     pitch: int,
     tiles: np.ndarray,
     cell_px: np.ndarray,
@@ -127,19 +131,18 @@ def _sample(
                 x = (left + (column - 1) * step_x) * scale_x + 16.5
                 if 8 <= x < end_x:
                     cell = corner + (int(y) >> 4) * pitch + (int(x) >> 4)
-                    for word in range(WORDS):
-                        blend = _blend(words, cell, pitch, word, int(x) & 15, int(y) & 15)
-                        grids[box, row, column, word] = blend
+                    blend = _blend(by_cell, cell, pitch, int(x) & 15, int(y) & 15)
+                    lanes.store(grids, ((box * rows + row) * columns + column) * CHANNELS, blend)
 
 
 @inlined
-def _blend(words: np.ndarray, cell: int, pitch: int, word: int, right: int, down: int) -> uint64:
-    """Bilinear interpolation of eight channels at once, in the 16-bit lanes of two integers."""
-    even = odd = uint64(0)
-    for dy in range(2):
-        for dx in range(2):
-            weight = uint64((right if dx else 16 - right) * (down if dy else 16 - down))
-            value = words[uint64(cell + dy * pitch + dx), word]
-            even += (value & _EVEN_BYTES) * weight
-            odd += (value >> uint64(8) & _EVEN_BYTES) * weight
-    return (even >> uint64(8) & _EVEN_BYTES) | (odd & ~_EVEN_BYTES)
+def _blend(by_cell: np.ndarray, cell: int, pitch: int, right: int, down: int) -> Any:
+    """Bilinear interpolation of all channels at once."""
+    upper = _cell(by_cell, cell) * (16 - right) + _cell(by_cell, cell + 1) * right
+    lower = _cell(by_cell, cell + pitch) * (16 - right) + _cell(by_cell, cell + pitch + 1) * right
+    return lanes.convert((upper * (16 - down) + lower * down) >> 8, np.uint8)
+
+
+@inlined
+def _cell(by_cell: np.ndarray, cell: int) -> Any:
+    return lanes.convert(lanes.load(by_cell, cell * CHANNELS, CHANNELS), np.uint16)

@@ -37,10 +37,9 @@ def scan(pyramid: Pyramid, templates: Templates, min_score: float, limit: int) -
     """The best windows among those that outscore their eight neighbours."""
     layout = pyramid.layout
     scores = score_cells(pyramid.cells, templates)
-    peaks = np.empty(scores.size // 2 + 1, np.int64)
-    threshold = round(min_score * SCORE_UNIT)
-    pitch = layout.level_at.shape[1]
-    peaks = peaks[: _find_peaks(scores, layout.level_at.reshape(-1), pitch, threshold, peaks)]
+    is_peak, threshold = np.zeros(scores.shape, bool), int16(min_score * SCORE_UNIT)
+    _mark_peaks(scores, layout.level_at.reshape(-1), layout.level_at.shape[1], threshold, is_peak)
+    peaks = np.flatnonzero(is_peak)
     peaks = peaks[np.argsort(~scores.reshape(-1)[peaks], kind="stable")[:limit]]
     template, row, column = np.unravel_index(peaks, (len(scores), *layout.level_at.shape))
     level = layout.level_at[row, column]
@@ -91,19 +90,14 @@ def _correlate(
 
 
 @kernel
-def _find_peaks(
-    scores: np.ndarray, level_at: np.ndarray, pitch: int, threshold: int, peaks: np.ndarray
-) -> int:
-    count = 0
+def _mark_peaks(
+    scores: np.ndarray, level_at: np.ndarray, pitch: int, threshold: int, is_peak: np.ndarray
+) -> None:
+    """Of equal neighbours, the first is the peak."""
     for template in range(len(scores)):
-        plane = scores[template]
-        for cell in range(pitch + 1, len(plane) - pitch - 1):
-            score = plane[uint64(cell)]
-            if score > threshold and level_at[cell] >= 0:
-                up, down = cell - pitch, cell + pitch
-                before = max(plane[up - 1], plane[up], plane[up + 1], plane[cell - 1])
-                after = max(plane[down - 1], plane[down], plane[down + 1], plane[cell + 1])
-                if score > before and score >= after:
-                    peaks[count] = template * len(plane) + cell
-                    count += 1
-    return count
+        up, row, down = scores[template], scores[template, pitch:], scores[template, 2 * pitch :]
+        levels, marks = level_at[pitch:], is_peak[template, pitch:]
+        for at in range(len(down) - 2):
+            before = max(up[at], up[at + 1], up[at + 2], row[at], threshold)
+            after = max(down[at], down[at + 1], down[at + 2], row[at + 2])
+            marks[at + 1] = (row[at + 1] > before) & (row[at + 1] >= after) & (levels[at + 1] >= 0)

@@ -7,7 +7,6 @@ from scipy import ndimage, signal
 
 from feature_matching_ros.vehicles import boxes as box
 from feature_matching_ros.vehicles import heat, hog, scanning
-from feature_matching_ros.vehicles.network import unpack
 from feature_matching_ros.vehicles.pictures import GLYPH_PX, hog_picture
 from feature_matching_ros.vehicles.pyramid import Pyramid, lay_out
 from feature_matching_ros.vehicles.training import descent
@@ -97,13 +96,13 @@ def test_scan_scores_each_window_as_a_dot_product_of_its_samples():
 @pytest.fixture
 def small_network():
     random = np.random.default_rng(0)
-    network = descent.new_network((6, 8), ((8, 3, 3, 1), (12, 2, 2, 2), (8, 2, 3, 1)), random)
-    return network, random.integers(0, 128, (37, 6, 8, 16), np.uint8).view(np.uint64)
+    network = descent.new_network((6, 8), ((8, 3, 3, 1), (16, 2, 2, 2), (8, 2, 3, 1)), random)
+    return network, random.integers(0, 128, (77, 6, 8, 16), np.uint8).view(np.uint64)
 
 
 def plain_outputs(network, grids):
     outputs = []
-    for values in np.moveaxis(unpack(grids).astype(float), 3, 0):
+    for values in (np.moveaxis(grids.view(np.uint8), 3, 1) - 40.0) / 24:
         for layer in network.layers:
             planes = [
                 signal.correlate(values, kernel.astype(float), "valid", "direct")[0]

@@ -1,9 +1,10 @@
 """Gradient descent for the tiny networks: backpropagation and AdamW."""
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from feature_matching_ros.vehicles.hog import CHANNELS
-from feature_matching_ros.vehicles.network import OUTPUTS, Layer, Network, unpack
+from feature_matching_ros.vehicles.network import OUTPUTS, Layer, Network
 
 # The columns of a target: how far a window is a vehicle, its box corrections, and their weight.
 TARGET_SIZE = 6
@@ -27,29 +28,33 @@ def new_network(
 
 def gradients(network: Network, grids: np.ndarray, targets: np.ndarray) -> list[np.ndarray]:
     """Of the mean cross-entropy plus Huber loss, by each layer's weights and then its biases."""
-    values, patches = [unpack(grids)], []
-    for layer in network.layers:
-        patches.append(layer.patches(values[-1]))
-        values.append(layer.apply(patches[-1], rectify=layer is not network.layers[-1]))
-    outputs = values[-1][:, 0, 0]
-    slope = np.zeros_like(outputs)
-    slope[0] = (1 + np.tanh(outputs[0] / 2)) / 2 - targets[:, 0]
-    slope[1:5] = np.clip((outputs[1:5] - targets[:, 1:5].T) / HUBER_KNEE, -1, 1) * targets[:, 5]
-    slope /= len(targets)
+    values, count = network.activations(grids), len(targets)
+    outputs = values[-1][:, 0, 0, :count]
+    slope = np.zeros_like(values[-1][:, 0, 0])
+    slope[0, :count] = (1 + np.tanh(outputs[0] / 2)) / 2 - targets[:, 0]
+    errors = outputs[1:5] - targets[:, 1:5].T
+    slope[1:5, :count] = np.clip(errors / HUBER_KNEE, -1, 1) * targets[:, 5]
+    slope /= count
     found: list[np.ndarray] = []
     for index, layer in reversed(list(enumerate(network.layers))):
-        read = patches[index].reshape(len(patches[index]), -1)
+        patches = _patches(layer, values[index])
+        read = patches.reshape(-1, slope.shape[1])
         found[:0] = (slope @ read.T).reshape(layer.weights.shape), slope.sum(axis=1)
         if index:
             by_patch = layer.weights.reshape(len(slope), -1).T @ slope
-            slope = _by_input(layer, by_patch.reshape(patches[index].shape), values[index])
+            slope = _by_input(layer, by_patch.reshape(patches.shape), values[index])
     return found
 
 
+def _patches(layer: Layer, inputs: np.ndarray) -> np.ndarray:
+    """What each weight reads: channels x kernel rows x kernel columns x the output's places."""
+    windows = sliding_window_view(inputs, layer.weights.shape[2:], axis=(1, 2))
+    return windows[:, :: layer.stride, :: layer.stride].transpose(0, 4, 5, 1, 2, 3)
+
+
 def _by_input(layer: Layer, by_patch: np.ndarray, inputs: np.ndarray) -> np.ndarray:
-    """The transpose of `Layer.patches`, and back through the rectifier that made `inputs`."""
-    _, rows, columns, _ = by_patch.shape
-    by_patch = by_patch.reshape(*layer.weights.shape[1:], *by_patch.shape[1:])
+    """The transpose of `_patches`, and back through the rectifier that made `inputs`."""
+    rows, columns = by_patch.shape[3:5]
     slope = np.zeros_like(inputs)
     for row, column in np.ndindex(layer.weights.shape[2:]):
         read = slope[:, row :: layer.stride, column :: layer.stride][:, :rows, :columns]

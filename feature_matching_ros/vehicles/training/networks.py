@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 import numpy as np
 
 from feature_matching_ros.vehicles import boxes as box
-from feature_matching_ros.vehicles.cascade import propose, refine, shortlist
+from feature_matching_ros.vehicles.cascade import MIN_JUDGE_SCORE, propose, refine, shortlist
 from feature_matching_ros.vehicles.network import Network
 from feature_matching_ros.vehicles.pyramid import WORDS, Pyramid
 from feature_matching_ros.vehicles.scanning import Templates
@@ -18,6 +18,7 @@ SCREEN_GRID, SCREEN_LAYERS = (8, 10), ((24, 2, 2, 2), (48, 4, 5, 1))
 JUDGE_GRID, JUDGE_LAYERS = (10, 14), ((32, 3, 3, 1), (48, 2, 2, 2), (64, 3, 3, 1), (64, 2, 4, 1))
 # From the first overlap with a vehicle to the second, a window's target rises from 0 to 1.
 SCREEN_OVERLAPS, JUDGE_OVERLAPS = (0.3, 0.55), (0.4, 0.7)
+EASY_SCORE = -3.0  # log-odds
 BOX_WEIGHT = 0.4
 BATCH = 64
 PEAK_RATE = 2e-3
@@ -76,12 +77,25 @@ def train_networks(
             chosen = [hardest, random.permutation(windows)[:12], _shaken(labelled, 0.12, random)]
             screen.add(view, pyramid, np.vstack(chosen))
             shaken = [_shaken(labelled, 0.13, random), _shaken(view.vehicles, 0.07, random)]
-            chosen = [shortlist(pyramid, boxes, scores), *shaken]
+            chosen = [
+                _mined(pyramid, judge.network, shortlist(pyramid, boxes, scores), random),
+                *shaken,
+            ]
             judge.add(view, pyramid, np.vstack(chosen))
         rate = PEAK_RATE * min((done + 1) / 3, 1) * (1 - done / rounds)
         screen.study(rate, passes=1.5)
-        judge.study(rate, passes=2)
+        judge.study(rate, passes=2.2)
     return screen.network, judge.network
+
+
+def _mined(
+    pyramid: Pyramid, judge: Network, boxes: np.ndarray, random: np.random.Generator
+) -> np.ndarray:
+    """Few of the boxes that the judge rejects with ease, and some that get a second look."""
+    corrected, scores = refine(pyramid, judge, boxes)
+    lots = random.random(len(boxes))
+    is_kept = (scores > EASY_SCORE) | (lots < 0.3)
+    return np.vstack([boxes[is_kept], corrected[(scores > MIN_JUDGE_SCORE) & (lots > 0.6)]])
 
 
 def _shaken(boxes: np.ndarray, spread: float, random: np.random.Generator) -> np.ndarray:

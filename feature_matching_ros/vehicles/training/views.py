@@ -39,7 +39,8 @@ class ViewMaker:
 
     def __call__(self) -> View:
         random = self.random
-        view = self.cut() if self.frames else self._mosaic()
+        is_mosaic = not self.frames or (self.crops.others and random.random() < 0.08)
+        view = self._mosaic() if is_mosaic else self.cut()
         if random.random() < 0.08:
             # Upside down or on its side, a street is new clutter with no upright vehicle.
             view = View.empty(view.grey[::-1] if random.random() < 0.6 else view.grey.T)
@@ -94,9 +95,10 @@ class ViewMaker:
         return crops[self.random.integers(len(crops))]
 
     def _mosaic(self) -> View:
-        """A background of crops with no vehicle, for training without frames."""
+        """A background of crops with no vehicle."""
         columns, rows = VIEW_SIZE_PX // MOSAIC_TILE_PX
-        tiles = [self._clutter(MOSAIC_TILE_PX, MOSAIC_TILE_PX) for _ in range(rows * columns)]
+        size = MOSAIC_TILE_PX, MOSAIC_TILE_PX
+        tiles = [cv2.resize(self._any_crop(self.crops.others), size) for _ in range(rows * columns)]
         return View.empty(np.block([tiles[row::rows] for row in range(rows)]))
 
     def _clutter(self, width: int, height: int) -> np.ndarray:
