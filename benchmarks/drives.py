@@ -140,7 +140,7 @@ class Outcome:
 
 
 def varied_drives(frames: int, seed: int = 0) -> dict[str, Drive]:
-    """From a robot's narrow baseline at walking pace to a car's at speed, in clean and noisy light."""
+    """From a robot's narrow baseline at walking pace to a car's at speed, clean and noisy."""
     town, open_road = Street(seed=seed), Street(seed=seed, straight_m=3 * frames + 200)
     drive = Drive(frames, town, start_m=30, seed=seed)
     changes = {

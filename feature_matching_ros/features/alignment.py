@@ -11,6 +11,8 @@ import numpy as np
 from feature_matching_ros.support.kernels import inlined
 from feature_matching_ros.support.lanes import WINDOW, convert, load, load_window, total
 
+Single = float | np.float32
+
 AREA = WINDOW * WINDOW
 _DOWN, _ACROSS = (np.indices((WINDOW, WINDOW), np.float32) - np.float32(3.5)).reshape(2, AREA)
 _MAX_ITERATIONS = 6
@@ -31,12 +33,12 @@ class Freedom(NamedTuple):
 
 
 class Alignment(NamedTuple):
-    x: float  # of the window's top left pixel in the target
-    y: float
-    variance_x: float
-    variance_y: float
-    amount: float
-    correlation: float  # -1 where the window left the target or did not settle
+    x: Single  # of the window's top left pixel in the target
+    y: Single
+    variance_x: Single
+    variance_y: Single
+    amount: Single
+    correlation: Single  # -1 where the window left the target or did not settle
 
 
 @inlined
@@ -46,7 +48,7 @@ def align(
     source_width: int,
     target: np.ndarray,
     target_shape: tuple[int, int],
-    start: tuple[float, float],
+    start: tuple[Single, Single],
     freedom: Freedom,
 ) -> Alignment:
     """Finds the source's window, whose top left pixel is at a flat index, in the target."""
@@ -126,7 +128,7 @@ def _centred(window: np.ndarray) -> np.ndarray:
 
 
 @inlined
-def _interpolated(image: np.ndarray, width: int, x: float, y: float) -> np.ndarray:
+def _interpolated(image: np.ndarray, width: int, x: Single, y: Single) -> np.ndarray:
     column, row = int(x), int(y)
     right, low = x - np.float32(column), y - np.float32(row)
     at = row * width + column

@@ -3,14 +3,14 @@
 import numpy as np
 
 from feature_matching_ros.features.keypoints import PATCH
-from feature_matching_ros.support.kernels import kernel
+from feature_matching_ros.support.kernels import borrowing
 from feature_matching_ros.support.lanes import WINDOW, bits, load, load_window, store
 
 # Each pair of coarse 8x8 windows, at these (x, y) from the keypoint's own, gives 64 comparisons.
 _COMPARED = np.array([[-4, -1, 0, -1], [1, -4, 1, 0], [-3, 4, 0, 1], [4, 4, 1, 1]])
 
 
-@kernel
+@borrowing
 def describe(
     fine: np.ndarray, coarse: np.ndarray, step: int, windows: np.ndarray, keypoints: np.ndarray
 ) -> None:

@@ -98,7 +98,9 @@ class FeatureExtractor:
         elif depth_m is not None:
             if depth_m.dtype.kind != "f":
                 raise InputError(f"depth must be in metres, as floats, not {depth_m.dtype}")
-            sample_depth(np.require(depth_m, np.float32, "CW"), 3 * pyramid.fine_step, keypoints)
+            sample_depth(
+                np.require(depth_m, np.float32, ["C", "W"]), 3 * pyramid.fine_step, keypoints
+            )
         return keypoints
 
     def _corners(self, pyramid: Pyramid, mask: np.ndarray | None) -> np.ndarray:

@@ -84,7 +84,7 @@ def _search_rows(
         x = (windows[index, 0] + WINDOW // 2) // step - WINDOW // 2
         y = (windows[index, 1] + WINDOW // 2) // step - WINDOW // 2
         at = y * stride + margin + x
-        best_cost, best = 0xFFFF, 0
+        best_cost, best = np.int64(0xFFFF), 0
         for run in range(0, span, _RUN):
             cost = _row_costs(left, right, at, at - largest + run)
             for row in range(stride, WINDOW * stride, stride):
@@ -93,7 +93,7 @@ def _search_rows(
             least = np.int64(lowest(cost))
             if least < best_cost:
                 best_cost, best = least, run + first_bit(bits(cost < least + 1))
-        rival_cost = 0xFFFF
+        rival_cost = np.int64(0xFFFF)
         for run in range(0, span, _RUN):
             is_neighbour = load(_LANE, 0, _RUN) + (run - best + 2) < 5
             rivals = where(is_neighbour, 0xFFFF, load(costs, run, _RUN))

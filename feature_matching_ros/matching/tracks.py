@@ -73,7 +73,7 @@ class Tracker:
     def follow(self, keypoints: np.ndarray, stamp: float) -> np.ndarray:
         if keypoints.dtype != KEYPOINT or len(keypoints) > MAX_KEYPOINTS:
             raise InputError(f"keypoints must be at most {MAX_KEYPOINTS} rows of KEYPOINT")
-        keypoints = np.require(keypoints, requirements="CAW")
+        keypoints = np.require(keypoints, requirements=["C", "A", "W"])
         old, new = self._old, _empty_frame(stamp, len(keypoints))
         is_sane, is_sorted = _unpack(keypoints, new.pixels, new.descriptors)
         if not is_sane:

@@ -4,7 +4,7 @@ import numpy as np
 
 from feature_matching_ros.features.alignment import Freedom, align
 from feature_matching_ros.features.keypoints import PATCH, off_axis_factor
-from feature_matching_ros.support.kernels import inlined, kernel
+from feature_matching_ros.support.kernels import borrowing, inlined
 from feature_matching_ros.support.lanes import WINDOW, load, store
 
 # A track keeps its template while that still fits, as each new one adds its error for good.
@@ -28,7 +28,7 @@ _FLOW_SIGMA = 0.004  # of the flow: blur, and a rolling shutter
 _DEFORMATION_PX = 1.0  # the error that a unit of growth brings, as few surfaces face the camera
 
 
-@kernel
+@borrowing
 def continue_tracks(
     keypoints: np.ndarray,
     partners: np.ndarray,

@@ -55,7 +55,7 @@ def match_in_boxes(
 
 @inlined
 def _hamming(first: np.ndarray, one: int, second: np.ndarray, other: int) -> int:
-    distance = 0
+    distance = np.int64(0)
     for word in range(4):
         distance += np.int64(popcount(first[one, word] ^ second[other, word]))
-    return distance
+    return int(distance)

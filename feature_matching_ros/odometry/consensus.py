@@ -46,25 +46,29 @@ def find_consensus(links: Links, known: np.ndarray) -> Consensus | None:
 
 
 @kernel
-def find_carried(links: Links, agreeing: np.ndarray) -> np.ndarray:
+def find_carried(links: Links, found: Consensus) -> np.ndarray:
     """The links that stay put while the world moves, if they are too many to be the far distance.
 
     With no sure depth they would pass for points at infinity, and hold back every turn.
     """
-    count = len(links.rows)
+    count, motion = len(links.rows), found.current_from_keyframe
     slow = _stays_put(links.landmarks, links.seen, count, 2 * _LEAST_FLOW)
-    fixed = find_fixed(links)
     carried = _stays_put(links.landmarks, links.seen, count, _LEAST_FLOW)
-    slow_agreeing, fixed_ones, creeping_ones = 0, 0, 0
-    for index in agreeing:
+    fixed = find_fixed(links)
+    slow_agreeing, fixed_ones, creeping_ones, too_near = 0, 0, 0, 0
+    for index in found.links:
         slow_agreeing += slow[index]
     for index in range(count):
-        is_fixed = fixed[index] or (carried[index] and links.standing[index] == CARRIED)
-        fixed_ones += is_fixed
-        creeping_ones += carried[index] and not is_fixed
-    if slow_agreeing > 0.75 * len(agreeing) or fixed_ones < max(MIN_INLIERS, creeping_ones):
-        return np.zeros(count, np.bool_)
-    return carried
+        if carried[index]:
+            is_fixed = fixed[index] or links.standing[index] == CARRIED
+            fixed_ones, creeping_ones = fixed_ones + is_fixed, creeping_ones + (not is_fixed)
+            x, y, inverse_depth = links.seen[0, index], links.seen[1, index], links.seen[2, index]
+            parallax = np.hypot(motion[0, 3] - x * motion[2, 3], motion[1, 3] - y * motion[2, 3])
+            too_near += parallax * inverse_depth > 2 * _LEAST_FLOW
+    is_crowd = fixed_ones >= max(MIN_INLIERS, creeping_ones)
+    if (is_crowd and slow_agreeing < 0.75 * len(found.links)) or too_near > count / 10:
+        return carried
+    return np.zeros(count, np.bool_)
 
 
 def find_escorts(links: Links, current_from_keyframe: np.ndarray) -> np.ndarray:

@@ -9,7 +9,7 @@ import numpy as np
 from feature_matching_ros.features.keypoints import MAX_KEYPOINTS
 from feature_matching_ros.geometry.poses import BODY_FROM_OPTICAL
 from feature_matching_ros.matching.tracks import MATCH
-from feature_matching_ros.odometry.consensus import BANNED, CARRIED, MIN_INLIERS, NEW, TRUSTED
+from feature_matching_ros.odometry.consensus import CARRIED, MIN_INLIERS, NEW, TRUSTED
 from feature_matching_ros.odometry.depth_offset import DepthOffset
 from feature_matching_ros.odometry.estimate import Estimate
 from feature_matching_ros.odometry.motion import (
@@ -35,6 +35,7 @@ from feature_matching_ros.support.settings import Settings, setting
 
 _KEYFRAME_PARALLAX = 0.02  # radians
 _KEYFRAME_SHARE = 0.6  # of the inliers that the keyframe began with
+_UNCLEAN_SHARE = 0.25  # of the links
 _THIN_SHARE = 0.2  # of the keypoints
 _MOST_DEPTHLESS = 10  # keyframes for which triangulation may stand in for a failed sensor
 _NO_SOURCE = "one camera has no scale: give camera_height or wheel odometry"
@@ -142,13 +143,13 @@ class PoseEstimator:
         has_depths = np.count_nonzero(links.is_measured) >= MIN_INLIERS
         self._depthless_keyframes = 0 if has_depths else self._depthless_keyframes + 1
         # Dots or dirt drag on the tracks near them, which would pass for less parallax.
-        if np.count_nonzero(frame.standing < BANNED) < len(links.rows) / 3:
+        if np.count_nonzero(frame.standing < NEW) < _UNCLEAN_SHARE * len(motion.fits):
             self.depth_offset.learn(links, motion)
 
     def _read(self, matches: np.ndarray, speed_mps: float | None) -> _Frame:
         if matches.dtype != MATCH or len(matches) > MAX_KEYPOINTS:
             raise InputError(f"matches must be at most {MAX_KEYPOINTS} rows of MATCH")
-        matches = np.require(matches, requirements="CAW")
+        matches = np.require(matches, requirements=["C", "A", "W"])
         is_mono = bool(np.isnan(matches["inverse_depth_sigma"]).all())
         has_source = self.settings.camera_height or speed_mps is not None or self._scale.is_known
         return _Frame(

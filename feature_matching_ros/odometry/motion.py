@@ -46,7 +46,7 @@ class Measured(NamedTuple):
 
 def can_use_landmarks(links: Links) -> bool:
     """Whether one camera has triangulated enough of them."""
-    return np.count_nonzero(_triangulated(links)) >= _LEAST_TRIANGULATED
+    return int(np.count_nonzero(_triangulated(links))) >= _LEAST_TRIANGULATED
 
 
 def from_landmarks(links: Links, may_triangulate: bool) -> Measured:
@@ -113,7 +113,7 @@ def _check_count(links: Links) -> None:
 
 
 def _refined(links: Links, found: Consensus, stiffness: np.ndarray) -> Measured:
-    carried = find_carried(links, found.links)
+    carried = find_carried(links, found)
     usable = ~carried
     # With no depth, a vehicle that keeps pace with ours passes for the far distance.
     if np.count_nonzero(links.is_measured[found.links]) >= _PLENTY:

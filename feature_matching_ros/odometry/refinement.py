@@ -120,7 +120,7 @@ def _equations(
         weighted_distances += where(is_used, cauchy * distance, 0.0)
         weights += cauchy
         by_offset = by_depth[0], by_depth[1], by_depth[2] - 1.0
-        slopes = (*_twist_slopes(best), by_offset, residual)
+        slopes = _twist_slopes(best) + (by_offset, residual)  # noqa: RUF005 - Numba cannot unpack
         for row in range(_UNKNOWNS):
             pulled = times(weight, slopes[row])
             for other in range(row, _UNKNOWNS + 1):

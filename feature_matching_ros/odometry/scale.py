@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from feature_matching_ros.odometry.window import Window
+from feature_matching_ros.odometry.window import TRIANGULATION_SIGMA, Window
 
 # Sigmas of the scale's logarithm, which for small ones are shares of the scale.
-SCALE_DRIFT = 0.01  # a keyframe
+SCALE_DRIFT = 0.015  # a keyframe
 _USELESS = 0.25
 _WHEEL_SIGMA, _WHEEL_SIGMA_M = 0.01, 0.002
 _ROAD_SIGMA = 0.04  # camber, slope and springs
@@ -81,6 +81,7 @@ def read_ground(window: Window, height_m: float, base_from_camera: np.ndarray) -
     down /= math.hypot(*down)
     (wx, wy, wz), (dx, dy, dz) = way.tolist(), down.tolist()
     x, y, inverse_depth, variance = window.landmarks[[0, 1, 2, 8]]
+    variance = np.abs(variance - (TRIANGULATION_SIGMA * inverse_depth) ** 2)  # each point's own
     dip = dx * x + dy * y + dz
     aside = (dy * wz - dz * wy) * x + (dz * wx - dx * wz) * y + (dx * wy - dy * wx)
     is_low = (dip > _LEAST_DIP) & (np.sqrt(variance) < 0.15 * inverse_depth)

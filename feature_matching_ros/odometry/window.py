@@ -20,6 +20,9 @@ from feature_matching_ros.support.kernels import kernel
 from feature_matching_ros.support.lanes import store, where
 
 _TRACK_WANDER = 0.5  # the share of a sighting's variance that stays in its track for good
+# Depths from parallax alone share their steps' errors. Taken at their word, they would pass those
+# on to every later step.
+TRIANGULATION_SIGMA = 0.05
 
 
 class Links(NamedTuple):
@@ -114,7 +117,7 @@ def link(old_ids: np.ndarray, ids: np.ndarray) -> np.ndarray:
 
 @kernel
 def _slot(table: np.ndarray, old_ids: np.ndarray, track_id: int) -> int:
-    slot = (np.int64(track_id) * 0x61C88647 >> 12) & (len(table) - 1)  # Fibonacci hashing
+    slot = (int(track_id) * 0x61C88647 >> 12) & (len(table) - 1)  # Fibonacci hashing
     while table[slot] >= 0 and old_ids[table[slot]] != track_id:
         slot = (slot + 1) & (len(table) - 1)
     return slot
@@ -196,6 +199,8 @@ def _fuse(sightings: np.ndarray, steps: np.ndarray) -> np.ndarray:
                 where(was_seen, yz, 0.0),
                 where(was_seen, zz, noise[2]),
             )
+        shared = where(noise[2] < UNMEASURED, 0.0, mean[2] * TRIANGULATION_SIGMA)
         for row, values in enumerate(mean + covariance):
             store(landmarks, row * columns + column, values)
+        store(landmarks, (LANDMARK_ROWS - 1) * columns + column, covariance[5] + shared * shared)
     return landmarks

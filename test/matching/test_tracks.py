@@ -69,7 +69,9 @@ def test_the_search_in_boxes_agrees_with_numpy(seed):
     old, new = (random.integers(0, 256, (count, 32), np.uint8) for count in (150, 40))
     pixels = random.uniform(0, 100, (150, 2)).astype(np.float32)
     pixels = pixels[np.argsort(pixels[:, 1])]
-    boxes = (np.tile(random.uniform(-10, 80, (40, 2)), 2) + [0, 0, 25, 25]).astype(np.float32)
+    boxes = (np.tile(random.uniform(-10, 80, (40, 2)), 2) + np.repeat([0, 25], 2)).astype(
+        np.float32
+    )
     inside = ((pixels > boxes[:, None, :2]) & (pixels < boxes[:, None, 2:])).all(axis=2)
     distances = np.where(inside, np.unpackbits(new[:, None] ^ old, axis=2).sum(axis=2), 256)
     best, (least, second) = distances.argmin(axis=1), np.sort(distances)[:, :2].T
