@@ -82,7 +82,7 @@ def _continue(
         return False
     offset_x = found.x - _RIM + old_template["offset_x"] * (1 + found.amount)
     offset_y = found.y - _RIM + old_template["offset_y"] * (1 + found.amount)
-    if max(abs(offset_x), abs(offset_y)) > _RIM:
+    if abs(offset_x) > _RIM or abs(offset_y) > _RIM:
         return False
     step = keypoint["patch_step"]
     match["track_id"], match["age"] = old["track_id"], old["age"] + 1
