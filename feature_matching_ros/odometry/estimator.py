@@ -176,10 +176,10 @@ class PoseEstimator:
         return reading
 
 
-def warm_up() -> None:
-    """Compiles or loads every kernel, by passing a few points with their depths and without."""
+def warm_up(with_mono: bool = True) -> None:
+    """Compiles or loads the kernels, by passing a few points with their depths and without."""
     x, y, inverse_depth = np.random.default_rng(0).uniform(0.1, 0.5, (3, 100))
-    for depth_sigma in (1e-3, math.nan):
+    for depth_sigma in (1e-3, math.nan) if with_mono else (1e-3,):
         estimator, matches = PoseEstimator(), np.zeros(len(x), MATCH)
         matches["track_id"], matches["y"], matches["sigma"] = range(len(x)), y, 1e-4
         matches["inverse_depth"], matches["inverse_depth_sigma"] = inverse_depth, depth_sigma

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from feature_matching_ros.geometry.poses import inverse, pose_from, rotation_from_rpy, skew
+from feature_matching_ros.geometry.poses import inverse, log, pose_from, rotation_from_rpy, skew
 from feature_matching_ros.odometry.estimate import UNKNOWN_VARIANCE, Estimate, Status
 from feature_matching_ros.odometry.refinement import Motion
 
@@ -20,8 +20,9 @@ _STILL = 60.0  # a chi-square of six that chance would not pass, were the varian
 _BLIND_ACCELERATION, _BLIND_TURN_RATE = 2.0, 0.5  # m/s², rad/s
 _HARD_BRAKING = 10.0  # m/s²
 _LEEWAY, _LEEWAY_M = 0.3, 0.1  # for stamps that jitter, and for turning
-_LEAST = 1e-12 * np.eye(6)  # keeps every covariance positive definite
-_UNKNOWN = UNKNOWN_VARIANCE * np.eye(6)
+_IDENTITY = np.eye(6)
+_LEAST = 1e-12 * _IDENTITY  # keeps every covariance positive definite
+_UNKNOWN = UNKNOWN_VARIANCE * _IDENTITY
 _UNKNOWN_POSITION = np.diag([UNKNOWN_VARIANCE] * 3 + [0.0] * 3)
 
 
@@ -35,11 +36,10 @@ class Travel(NamedTuple):
     def of(cls, motion: Motion) -> "Travel":
         """What noise would explain is no travel at all."""
         pose = inverse(motion.current_from_keyframe)
-        turn = pose[[2, 0, 1], [1, 2, 0]]  # only small ones matter here
-        twist, variances = np.concatenate([pose[:3, 3], turn]), motion.covariance.diagonal()
-        might_be_still = pose.trace() > 3.9 and (twist**2 <= _STILL * variances).all()
-        if might_be_still and twist @ np.linalg.solve(motion.covariance + _LEAST, twist) < _STILL:
-            pose = np.eye(4)
+        if pose[2, 3] ** 2 <= _STILL * motion.covariance[2, 2]:  # a quick look first
+            twist = log(pose)
+            if twist @ np.linalg.solve(motion.covariance + _LEAST, twist) < _STILL:
+                pose = np.eye(4)
         return cls(pose, motion.covariance)
 
     @property
@@ -77,7 +77,7 @@ class _Place(NamedTuple):
 
     def after(self, travel: Travel, scale_sigma: float) -> "_Place":
         pose = self.pose @ travel.pose
-        lever, turned = np.eye(6), np.zeros((6, 6))
+        lever, turned = _IDENTITY.copy(), np.zeros((6, 6))
         lever[:3, 3:] = skew(self.pose[:3, 3] - pose[:3, 3])
         turned[:3, :3] = turned[3:, 3:] = pose[:3, :3]
         biases = _biases(travel.pose, scale_sigma)
@@ -154,11 +154,13 @@ class Path:
         biases = _biases(step, scale_sigma)
         if no_scale and self._now > self._keyframe_stamp:
             self._add_doubt(max(self._speed_mps, 1.0) * (self._now - self._keyframe_stamp), 0.0)
-        elif seconds and not no_scale:
+        elif seconds and self._missed is not _UNKNOWN_POSITION and not no_scale:
             self._velocity = step[:3, 3] / seconds
             self._speed_mps = math.hypot(*self._velocity.tolist())
         # Between keyframes, each step also makes up for part of the error of the one before.
         missed, self._missed = self._missed, travel.covariance * (0.5 if travel.length else 1.0)
+        if no_scale:
+            self._missed = _UNKNOWN_POSITION
         covariance = travel.covariance + missed + biases @ biases.T + _LEAST
         return self._estimate(step, covariance, seconds, inliers, no_scale)
 
@@ -170,7 +172,7 @@ class Path:
         inliers: np.ndarray,
         no_scale: str,
     ) -> Estimate:
-        unknown = _UNKNOWN_POSITION * bool(no_scale)
+        unknown = _UNKNOWN_POSITION if no_scale else 0.0
         return Estimate(
             self._place.pose.copy(),
             self._place.covariance + unknown,

@@ -95,3 +95,11 @@ def test_a_failed_right_camera_is_bridged_briefly_and_then_named():
     assert 15 < run.untracked[0] < 25 and run.untracked[-1] == 34
     assert "have a depth" in run.estimates[-1].cause
     assert run.scale == pytest.approx(1, abs=0.01)
+
+
+def test_catching_up_once_the_scale_is_known_is_no_burst_of_speed():
+    run = footage(20, speed_mps=1.0, rate_hz=30).follow("mono")
+    assert run.untracked and run.estimates[-1].status == "tracking"
+    for each in run.estimates[1:]:
+        excess_m = np.linalg.norm(each.step[:3, 3]) - 1.0 * each.step_seconds
+        assert excess_m < 4 * np.sqrt(each.step_covariance[:3, :3].trace())
