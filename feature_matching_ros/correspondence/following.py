@@ -16,6 +16,9 @@ _CARRIED_EVIDENCE = math.log(100)  # a tracker seldom moves an id to another obj
 _NEW_PAIR_PROBABILITY = 0.9
 _MEMORY_S = 2.0  # for a track that a few tables lack
 _VAGUE = np.diag([10.0**2, 10.0**2, 0.5**2])
+# Among fewer pairs, one that is wrong or drifts moves the pose and shows no misfit.
+_SELF_CHECKING_PAIRS = 4
+_UNCHECKED_VARIANCE = 3.0**2
 _SUPPORT_KEPT = 0.8  # from one table to the next, so steady evidence counts five times
 
 
@@ -34,6 +37,7 @@ class Lock:
     def __init__(self, moment: Moment, match: Correspondences) -> None:
         self.motion = PeerMotion.near(moment.stamp, match.pose, match.covariance)
         self.support = self.best_support = 0.0
+        self._checked_at = moment.stamp
         self.pairs = match.pairs  # of nodes, at the last moment
         self.probabilities = np.zeros((0, 0))
         self._remembered: dict[tuple[int, int], float] = {}
@@ -55,7 +59,16 @@ class Lock:
         agrees = 2 * sum(tuple(pair) in ours for pair in match.pairs.tolist()) > len(match.pairs)
         self.support = _SUPPORT_KEPT * self.support + (match.evidence if agrees else 0.0)
         self.best_support = max(self.best_support, self.support)
+        if agrees or len(self.pairs) >= _SELF_CHECKING_PAIRS:
+            self._checked_at = self.motion.stamp
         return agrees
+
+    def motion_at(self, stamp: float) -> PeerMotion:
+        """For others to rely on: its covariance widens over the first second without a check."""
+        doubt = (_UNCHECKED_VARIANCE - 1) * min(self.motion.stamp - self._checked_at, 1.0)
+        motion = self.motion.at(stamp)
+        added = doubt * np.pad(self.motion.covariance[:3, :3], (0, 3))
+        return dataclasses.replace(motion, covariance=motion.covariance + added)
 
     @property
     def is_alive(self) -> bool:

@@ -110,7 +110,7 @@ class ObjectStreams:
         if now is not ours:
             pairs = _of_the_present(pairs, ours, now)
         answer = Answer("carried" if self._cause else "matched", pairs=pairs)
-        motion = lock.motion.at(now.stamp)
+        motion = lock.motion_at(now.stamp)
         if not (motion.is_known and len(lock.pairs)):
             return answer
         if len(our_rows):

@@ -94,6 +94,17 @@ def test_pairs_are_carried_while_few_objects_are_shared(locked, shared):
     assert not len(step(ObjectStreams(), ours(0, shared), theirs(0, shared)).pairs)
 
 
+def test_the_covariance_owns_up_to_a_drifting_track_among_few(locked):
+    across = np.array([10, 7]) / math.hypot(10, 7)  # the line from car 0 to car 1, turned
+    for stamp in np.arange(0.5, 3, 0.1):
+        places = CARS.copy()
+        places[1] += 0.6 * (stamp - 0.4) * across
+        answer = step(locked, ours(stamp, [0, 1], places), theirs(stamp, [0, 1]))
+        error = answer.base_from_peer[:2, 3] - PEER[:2]
+        assert error @ np.linalg.solve(answer.covariance[:2, :2], error) < 9
+    assert math.hypot(*error) > 2
+
+
 def test_the_peers_view_of_us_is_no_unseen_object(locked):
     us = table((np.array([1.3, 0]) - PEER[:2]) @ rotation(PEER[2]), [999])
     answer = step(locked, ours(0.5, range(6)), Sighting.of(0.5, np.append(theirs(0).rows, us)))
