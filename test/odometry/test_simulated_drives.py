@@ -98,8 +98,8 @@ def test_a_failed_right_camera_is_bridged_briefly_and_then_named():
 
 
 def test_catching_up_once_the_scale_is_known_is_no_burst_of_speed():
-    run = footage(20, speed_mps=1.0, rate_hz=30).follow("mono")
+    run = footage(40, speed_mps=0.5, rate_hz=30, light=Light(noise=4)).follow("mono")
     assert run.untracked and run.estimates[-1].status == "tracking"
     for each in run.estimates[1:]:
-        excess_m = np.linalg.norm(each.step[:3, 3]) - 1.0 * each.step_seconds
+        excess_m = np.linalg.norm(each.step[:3, 3]) - 0.5 * each.step_seconds
         assert excess_m < 4 * np.sqrt(each.step_covariance[:3, :3].trace())
