@@ -11,7 +11,7 @@ from feature_matching_ros.ros.tables import table_topic
 from feature_matching_ros.ros.topics import message_topic
 
 MAX_TANGENT = 100.0  # of the angle from the optical axis
-INLIER = np.dtype([("track_id", "u4"), ("inlier", "u1")], align=True)
+INLIER = np.dtype([("track_id", "u4"), ("inlier", "u4")])  # some readers mistake padded rows
 
 _PLACE = {
     "u": (-MAX_SIDE_PX, 2 * MAX_SIDE_PX),

@@ -30,14 +30,14 @@ def table_topic(
     name: str,
     dtype: np.dtype,
     *,
-    version: int = 1,
+    version: int | None = 1,
     max_rows: int = MAX_ROWS,
     limits: Mapping[str, tuple[float, float]] | None = None,
 ) -> Topic[np.ndarray]:
     """A received table is refused if a field named in `limits` is NaN or outside them.
 
     Received rows are always a fresh, writable array of exactly `dtype`. Adding a field needs no new
-    `version`; changing what one means does.
+    `version`; changing what one means does. A plain cloud, for viewers, has None.
     """
     codec = _TableCodec(np.dtype(dtype), version, max_rows, limits or {})
     return Topic(name, PointCloud2, codec.encode, codec.decode)
@@ -47,15 +47,16 @@ class _TableCodec:
     def __init__(
         self,
         dtype: np.dtype,
-        version: int,
+        version: int | None,
         max_rows: int,
         limits: Mapping[str, tuple[float, float]],
     ) -> None:
         self._dtype, self._version, self._max_rows, self._limits = dtype, version, max_rows, limits
         self._fields = _fields_of(dtype)
         marker = {f"{VERSION_FIELD}{version}": _Field(0, PointField.UINT8, 1)}
-        layout = Writer().numbers("I", len(self._fields) + 1)
-        for name, field in (self._fields | marker).items():
+        fields = self._fields | marker if version else self._fields
+        layout = Writer().numbers("I", len(fields))
+        for name, field in fields.items():
             layout.text(name).numbers("I", field.offset).numbers("B", field.datatype)
             layout.numbers("I", field.length)
         self._layout = layout.numbers("B", False).numbers("I", dtype.itemsize).body()

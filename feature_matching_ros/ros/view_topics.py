@@ -12,5 +12,5 @@ LANDMARK = np.dtype([("x", "f4"), ("y", "f4"), ("z", "f4")])
 
 DEBUG_IMAGE = picture_topic("debug_image", "bgr8")
 MARKERS = message_topic("markers", MarkerArray)
-LANDMARKS = table_topic("landmarks", LANDMARK)
+LANDMARKS = table_topic("landmarks", LANDMARK, version=None)
 PATH = message_topic("path", Path)
