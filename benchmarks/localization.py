@@ -1,4 +1,4 @@
-"""Map fixes: on the real recordings, at three image sizes, and in maps of 100 to 10,000 photos."""
+"""Map fixes: on the real recordings, at three image sizes, and in maps of many photos."""
 
 from benchmarks.timing import DATA, print_table, yardstick  # isort: skip
 
@@ -104,6 +104,8 @@ def use_map(path: Path) -> None:
 
 
 def large_maps(scratch: Path, counts: list[int], side: int) -> None:
+    build_map([TILES], scratch / "terrain.map")  # so that no row pays for compiling
+    warm_up(PhotoMap(scratch / "terrain.map"))
     rows = []
     for count in counts:
         decoys, path = scratch / f"decoys_{count}", scratch / f"{count}.map"
@@ -122,7 +124,7 @@ def large_maps(scratch: Path, counts: list[int], side: int) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--photos", type=int, nargs="+", help="time only maps of these sizes")
-    parser.add_argument("--side", type=int, default=256, help="of the added photos, in pixels")
+    parser.add_argument("--side", type=int, default=400, help="of the added photos, in pixels")
     parser.add_argument("--use", type=Path, help=argparse.SUPPRESS)
     arguments = parser.parse_args()
     if arguments.use:
@@ -130,7 +132,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         if not arguments.photos:
             recordings(Path(scratch))
-        large_maps(Path(scratch), arguments.photos or [100, 10_000], arguments.side)
+        large_maps(Path(scratch), arguments.photos or [100, 1000], arguments.side)
 
 
 if __name__ == "__main__":

@@ -6,9 +6,10 @@ taken on a resampled patch, so that every loop has a fixed length and vectorises
 
 import itertools
 import math
+from typing import Any
 
 import numpy as np
-from numba import float32, uint32
+from numpy import float32, uint32
 
 from feature_matching_ros.features.blobs import (
     FIRST_SIGMA_PX,
@@ -140,7 +141,7 @@ def _pool_rows(levels: np.ndarray, frames: np.ndarray) -> np.ndarray:
 
 
 @inlined
-def _share(across: float, down: float, length: float, cosine: float, sine: float) -> float:
+def _share(across: float, down: float, length: float, cosine: float, sine: float) -> Any:
     """A gradient's part in one direction, which falls to nothing at 53°."""
     return max(across * cosine + down * sine - float32(0.6) * length, float32(0))
 
@@ -156,7 +157,7 @@ def _gradients(patch: np.ndarray, pitch: int, out: np.ndarray) -> None:
 
 @inlined
 def _sample(
-    image: np.ndarray, u: float, v: float, step_u: float, step_v: float, side: int, out: np.ndarray
+    image: np.ndarray, u: float, v: float, step_u: Any, step_v: Any, side: int, out: np.ndarray
 ) -> None:
     """A turned square grid around (u, v), bilinear, with the image's edge repeated outwards."""
     height, width = image.shape

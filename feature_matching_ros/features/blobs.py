@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import cv2
 import numpy as np
-from numba import float32
+from numpy import float32
 
 from feature_matching_ros.support.kernels import inlined, kernel
 

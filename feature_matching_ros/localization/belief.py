@@ -11,6 +11,7 @@ import math
 import numpy as np
 
 from feature_matching_ros.geometry import poses
+from feature_matching_ros.odometry.estimate import UNKNOWN_VARIANCE
 
 _POSE, _VELOCITY, _FAULTS, _SIZE = slice(0, 6), slice(6, 12), slice(12, 20), 20
 _FAULT_VARIANCES = np.square([0.03, *[0.02] * 3, *[5e-4] * 3, 0.03])
@@ -82,6 +83,8 @@ class Belief:
 
     def coasted(self, stamp: float, acceleration_noise: np.ndarray) -> "Belief":
         """Moved on at constant velocity, whose variance grows by the noise each second."""
+        if self.errors[0, 0] > UNKNOWN_VARIANCE:  # going on would only carry the pose away
+            return dataclasses.replace(self, stamp=stamp, velocity=np.zeros(6))
         seconds = min(stamp - self.stamp, _LONGEST_COAST_S)
         half_way = poses.adjoint(poses.exp(-self.velocity * seconds / 2))
         change = np.eye(_SIZE)

@@ -90,7 +90,7 @@ def _from_overhead(inputs: list[Path], describer: Describer) -> _Source:
         with _bar(total=len(references), desc="describing", unit="photo", unit_scale=True) as bar:
             for reference in references:
                 for photo, share in ground_photos(reference, frame, describer):
-                    bar.update(min(share, bar.total - bar.n))
+                    bar.update(min(share, len(references) - bar.n))
                     yield photo
 
     return photos(), str(frame)

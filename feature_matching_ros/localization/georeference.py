@@ -28,7 +28,7 @@ def open_photo(path: Path) -> Any:
         with warnings.catch_warnings(), rasterio.Env(GDAL_DISABLE_READDIR_ON_OPEN="TRUE"):
             warnings.simplefilter("ignore", rasterio.errors.NotGeoreferencedWarning)
             return rasterio.open(path.resolve(), driver=DRIVERS[path.suffix.lower()])
-    except (rasterio.errors.RasterioError, KeyError) as error:
+    except (rasterio.errors.RasterioError, OSError, KeyError) as error:
         raise InputError(f"{path} is not a readable photo") from error
 
 

@@ -87,7 +87,7 @@ class Localizer:
 
     def _with_the_maps_error(self, query: Query, fix: Fix) -> Fix:
         photos = self._nearby(query, fix.map_from_camera, fix.depth_m)
-        variances = np.max([(0, 0), *(photo.place["variances"] for photo in photos)], axis=0)
+        variances = np.max([np.zeros(2), *(photo.place["variances"] for photo in photos)], axis=0)
         variances[0] += self.settings.map_sigma**2
         return dataclasses.replace(
             fix, covariance=fix.covariance + np.diag(np.repeat(variances, 3))

@@ -48,7 +48,10 @@ def write_map(
         ):
             database.executescript(_PRAGMAS + SCHEMA)
             count, landmark_count = _add_photos(database, photos)
-            facts = {"features": describer.METHOD, "planes": describer.planes.tobytes()}
+            facts: dict[str, Any] = {
+                "features": describer.METHOD,
+                "planes": describer.planes.tobytes(),
+            }
             facts |= {"frame": frame, "photo_count": count}
             facts |= _add_index(database, count, landmark_count, progress)
             database.executemany("INSERT INTO facts VALUES (?, ?)", facts.items())
@@ -62,7 +65,10 @@ def _add_photos(database: sqlite3.Connection, photos: Iterable[Photo]) -> tuple[
     count = landmark_count = 0
     for photo in photos:
         if len(photo.landmarks) >= MIN_LANDMARKS:
-            place, area = photo.place.tobytes(), box(photo.place["origin"], photo.place["reach"])
+            place, area = (
+                photo.place.tobytes(),
+                box(photo.place["origin"], float(photo.place["reach"])),
+            )
             database.execute(
                 "INSERT INTO photos VALUES (?, ?, ?)", (count, place, photo.landmarks.tobytes())
             )

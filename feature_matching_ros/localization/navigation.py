@@ -73,7 +73,7 @@ class NavigationFilter:
         # A fix may be ahead of the odometry, or the odometry may have stopped for good.
         has_stopped = self._events[-1].stamp - reading.stamp > _RESTART_S
         belief = self.belief if has_stopped else self.belief_at(reading.stamp)
-        return belief and belief.map_from_base @ poses.inverse(reading.odom_from_base)
+        return belief.map_from_base @ poses.inverse(reading.odom_from_base) if belief else None
 
     def belief_at(self, stamp: float) -> Belief | None:
         """From the input up to that stamp, and constant velocity after the last of it."""
@@ -83,6 +83,7 @@ class NavigationFilter:
 
     def add_odometry(self, reading: OdometryReading) -> None:
         _check_finite("odometry", reading.stamp, reading.odom_from_base, reading.twist)
+        self._begin_at(reading.stamp)
         latest = self._reckoning.latest
         if latest and latest.stamp - _RESTART_S < reading.stamp <= latest.stamp:
             raise InputError("the odometry's stamp is repeated or out of order")
@@ -97,6 +98,7 @@ class NavigationFilter:
 
     def add_fix(self, stamp: float, map_from_base: np.ndarray, covariance: np.ndarray) -> Verdict:
         _check_finite("fix", stamp, map_from_base, covariance)
+        self._begin_at(stamp)
         if stamp == self._last_fix_stamp:
             raise InputError("the fix's stamp is repeated")
         if self._has_odometry():
@@ -117,6 +119,12 @@ class NavigationFilter:
         _check_finite("initial pose", stamp, map_from_base, covariance)
         stamp = self._events[-1].stamp if self._events else stamp
         self._insert(_Event(stamp, pose=(map_from_base, _usable(covariance)), overrides=True))
+
+    def _begin_at(self, stamp: float) -> None:
+        """A pose that was set before any input holds until then, whatever clock stamped it."""
+        if self._events and all(event.overrides for event in self._events):
+            self._events = [dataclasses.replace(self._events[-1], stamp=stamp)]
+            self._replay(0)
 
     def _has_odometry(self) -> bool:
         return any(event.pose is None for event in reversed(self._events))
@@ -156,10 +164,12 @@ class NavigationFilter:
 
     def _after_fix(self, state: _State, event: _Event) -> _State:
         assert event.pose
-        if state.belief is None or state.belief.is_vague or event.overrides:
+        if state.belief is None or event.overrides:
             return _State(Belief.starting_at(event.stamp, *event.pose))
         belief, distance = state.belief.corrected(*event.pose)
         if distance <= self.settings.gate**2:
+            if state.belief.is_vague:
+                belief = Belief.starting_at(event.stamp, *event.pose)
             return _State(belief, verdict=Verdict.APPLIED)
         rival, distance = state.rival.corrected(*event.pose) if state.rival else (None, np.inf)
         stamps = (*state.rival_stamps, event.stamp)

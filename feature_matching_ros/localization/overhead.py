@@ -90,13 +90,10 @@ def _read(
         planes = dataset.read(
             bands, window=window, out_shape=(len(bands), *shape), resampling=resampling
         )
-        is_whole = dataset.mask_flag_enums[0] == [MaskFlags.all_valid]
-        valid = (
-            None
-            if is_whole
-            else dataset.read_masks(bands, window=window, out_shape=planes.shape).max(axis=0)
-        )
-    except rasterio.errors.RasterioError as error:
+        valid = None
+        if dataset.mask_flag_enums[0] != [MaskFlags.all_valid]:
+            valid = dataset.read_masks(bands, window=window, out_shape=planes.shape).max(axis=0)
+    except (rasterio.errors.RasterioError, OSError) as error:
         raise InputError(f"{dataset.name} is damaged or cut off") from error
     pixels = np.moveaxis(planes, 0, 2)
     if has_palette:
@@ -112,6 +109,5 @@ def _stretched(pixels: np.ndarray, valid: np.ndarray | None) -> np.ndarray:
     values = pixels.ravel() if valid is None else pixels[valid > 0].ravel()
     values = values[np.isfinite(values)]
     low, high = np.percentile(values, [0.1, 99.9]) if len(values) else (0, 0)
-    return np.clip(np.nan_to_num((pixels - low) * (255 / ((high - low) or 1))), 0, 255).astype(
-        np.uint8
-    )
+    stretched = np.nan_to_num((pixels - low) * (255 / ((high - low) or 1)))
+    return np.clip(stretched, 0, 255).astype(np.uint8)

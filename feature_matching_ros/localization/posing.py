@@ -32,6 +32,10 @@ def posed_by_odometry(
             )
             odometry = VisualOdometry(images.camera)
         if last_tracked and frame.stamp <= last_tracked.stamp:
+            if frame.number == last_tracked.number + 1:
+                warnings.append(
+                    f"the stamps stall or go back at frame {frame.name}: skipping those"
+                )
             continue
         estimate = odometry.track(
             images.image, images.right, stamp=frame.stamp, depth_m=images.depth_m, mask=images.mask

@@ -1,6 +1,7 @@
 """Visual words: a tree of two levels that sorts descriptors into lists of similar ones."""
 
 import dataclasses
+from typing import Any
 
 import numpy as np
 
@@ -30,17 +31,14 @@ class Vocabulary:
 
 def packed(descriptors: np.ndarray | bytes) -> np.ndarray:
     """Descriptors as a writable array of their own, with four uint64 in each row."""
-    return np.frombuffer(
-        bytearray(descriptors if isinstance(descriptors, bytes) else descriptors.tobytes()),
-        np.uint64,
-    ).reshape(-1, BITS // 64)
+    data = descriptors if isinstance(descriptors, bytes) else descriptors.tobytes()
+    return np.frombuffer(bytearray(data), np.uint64).reshape(-1, BITS // 64)
 
 
 def cluster(descriptors: np.ndarray, count: int) -> np.ndarray:
     """Up to `count` centres by k-majority, which is k-means for bits."""
-    sample = descriptors[
-        np.random.RandomState(0).permutation(len(descriptors))[: _SAMPLES_A_CENTRE * count]
-    ]
+    shuffled = np.random.RandomState(0).permutation(len(descriptors))
+    sample = descriptors[shuffled[: _SAMPLES_A_CENTRE * count]]
     bits = np.unpackbits(sample.view(np.uint8), axis=1)
     centres = sample[:count]
     for _ in range(_TRAINING_ROUNDS):
@@ -99,7 +97,7 @@ def _keep_nearest(
 
 @inlined
 def hamming(first: np.ndarray, second: np.ndarray) -> int:
-    total = 0
+    total: Any = 0
     for word in range(BITS // 64):
         total += np.int64(popcount(first[word] ^ second[word]))
     return total

@@ -50,6 +50,8 @@ class NavigationFilter(PerceptionNode):
         TransformSettings,
         FilterSettings,
     )
+    restarts: int
+    published_stamp: float
 
     def __init__(self) -> None:
         super().__init__("navigation_filter")
@@ -66,18 +68,14 @@ class NavigationFilter(PerceptionNode):
         self.listen(MAP_POSE, self.on_fix, required=False, every=True, sparse=True)
         self.overhear(MAP_POSE_CHILD, self.on_fix_child)
         self.overhear(INITIAL_POSE, self.on_initial_pose)
-        self.create_timer(TICK_S, self.on_tick)
-        self.reset()
+        self.create_timer(TICK_S, lambda: self.attempt(self.on_tick))
+        self.forget_stamps()
 
     def on_odometry(self, header: Header, motion: Motion) -> None:
         variances = motion.twist_covariance.diagonal(), motion.covariance.diagonal()
-        restarts = self.filter.restarts
-        self.filter.add_odometry(
-            OdometryReading(seconds(header), motion.pose, motion.twist, *variances)
-        )
-        if self.filter.restarts > restarts:
-            self.begin_epoch()
-            self.warn("the odometry is far behind the last input: starting afresh")
+        reading = OdometryReading(seconds(header), motion.pose, motion.twist, *variances)
+        self.filter.add_odometry(reading)
+        self.follow_restart()
         self.odom_frame = header.frame_id or self.frames.odom_frame
         self.odometry_child, self.odometry_stamp = motion.child_frame, seconds(header)
         self.heard_odometry_at = self.now()
@@ -93,6 +91,7 @@ class NavigationFilter(PerceptionNode):
                 "publish the transform to the camera, or set base_frame and camera_mount"
             )
         verdict = self.filter.add_fix(seconds(header), fix.pose, fix.covariance)
+        self.follow_restart()
         self.report(verdict.value, CAUSES.get(verdict, ""))
         self.may_coast = abs(self.now() - seconds(header)) < SAME_CLOCK_S
         if seconds(header) > self.odometry_stamp + SILENCE_S:
@@ -120,11 +119,9 @@ class NavigationFilter(PerceptionNode):
         if belief and seconds(header) > self.published_stamp:
             self.published_stamp = seconds(header)
             child = self.odometry_child or self.fix_child or self.base_frame
-            pose, twist = (
-                (belief.map_from_base, belief.covariance),
-                (belief.velocity, belief.velocity_covariance),
-            )
-            self.states.publish(in_frame(header, self.map_frame), Motion(child, *pose, *twist))
+            pose = belief.map_from_base, belief.covariance
+            state = Motion(child, *pose, belief.velocity, belief.velocity_covariance)
+            self.states.publish(in_frame(header, self.map_frame), state)
 
     def check_frame(self, header: Header, topic: str) -> None:
         if header.frame_id.lstrip("/") not in ("", self.map_frame):
@@ -135,6 +132,16 @@ class NavigationFilter(PerceptionNode):
 
     def reset(self) -> None:
         self.filter.reset()
+        self.forget_stamps()
+
+    def follow_restart(self) -> None:
+        if self.filter.restarts != self.restarts:
+            self.warn("a stamp is far behind the last odometry or fix: starting afresh")
+            self.begin_epoch()
+            self.forget_stamps()
+
+    def forget_stamps(self) -> None:
+        self.restarts = self.filter.restarts
         self.odometry_stamp = self.heard_odometry_at = self.published_stamp = -math.inf
         self.may_coast = False  # only a clock that the stamps agree with can say how far
 

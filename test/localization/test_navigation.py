@@ -150,6 +150,22 @@ def test_an_initial_pose_from_rviz_starts_and_overrides():
         assert np.linalg.eigvalsh(navigation.belief.covariance).min() > 1e-3
 
 
+@pytest.mark.parametrize("clock", [-50.0, 1e9])
+def test_an_initial_pose_waits_for_the_first_odometry(clock):
+    navigation = NavigationFilter()
+    navigation.set_pose(clock, truth(3.0), COVARIANCE)
+    for stamp in (3.0, 3.1, 3.2):
+        navigation.add_odometry(reading(stamp))
+    assert distance(navigation.belief.map_from_base, truth(3.2)) < 0.01
+    assert navigation.belief.covariance[0, 0] < 0.01
+
+
+def test_a_wrong_fix_is_refused_after_seconds_without_any_input():
+    navigation = tracking()
+    assert navigation.add_fix(10.0, shifted(truth(10.0), 900), COVARIANCE) is Verdict.REFUSED
+    assert navigation.add_fix(10.1, shifted(truth(10.1), 9), COVARIANCE) is Verdict.APPLIED
+
+
 def test_odometry_that_starts_again_in_time_starts_the_filter_again():
     navigation = tracking()
     navigation.add_odometry(reading(0.0))
