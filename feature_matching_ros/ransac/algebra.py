@@ -7,6 +7,7 @@ import numpy as np
 from feature_matching_ros.ransac.vectors import Matrix, Vector, cofactors, dot, inner
 from feature_matching_ros.support.kernels import borrowing, inlined, kernel
 
+_CAUCHY_WIDTH = 2.385  # in sigmas: this costs 5 % of efficiency under Gaussian noise
 _FAR = 1e12
 _MOST_STEPS = 80
 
@@ -38,10 +39,7 @@ def least_squares(terms: np.ndarray) -> np.ndarray:
     normal = np.empty((size, size + 1))
     for row in range(size):
         for column in range(row, size + 1):
-            total = 0.0
-            for index in range(terms.shape[1]):
-                total += terms[row, index] * terms[column, index]
-            normal[row, column] = total
+            normal[row, column] = _sum_of_products(terms[row], terms[column])
         # A trace of damping holds still what the data leaves free, such as a matrix's scale.
         normal[row, row] = normal[row, row] * (1 + 1e-11) + 1e-30
     for pivot in range(size):
@@ -56,6 +54,47 @@ def least_squares(terms: np.ndarray) -> np.ndarray:
             total -= normal[row, column] * weights[column]
         weights[row] = total / normal[row, row]
     return weights
+
+
+@kernel
+def robustly_weighed(terms: np.ndarray) -> np.ndarray:
+    """Scales the columns of `least_squares`' terms, in place, by Cauchy's weights for the residuals
+    that they would have if they were left out."""
+    residuals, weights = terms[-1], _leverages(terms[:-1].copy())
+    width = _CAUCHY_WIDTH**2 * _sum_of_products(residuals, residuals) / len(residuals) + 1e-300
+    for at in range(len(weights)):
+        left_out = residuals[at] / max(1 - weights[at], 0.01)
+        weights[at] = 1 / math.sqrt(1 + left_out * left_out / width)
+    for row in terms:
+        for at in range(len(weights)):
+            row[at] *= weights[at]
+    return terms
+
+
+@kernel
+def _leverages(rows: np.ndarray) -> np.ndarray:
+    """How much each column decides its own fit, from 0 to 1. Makes the rows orthogonal."""
+    leverages, longest = np.zeros(rows.shape[1]), 0.0
+    for index in range(len(rows)):
+        row = rows[index]
+        length = _sum_of_products(row, row)
+        longest = max(longest, length)
+        if length > 1e-14 * longest:
+            for at in range(len(row)):
+                leverages[at] += row[at] * row[at] / length
+            for later in range(index + 1, len(rows)):
+                shared = _sum_of_products(row, rows[later]) / length
+                for at in range(len(row)):
+                    rows[later, at] -= shared * row[at]
+    return leverages
+
+
+@borrowing
+def _sum_of_products(first: np.ndarray, second: np.ndarray) -> float:
+    total = 0.0
+    for at in range(len(first)):
+        total += first[at] * second[at]
+    return total
 
 
 @kernel

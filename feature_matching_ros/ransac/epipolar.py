@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from feature_matching_ros.ransac.algebra import least_squares
+from feature_matching_ros.ransac.algebra import least_squares, robustly_weighed
 from feature_matching_ros.ransac.vectors import (
     Matrix,
     Vector,
@@ -33,13 +33,10 @@ def squared_sampson(matrix: Matrix, source: Vector, target: Vector) -> float:
 def sampson_step(matrix: Matrix, directions: np.ndarray, inliers: np.ndarray) -> np.ndarray:
     """A Gauss-Newton step on Sampson's distance, along matrices given as rows of nine.
 
-    Wrong pairs that happen to lie near their line have long disparities, and so pull hard. Cauchy's
-    weights hold them back, at the width that costs 5 % of efficiency under Gaussian noise.
+    A wrong pair that happens to lie near its line has a long disparity, so it bends the model to
+    itself. Hence each is weighed by how far it would be from a model fitted without it.
     """
-    count, width = inliers.shape[1], 1e-300
-    for pair in range(count):
-        width += squared_sampson(matrix, ray_at(inliers, 0, pair), ray_at(inliers, 2, pair))
-    width *= 2.385**2 / count
+    count = inliers.shape[1]
     terms = np.empty((len(directions) + 1, count))
     for row in range(len(terms)):
         is_residual = row == len(directions)
@@ -49,11 +46,11 @@ def sampson_step(matrix: Matrix, directions: np.ndarray, inliers: np.ndarray) ->
             line, back = times(matrix, source), times(transposed(matrix), target)
             across, across_back = (line[0], line[1], 0.0), (back[0], back[1], 0.0)
             misfit, size = dot(target, line), dot(across, across) + dot(across_back, across_back)
-            pull, scale = misfit / size, 1 / math.sqrt(size + misfit * misfit / width)
+            pull, scale = misfit / size, 1 / math.sqrt(size)
             slope = dot(plus(target, -pull, across), times(direction, source))
             slope -= dot(target, times(direction, scaled(across_back, pull)))
             terms[row, pair] = scale * (-misfit if is_residual else slope)
-    return least_squares(terms)
+    return least_squares(robustly_weighed(terms))
 
 
 @kernel

@@ -35,9 +35,7 @@ Search = Callable[[np.ndarray, Any, Rules], Found]
 _PREVIEWS = (32, 128, 512)
 _INLIERS_OF_A_QUICK_REFIT = 128
 _MOST_REFITS = 10
-_TOLERATED_LOSS = (
-    0.005  # of the score, which a refit that weighs its inliers does not quite maximise
-)
+_TOLERATED_LOSS = 1.5  # inliers: a refit may shed a pair that fitted only by bending the model
 # A model from a noisy sample misses many of its inliers, so refits first look twice as far.
 _WIDER = 2.0**2
 
@@ -84,12 +82,12 @@ def assemble(
             refitted = refit(parameters, gather(data, indices_within(errors, reach, most)))
             measure(refitted, data, count, errors)
             new_score, new_inliers = _score(errors, count, limit)
-            gain = new_score / score - 1
-            if gain >= -_TOLERATED_LOSS:
+            change = new_score - score
+            if is_kept := change >= -_TOLERATED_LOSS * limit and new_score > 0:
                 parameters, score, inliers = refitted, new_score, new_inliers
             else:
                 measure(parameters, data, count, errors)
-            if reach == limit and (gain if gain < -_TOLERATED_LOSS else abs(gain)) < worthwhile:
+            if reach == limit and not (is_kept and abs(change) > worthwhile * score):
                 break
         return parameters, score, inliers
 

@@ -46,7 +46,7 @@ def test_noisy_pairs_among_outliers_give_nearly_the_least_squares_error(name, co
         assert fit.inliers[~case.is_inlier].mean() < 0.06
         errors.append(case.error(fit.parameters))
     # Least squares on n pairs is off by about sqrt(parameters / n).
-    assert np.median(errors) < 1.5 * np.sqrt(8 / case.is_inlier.sum()) and max(errors) < 2
+    assert max(errors) < 2 * np.sqrt(8 / case.is_inlier.sum())
 
 
 @pytest.mark.parametrize("name", NAMES)
