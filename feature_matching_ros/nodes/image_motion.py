@@ -1,4 +1,4 @@
-"""From the camera's images to `image_motion`."""
+"""From the camera's images to `plane_motion`."""
 
 from std_msgs.msg import Header
 
@@ -14,7 +14,7 @@ from feature_matching_ros.ros.node import PerceptionNode
 from feature_matching_ros.ros.tables import table_topic
 from feature_matching_ros.ros.topics import nanoseconds
 
-MOTION = table_topic("image_motion", IMAGE_MOTION, max_rows=1)
+MOTION = table_topic("plane_motion", IMAGE_MOTION, max_rows=1)
 
 
 class ImageMotion(PerceptionNode):
