@@ -6,7 +6,7 @@ from std_msgs.msg import Header
 
 from feature_matching_ros.features.extractor import ExtractorSettings, warm_up
 from feature_matching_ros.features.extractor import FeatureExtractor as Extractor
-from feature_matching_ros.ros.camera import CameraFrame, CameraInput, CameraSettings, SensorSettings
+from feature_matching_ros.ros.camera import CameraFrame, CameraInput, CameraSettings, PairSettings
 from feature_matching_ros.ros.neighbours import watch_listeners
 from feature_matching_ros.ros.node import PerceptionNode
 from feature_matching_ros.ros.odometry_topics import KEYPOINTS, RECTIFIED_CAMERA
@@ -15,7 +15,7 @@ from feature_matching_ros.ros.odometry_topics import KEYPOINTS, RECTIFIED_CAMERA
 class FeatureExtractor(PerceptionNode):
     """Finds each frame's keypoints, with their depth where the sensor has any."""
 
-    SETTINGS = (SensorSettings, CameraSettings, ExtractorSettings)
+    SETTINGS = (PairSettings, CameraSettings, ExtractorSettings)
 
     def __init__(self) -> None:
         super().__init__("feature_extractor")
@@ -24,7 +24,7 @@ class FeatureExtractor(PerceptionNode):
         self.rectified_camera = self.advertise(RECTIFIED_CAMERA)
         self.extractor: Extractor | None = None
         self.optical_from_rectified = np.eye(4)
-        CameraInput(self, self.on_frame, self.declare_settings(SensorSettings))
+        CameraInput(self, self.on_frame, self.declare_settings(PairSettings))
         watch_listeners(self, self.keypoints)
         warm_up()
 

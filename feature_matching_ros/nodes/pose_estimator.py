@@ -8,6 +8,7 @@ from feature_matching_ros.geometry import poses
 from feature_matching_ros.odometry import estimator
 from feature_matching_ros.odometry.estimate import Estimate, Status
 from feature_matching_ros.ros.base_odometry import BaseOdometry
+from feature_matching_ros.ros.camera import SensorSettings
 from feature_matching_ros.ros.mount import Mount, MountSettings, OdometryFrameSettings
 from feature_matching_ros.ros.node import PerceptionNode
 from feature_matching_ros.ros.odometry_topics import (
@@ -27,7 +28,7 @@ from feature_matching_ros.support.errors import InputError
 class PoseEstimator(PerceptionNode):
     """Follows the vehicle's pose from the tracks."""
 
-    SETTINGS = (MountSettings, OdometryFrameSettings, estimator.EstimatorSettings)
+    SETTINGS = (SensorSettings, MountSettings, OdometryFrameSettings, estimator.EstimatorSettings)
 
     def __init__(self) -> None:
         super().__init__("pose_estimator")
@@ -43,7 +44,7 @@ class PoseEstimator(PerceptionNode):
         self.overhear(RECTIFIED_CAMERA, self.on_camera)
         self.overhear(WHEEL_ODOMETRY, self.wheels.add)
         self.overhear(SET_POSE, self.on_set_pose)
-        estimator.warm_up()
+        estimator.warm_up(with_mono=self.declare_settings(SensorSettings).sensor == "mono")
 
     def on_matches(self, header: Header, matches: np.ndarray) -> None:
         mount, stamp = self.mount.of(header.frame_id, self.optical_from_rectified), seconds(header)

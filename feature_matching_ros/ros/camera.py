@@ -56,6 +56,10 @@ class SensorSettings(Settings):
         choices=tuple(_SECOND_IMAGE),
         live=False,
     )
+
+
+@dataclasses.dataclass(frozen=True)
+class PairSettings(SensorSettings):
     right_calibration: str = setting("", "As `calibration`, for the right camera.", live=False)
     sync_tolerance_s: float = setting(
         SYNC_TOLERANCE_S,
@@ -88,7 +92,7 @@ class CameraInput:
         self,
         node: PerceptionNode,
         callback: Callable[[Header, CameraFrame], None],
-        sensor: SensorSettings | None = None,
+        sensor: PairSettings | None = None,
         *,
         needs_calibration: bool = True,
         colour: bool = False,
@@ -113,7 +117,7 @@ class CameraInput:
         node.checks += [self._work, self._check_topics]
 
     def _add_second_image(
-        self, name: str, sensor: SensorSettings, when: Callable[[], bool] | None
+        self, name: str, sensor: PairSettings, when: Callable[[], bool] | None
     ) -> None:
         image = ImageInput(self._node, f"{name}/image", self._on_ready, when)
         self._images.append(image)
