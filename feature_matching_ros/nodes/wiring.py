@@ -15,6 +15,7 @@ from typing import Any
 
 import yaml
 
+from feature_matching_ros.ros.node_settings import NodeSettings
 from feature_matching_ros.support.errors import InputError
 from feature_matching_ros.support.settings import Settings, checked
 
@@ -33,8 +34,6 @@ class NodeSpec:
         return getattr(module, self.name.title().replace("_", ""))
 
     def settings(self) -> tuple[type[Settings], ...]:
-        from feature_matching_ros.ros.node import NodeSettings
-
         return (*self.node_class().SETTINGS, NodeSettings)
 
     def fields(self) -> "dict[str, dataclasses.Field[Any]]":

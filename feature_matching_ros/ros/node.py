@@ -1,6 +1,5 @@
 """The base of every node: settings, typed topics, and what happens around each frame."""
 
-import dataclasses
 import functools
 import itertools
 import time
@@ -15,6 +14,7 @@ from std_srvs.srv import Empty
 from feature_matching_ros.ros.cdr import Reader
 from feature_matching_ros.ros.health import Health
 from feature_matching_ros.ros.inputs import Input, Source
+from feature_matching_ros.ros.node_settings import NodeSettings
 from feature_matching_ros.ros.parameters import Parameters, SomeSettings
 from feature_matching_ros.ros.stamps import Jump, StampOrder
 from feature_matching_ros.ros.status import (
@@ -29,31 +29,12 @@ from feature_matching_ros.ros.status import (
 )
 from feature_matching_ros.ros.topics import Output, Topic, Value, header_at, seconds
 from feature_matching_ros.support.errors import InputError
-from feature_matching_ros.support.settings import Settings, setting
+from feature_matching_ros.support.settings import Settings
 
 SILENCE_S = 2.5
 DIAGNOSTICS_EVERY_S = 1.0
 MIN_DEPTH = 5
 SIDE_DEPTH = 100
-
-
-@dataclasses.dataclass(frozen=True)
-class NodeSettings(Settings):
-    queue_size: int = setting(
-        1,
-        "Frames that may wait for a busy node. At 1 the newest wins, which keeps the latency low.",
-        limits=(1, 100),
-        live=False,
-    )
-    max_gap_s: float = setting(
-        5.0, "After a longer gap in the stamps, the node starts afresh.", limits=(0.1, 1e6)
-    )
-    stall_timeout_s: float = setting(
-        20.0,
-        "A node that is stuck for this long ends, so that it is restarted.",
-        limits=(1, 1e6),
-        live=False,
-    )
 
 
 class PerceptionNode(Node):  # type: ignore[misc]
