@@ -108,6 +108,15 @@ def test_a_world_file_in_degrees(tmp_path):
     assert_finds_the_camera(tmp_path, 0.25)
 
 
+@pytest.mark.parametrize("suffix", [".jpeg", ".tif", ".jp2", ".bmp", ".webp"])
+def test_each_format_with_a_world_file(tmp_path, suffix):
+    png = save_with_world_file(tmp_path / "field.png", FIELD, WEST, NORTH)
+    png.unlink()
+    png.with_suffix(".pgw").rename(png.with_suffix(f"{suffix}w"))
+    cv2.imwrite(str(png.with_suffix(suffix)), FIELD)
+    assert_finds_the_camera(tmp_path)
+
+
 def test_feet_become_metres(tmp_path):
     crs = "+proj=utm +zone=34 +datum=WGS84 +units=ft"
     save_geotiff(tmp_path / "field.tif", FIELD, Affine(*np.divide(IN_UTM[:6], 0.3048)), crs)
