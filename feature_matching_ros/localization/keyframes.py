@@ -36,6 +36,7 @@ class PosedImages:
     right: np.ndarray | None = None
     depth_m: np.ndarray | None = None
     mask: np.ndarray | None = None
+    depth_offset: float = 0.0  # to add to each inverse depth, in 1/m
 
 
 @dataclasses.dataclass
@@ -83,6 +84,7 @@ def _measured(images: PosedImages, describer: Describer) -> _Keyframe:
     pixels = np.column_stack([features["u"], features["v"]]).astype(float)
     extractor, camera = FeatureExtractor(images.camera), images.camera
     inverse_depths = extractor.inverse_depths(pixels, images.left, images.right, images.depth_m)
+    inverse_depths += images.depth_offset
     sigma = _DEPTH_CAMERA_SIGMA
     if images.right is not None:
         sigma = _DISPARITY_SIGMA_PX * shrinking(images.left.shape) / (camera.fx * camera.baseline_m)

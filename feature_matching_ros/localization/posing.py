@@ -42,7 +42,7 @@ def posed_by_odometry(
         )
         if estimate.status is Status.TRACKING:
             last_tracked, map_from_camera = frame, map_from_start @ estimate.pose
-            yield _posed(frame, map_from_camera)
+            yield _posed(frame, map_from_camera, odometry.estimator.depth_offset.correction)
         elif last_tracked and frame.stamp - last_tracked.stamp > _LONGEST_LOSS_S:
             warnings.append(
                 f"the map ends at frame {last_tracked.name}, after which the odometry was lost "
@@ -98,8 +98,16 @@ class PoseFile:
         return between if end - start <= _LONGEST_GAP_S else None
 
 
-def _posed(frame: RectifiedFrame, map_from_camera: np.ndarray) -> PosedImages:
+def _posed(
+    frame: RectifiedFrame, map_from_camera: np.ndarray, depth_offset: float = 0.0
+) -> PosedImages:
     images = frame.images
     return PosedImages(
-        map_from_camera, images.camera, images.image, images.right, images.depth_m, images.mask
+        map_from_camera,
+        images.camera,
+        images.image,
+        images.right,
+        images.depth_m,
+        images.mask,
+        depth_offset,
     )
