@@ -58,8 +58,8 @@ setup(
         ],
         "train": ["scikit-learn>=0.23"],
         "maps": ["rasterio>=1.2"],
-        "test": ["evo", "pytest", "pytest-timeout", "scikit-image", "scikit-learn"],
-        "bench": ["faiss-cpu", "igraph", "poselib", "pygmtools"],
+        "test": ["evo", "pytest", "pytest-timeout", "scikit-learn"],
+        "bench": ["faiss-cpu", "igraph", "poselib", "pygmtools", "scikit-image"],
         "lint": ["import-linter", "mypy", "ruff", "types-PyYAML", "types-tqdm"],
     },
     entry_points={
