@@ -10,8 +10,9 @@ import numpy as np
 from feature_matching_ros.geometry import Camera, poses
 from feature_matching_ros.localization.describer import BITS, shrinking
 from feature_matching_ros.localization.photos import Photo
-from feature_matching_ros.localization.vocabulary import hamming, packed
+from feature_matching_ros.localization.vocabulary import packed
 from feature_matching_ros.matching import match
+from feature_matching_ros.matching.bits import hamming_256
 from feature_matching_ros.support.kernels import kernel
 
 _FARTHEST_BITS = 80  # unrelated descriptors differ in 128, give or take 13
@@ -147,7 +148,7 @@ def _claim_features(
         best, least = -1, _NO_LANDMARK
         for row in range(top, bottom):
             for at in range(firsts[row, left], firsts[row, right]):
-                distance = hamming(descriptors[order[at]], landmark_words[index])
+                distance = hamming_256(descriptors[order[at]], landmark_words[index])
                 if distance < least:
                     feature = features[order[at]]
                     is_near = (feature["u"] - u) ** 2 + (feature["v"] - v) ** 2 < radius_px**2

@@ -5,7 +5,8 @@ import math
 import numpy as np
 
 from feature_matching_ros.localization.map_file import POSTING, PhotoMap
-from feature_matching_ros.localization.vocabulary import hamming, packed
+from feature_matching_ros.localization.vocabulary import packed
+from feature_matching_ros.matching.bits import hamming_256
 from feature_matching_ros.support.kernels import kernel
 
 _VOTE_SIGMA_BITS = 45.0
@@ -54,7 +55,7 @@ def _vote(
         count, limit, ties = 0, _FARTHEST_BITS, 0
         for chosen in lists[row]:
             for at in range(bounds[chosen], bounds[chosen + 1]):
-                distance = hamming(descriptors[row], postings[at]["descriptor"])
+                distance = hamming_256(descriptors[row], postings[at]["descriptor"])
                 if distance <= limit:
                     near[count], distances[count] = at, distance
                     count, limit = count + 1, min(limit, distance + _NEARLY_BEST_BITS)

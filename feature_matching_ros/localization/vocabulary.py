@@ -1,13 +1,12 @@
 """Visual words: a tree of two levels that sorts descriptors into lists of similar ones."""
 
 import dataclasses
-from typing import Any
 
 import numpy as np
 
 from feature_matching_ros.localization.describer import BITS
-from feature_matching_ros.matching.bits import popcount
-from feature_matching_ros.support.kernels import inlined, kernel
+from feature_matching_ros.matching.bits import hamming_256
+from feature_matching_ros.support.kernels import kernel
 
 _TRAINING_ROUNDS = 3
 _SAMPLES_A_CENTRE = 48
@@ -89,15 +88,7 @@ def _keep_nearest(
 ) -> None:
     """`best` stays sorted. Each entry is a distance, with a centre's index in the low half."""
     for index in range(first, end):
-        entry = hamming(descriptor, centres[index]) << 32 | index
+        entry = hamming_256(descriptor, centres[index]) << 32 | index
         if entry < best[-1]:
             for rank in range(len(best)):
                 best[rank], entry = min(best[rank], entry), max(best[rank], entry)
-
-
-@inlined
-def hamming(first: np.ndarray, second: np.ndarray) -> int:
-    total: Any = 0
-    for word in range(BITS // 64):
-        total += np.int64(popcount(first[word] ^ second[word]))
-    return total

@@ -2,11 +2,13 @@
 
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
+from feature_matching_ros.support.kernels import inlined
 from feature_matching_ros.support.lanes import Lanes
 
 
@@ -25,3 +27,12 @@ def popcount(typing_context: Any, word: Any) -> Any:
         return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), values)
 
     return word(word), generate
+
+
+@inlined
+def hamming_256(first: np.ndarray, second: np.ndarray) -> int:
+    """The distance between two descriptors of four 64-bit words."""
+    total: Any = 0
+    for word in range(4):
+        total += np.int64(popcount(first[word] ^ second[word]))
+    return total

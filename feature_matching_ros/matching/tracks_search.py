@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from feature_matching_ros.matching.bits import popcount
-from feature_matching_ros.support.kernels import inlined, kernel
+from feature_matching_ros.matching.bits import hamming_256
+from feature_matching_ros.support.kernels import kernel
 from feature_matching_ros.support.lanes import bits, first_bit, load
 
 _RUN = 32
@@ -41,7 +41,7 @@ def match_in_boxes(
             while inside:
                 old = start + first_bit(inside)
                 inside &= inside - 1
-                distance = _hamming(descriptors, new, old_descriptors, old)
+                distance = hamming_256(descriptors[new], old_descriptors[old])
                 second = min(second, max(distance, least))
                 best = old if distance < least else best
                 least = min(distance, least)
@@ -51,11 +51,3 @@ def match_in_boxes(
                 partners[claimant[best]] = -1
             partners[new], claimant[best], claimed_at[best] = best, new, least
     return partners
-
-
-@inlined
-def _hamming(first: np.ndarray, one: int, second: np.ndarray, other: int) -> int:
-    distance = np.int64(0)
-    for word in range(4):
-        distance += np.int64(popcount(first[one, word] ^ second[other, word]))
-    return int(distance)

@@ -57,6 +57,7 @@ def from_landmarks(links: Links, may_triangulate: bool) -> Measured:
             f"only {count} of {len(known)} tracks have a depth: "
             "the second image is blank, or does not fit the first"
         )
+    _check_disparity(links)
     found = find_consensus(links, known)
     if found is None:
         raise LostError(f"no one motion fits the {count} tracks that have a depth")
@@ -110,6 +111,13 @@ def _triangulated(links: Links) -> np.ndarray:
 def _check_count(links: Links) -> None:
     if len(links.rows) < MIN_INLIERS:
         raise LostError(f"only {len(links.rows)} keypoints match the frames before")
+
+
+def _check_disparity(links: Links) -> None:
+    inverse_depth, variance = links.seen[2::2, : len(links.rows)]
+    is_all_far = np.count_nonzero(4 * inverse_depth**2 > variance) < MIN_INLIERS / 2
+    if is_all_far and np.count_nonzero(variance < 1) >= 4 * MIN_INLIERS:
+        raise LostError("nothing has a disparity: left and right are one image, or all is too far")
 
 
 def _refined(links: Links, found: Consensus, stiffness: np.ndarray) -> Measured:

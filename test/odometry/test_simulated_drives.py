@@ -103,3 +103,10 @@ def test_catching_up_once_the_scale_is_known_is_no_burst_of_speed():
     for each in run.estimates[1:]:
         excess_m = np.linalg.norm(each.step[:3, 3]) - 0.5 * each.step_seconds
         assert excess_m < 4 * np.sqrt(each.step_covariance[:3, :3].trace())
+
+
+def test_one_image_given_twice_is_named_and_never_tracked():
+    town = footage(60, start_m=20)
+    run = dataclasses.replace(town, shots=[s._replace(right=s.left) for s in town.shots]).follow()
+    assert run.untracked == list(range(1, 60))
+    assert "one image" in run.estimates[-1].cause
