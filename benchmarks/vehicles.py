@@ -5,6 +5,7 @@ from benchmarks.timing import DATA, SHARED, cpu_ms, print_table, yardstick  # is
 import contextlib
 import importlib.util
 import io
+import itertools
 import runpy
 import tempfile
 from collections.abc import Callable, Iterator
@@ -12,14 +13,16 @@ from pathlib import Path
 
 import cv2
 import numpy as np
+from sklearn.linear_model import LogisticRegression
+from sklearn.preprocessing import StandardScaler
 
 from feature_matching_ros.cli.main import main as command
+from feature_matching_ros.imaging.images import read_image, to_grey
 from feature_matching_ros.recordings.folders import image_files
 from feature_matching_ros.vehicles import DetectorSettings, VehicleDetector, VehicleTracker
 from feature_matching_ros.vehicles.hog import hog
 from feature_matching_ros.vehicles.training.crops import read_crops
 from feature_matching_ros.vehicles.training.holding_back import split_crops
-from feature_matching_ros.vehicles.training.templates import fit_linear
 
 VEHICLES = DATA / "vehicles"
 Scanner = Callable[[np.ndarray], object]
@@ -29,7 +32,7 @@ def accuracy(scratch: Path) -> None:
     colour, grey = VEHICLES / "road/test", scratch / "grey"
     grey.mkdir()
     for file in image_files(colour):
-        cv2.imwrite(str(grey / f"{file.stem}.pgm"), cv2.imread(str(file), cv2.IMREAD_GRAYSCALE))
+        cv2.imwrite(str(grey / f"{file.stem}.pgm"), read_image(file))
     rows = []
     for name, folder in (("colour", colour), ("grey", grey)):
         with contextlib.redirect_stdout(io.StringIO()):
@@ -42,15 +45,23 @@ def accuracy(scratch: Path) -> None:
 
 def crop_accuracy() -> float:
     """Of one linear classifier, on the last fifth of each folder."""
-    kept, held = (
+    (kept, kept_truth), (held, held_truth) = (
         (
-            np.array([hog(crop).ravel() for crop in crops.vehicles + crops.others]),
+            np.array([_features(crop) for crop in crops.vehicles + crops.others], np.float32),
             np.repeat([True, False], [len(crops.vehicles), len(crops.others)]),
         )
         for crops in split_crops(read_crops(VEHICLES / "crops.zip"), 0.2)
     )
-    weights, bias = fit_linear(*kept)
-    return float(np.mean((held[0] @ weights + bias > 0) == held[1]))
+    scaler = StandardScaler(copy=False, with_std=False).fit(kept)
+    classifier = LogisticRegression(C=0.01).fit(scaler.transform(kept), kept_truth)
+    return float(classifier.score(scaler.transform(held), held_truth))
+
+
+def _features(crop: np.ndarray) -> np.ndarray:
+    """The HOG at three octaves, each with a border as a level of the detector's pyramid has."""
+    levels = (cv2.resize(crop, (px, px), interpolation=cv2.INTER_AREA) for px in (64, 32, 16))
+    padded = (cv2.copyMakeBorder(level, 4, 8, 4, 8, cv2.BORDER_REPLICATE) for level in levels)
+    return np.hstack([hog(level)[:, 1:-1, 1:-1].ravel() for level in padded]) / np.float32(32)
 
 
 def peers(frame: np.ndarray) -> Iterator[tuple[str, int, Scanner]]:
@@ -66,18 +77,14 @@ def peers(frame: np.ndarray) -> Iterator[tuple[str, int, Scanner]]:
     if descriptor := getattr(cv2, "HOGDescriptor", None):  # OpenCV 5 has dropped it
         scanner = descriptor((64, 64), (16, 16), (8, 8), (8, 8), 9)
         scanner.setSVMDetector(weights)
-        yield "OpenCV", 64, lambda image: scanner.detectMultiScale(_grey(image), scale=1.26)
+        yield "OpenCV", 64, lambda image: scanner.detectMultiScale(to_grey(image), scale=1.26)
     if importlib.util.find_spec("dlib"):
         dlib = importlib.import_module("dlib")
         options = dlib.simple_object_detector_training_options()
         options.detection_window_size, options.num_threads, options.upsample_limit = 64 * 64, 1, 0
         car = [[dlib.rectangle(100, 100, 180, 180)]]
-        trained = dlib.train_simple_object_detector([_grey(frame)], car, options)
-        yield "dlib, one template", 64, lambda image: trained(_grey(image), 0)
-
-
-def _grey(image: np.ndarray) -> np.ndarray:
-    return cv2.cvtColor(image, cv2.COLOR_BGR2GRAY)
+        trained = dlib.train_simple_object_detector([to_grey(frame)], car, options)
+        yield "dlib, one template", 64, lambda image: trained(to_grey(image), 0)
 
 
 def frame_ms(scanner: Scanner, frames: list[np.ndarray]) -> float:
@@ -85,7 +92,9 @@ def frame_ms(scanner: Scanner, frames: list[np.ndarray]) -> float:
 
 
 def speed() -> None:
-    frames = [cv2.imread(str(file)) for file in image_files(VEHICLES / "road/test")[::20]]
+    frames = [
+        read_image(file, cv2.IMREAD_COLOR) for file in image_files(VEHICLES / "road/test")[::20]
+    ]
     ours, rows = VehicleDetector(), []
     for name, height_px, peer in peers(frames[0]):
         held = VehicleDetector(DetectorSettings(min_vehicle_height_px=height_px))
@@ -97,10 +106,10 @@ def speed() -> None:
 
 def sizes() -> None:
     detector, tracker, rows = VehicleDetector(), VehicleTracker(), []
-    still, stamps = cv2.imread(str(VEHICLES / "dashcam/test1.jpg")), iter(range(10**9))
+    still, stamps = read_image(VEHICLES / "dashcam/test1.jpg", cv2.IMREAD_COLOR), itertools.count()
 
     def follow(image: np.ndarray) -> object:
-        return tracker.follow(grey := _grey(image), detector.detect(grey), next(stamps) / 30)
+        return tracker.follow(grey := to_grey(image), detector.detect(grey), next(stamps) / 30)
 
     for size in ((320, 240), (640, 480), (1280, 720), (1920, 1080), (3840, 2160)):
         frames = [cv2.resize(still, size)]

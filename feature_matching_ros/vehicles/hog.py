@@ -4,10 +4,13 @@ A gradient is split between its two nearest directions by the parallelogram rule
 dot products and a minimum, so there is no arctangent and no scattered write.
 """
 
-import numpy as np
-from numpy import float32, int16, int32, uint8, uint64
+from typing import Any
 
-from feature_matching_ros.support.kernels import inlined, kernel
+import numpy as np
+from numpy import float32, int16, int32, uint8, uint32, uint64
+
+from feature_matching_ros.support import lanes
+from feature_matching_ros.support.kernels import borrowing, inlined
 
 CELL_PX = 4
 ORIENTATIONS = 8  # over 180°, blind to which side of an edge is the darker
@@ -19,6 +22,7 @@ MAX_VALUE = 127
 # The channel that each one becomes when the image is mirrored.
 MIRRORED = (0, 7, 6, 5, 4, 3, 2, 1, 8, 13, 12, 11, 10, 9, BRIGHTNESS, CONTRAST)
 
+_LANES, _CELL_LANES = 32, 16
 _POOL_WEIGHT = 32 * 32  # 1, 3, 5, 7, 7, 5, 3, 1 along each axis
 _NOISE = 2.0 * 2 * _POOL_WEIGHT  # two grey levels, which normalising must not blow up
 _HALF_CONTRAST = 10 * _NOISE
@@ -53,27 +57,32 @@ def hog(grey: np.ndarray, cells: np.ndarray | None = None) -> np.ndarray:
 
 
 def _workspace(columns: int) -> tuple[np.ndarray, ...]:
-    width = columns * CELL_PX
+    """Rows are padded to whole vectors, and one cell more where a vector starts at the second."""
+    padded = -(-columns // _CELL_LANES) * _CELL_LANES
+    fours = np.zeros(padded + 1, uint64)
     return (
-        np.zeros((2, CELL_PX, width), int16),
-        np.zeros((CONTRAST + 1, width), int16),
-        np.zeros((3, CHANNELS, columns), float32),
+        np.zeros((2, CELL_PX, padded * CELL_PX), int16),
+        np.zeros((CONTRAST, padded * CELL_PX), int16),
+        fours.view(int16)[:-CELL_PX],
+        fours,
+        np.zeros((3, CHANNELS, padded + 1), float32),
         np.zeros(columns, float32),
     )
 
 
-@kernel
+@borrowing
 def _fill_cells(
     grey: np.ndarray,
     lobes: np.ndarray,
     cells: np.ndarray,
     gradients: np.ndarray,
     carried: np.ndarray,
+    line: np.ndarray,
+    fours: np.ndarray,
     sums: np.ndarray,
     gains: np.ndarray,
 ) -> None:
     """One sweep over bands of four rows, keeping the sums of the last three rows of cells."""
-    line = carried[CONTRAST]
     for band in range(cells.shape[1]):
         _differentiate(grey, band * CELL_PX, gradients)
         for channel in range(CONTRAST):
@@ -83,7 +92,7 @@ def _fill_cells(
                 _pool_lobe(
                     gradients, lobes[channel], channel < ORIENTATIONS, carried[channel], line
                 )
-            _pool_across(line, sums[band % 3, channel])
+            _pool_across(fours, sums[band % 3, channel])
         _sum_energy(sums[band % 3])
         if band >= 2:
             _normalise(sums, gains, cells, band - 1)
@@ -95,47 +104,57 @@ def _differentiate(grey: np.ndarray, top: int, gradients: np.ndarray) -> None:
         y = top + row
         above, here, below = grey[max(y - 1, 0)], grey[y], grey[min(y + 1, len(grey) - 1)]
         gx, gy = gradients[0, row], gradients[1, row]
-        for x in range(len(gx) - 2):
+        width = len(here) // CELL_PX * CELL_PX
+        for x in range(width - 2):
             gx[x + 1] = int16(here[x + 2]) - int16(here[x])
-        for x in range(len(gy)):
+        for x in range(width):
             gy[x] = int16(below[x]) - int16(above[x])
 
 
-@kernel
+@borrowing
 def _pool_lobe(
     gradients: np.ndarray, lobe: np.ndarray, both_ways: bool, carried: np.ndarray, line: np.ndarray
 ) -> None:
     """Finishes one row of cells down the image in `line`, and starts the next in `carried`."""
     a, b, c, d = lobe[0], lobe[1], lobe[2], lobe[3]
-    reverse = int16(-1 if both_ways else 0)
-    for x in range(len(line)):
-        total = rising = int16(0)
+    reverse, pitch = -1 if both_ways else 0, gradients.shape[2]
+    for x in range(0, len(line), _LANES):
+        before = lanes.load(carried, x, _LANES)
+        total = rising = before * 0
         for row in range(CELL_PX):
-            gx, gy = gradients[0, row, x], gradients[1, row, x]
-            first, second = int16(a * gx + b * gy), int16(c * gx + d * gy)
-            share = max(min(first, second), int16(reverse * max(first, second)))
-            share = int16(max(share, int16(0)) >> 3)
-            total = int16(total + share)
-            rising = int16(rising + (2 * row + 1) * share)
-        line[x] = carried[x] + 8 * total - rising
-        carried[x] = rising
+            gx = lanes.load(gradients, row * pitch + x, _LANES)
+            gy = lanes.load(gradients, (CELL_PX + row) * pitch + x, _LANES)
+            first, second = gx * a + gy * b, gx * c + gy * d
+            backwards = lanes.maximum(first, second) * reverse
+            share = lanes.maximum(lanes.maximum(lanes.minimum(first, second), backwards), 0) >> 3
+            total += share
+            rising += share * (2 * row + 1)
+        lanes.store(line, x, before + total * 8 - rising)
+        lanes.store(carried, x, rising)
 
 
 @inlined
 def _pool_grey(grey: np.ndarray, top: int, carried: np.ndarray, line: np.ndarray) -> None:
     a, b, c, d = grey[top], grey[top + 1], grey[top + 2], grey[top + 3]
-    for x in range(len(line)):
+    for x in range(min(len(a), len(line))):
         line[x] = carried[x] + 7 * a[x] + 5 * b[x] + 3 * c[x] + d[x]
         carried[x] = a[x] + 3 * b[x] + 5 * c[x] + 7 * d[x]
 
 
-@kernel
-def _pool_across(line: np.ndarray, sums: np.ndarray) -> None:
-    for cell in range(len(sums) - 1):
-        total = int32(0)
-        for x in range(2 * CELL_PX):
-            total = int32(total + min(2 * x + 1, 15 - 2 * x) * line[uint64(CELL_PX * cell + x)])
-        sums[cell + 1] = total
+@borrowing
+def _pool_across(fours: np.ndarray, sums: np.ndarray) -> None:
+    """`fours` is a line as 64-bit words, so that each holds the four pixels between two cells."""
+    for cell in range(0, len(sums) - 1, _CELL_LANES):
+        a, b, c, d = _unzipped(lanes.load(fours, cell, _CELL_LANES))
+        e, f, g, h = _unzipped(lanes.load(fours, cell + 1, _CELL_LANES))
+        total = a + h + (b + g) * 3 + (c + f) * 5 + (d + e) * 7
+        lanes.store(sums, cell + 1, lanes.convert(total, float32))
+
+
+@inlined
+def _unzipped(words: Any) -> tuple[Any, Any, Any, Any]:
+    low, high = lanes.convert(words, uint32), lanes.convert(words >> 32, uint32)
+    return low & 0xFFFF, low >> 16, high & 0xFFFF, high >> 16
 
 
 @inlined
@@ -147,7 +166,7 @@ def _sum_energy(sums: np.ndarray) -> None:
         sums[CONTRAST, cell] = energy
 
 
-@kernel
+@borrowing
 def _normalise(sums: np.ndarray, gains: np.ndarray, cells: np.ndarray, row: int) -> None:
     """Each bin becomes the root of its share of the mean energy of the 3x3 cells around it."""
     inner = len(gains) - 2

@@ -12,7 +12,7 @@ from feature_matching_ros.support.errors import InputError
 from feature_matching_ros.support.files import written_whole
 from feature_matching_ros.vehicles.hog import CHANNELS
 from feature_matching_ros.vehicles.network import BLOCK, OUTPUTS, Layer, Network
-from feature_matching_ros.vehicles.scanning import TAPS_A_PASS, Templates
+from feature_matching_ros.vehicles.scanning import Templates
 
 SHIPPED_MODEL = Path(__file__).with_name("model.npz")
 FORMAT_VERSION = 1
@@ -80,9 +80,7 @@ def _templates(arrays: Mapping[str, np.ndarray]) -> Templates:
     weights, biases = (np.ascontiguousarray(arrays[key], np.int16) for key in ("weights", "biases"))
     count, tap_count = weights.shape
     _require(
-        widths.shape == biases.shape == (count,)
-        and taps.shape == (count, tap_count, 3)
-        and tap_count % TAPS_A_PASS == 0,
+        widths.shape == biases.shape == (count,) and taps.shape == (count, tap_count, 3),
         "its templates do not fit together",
     )
     _require(

@@ -117,7 +117,7 @@ def _convolve(
     weights: np.ndarray,
     biases: np.ndarray,
     stride: int,
-    floor: float,
+    floor: float32,
     outputs: np.ndarray,
 ) -> None:
     """Eight outputs of sixteen windows at a time, summed in registers."""

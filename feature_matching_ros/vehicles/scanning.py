@@ -1,17 +1,19 @@
 """Slides sparse linear classifiers over every cell of every scale."""
 
 import dataclasses
+from typing import Any
 
 import numpy as np
-from numpy import int16, uint64
+from numpy import int16
 
-from feature_matching_ros.support.kernels import kernel
+from feature_matching_ros.support import lanes
+from feature_matching_ros.support.kernels import borrowing, inlined
 from feature_matching_ros.vehicles.pyramid import WINDOW_CELLS, Pyramid
 
-TAPS_A_PASS = 8
 SCORE_UNIT = 1024  # one unit of log-odds, in 16-bit scores
 
-_RUN = 2048  # cells scored together, so that their sums stay in the first-level cache
+_PEAK_LANES = 32  # the last few cells of a sheet, where every window overhangs, are left out
+_LANES = 128  # cells whose sums stay in registers together
 
 
 @dataclasses.dataclass(frozen=True)
@@ -37,9 +39,9 @@ def scan(pyramid: Pyramid, templates: Templates, min_score: float, limit: int) -
     """The best windows among those that outscore their eight neighbours."""
     layout = pyramid.layout
     scores = score_cells(pyramid.cells, templates)
-    is_peak, threshold = np.zeros(scores.shape, bool), int16(min_score * SCORE_UNIT)
+    is_peak, threshold = np.zeros(scores.shape, np.uint8), int16(min_score * SCORE_UNIT)
     _mark_peaks(scores, layout.level_at.reshape(-1), layout.level_at.shape[1], threshold, is_peak)
-    peaks = np.flatnonzero(is_peak)
+    peaks = np.flatnonzero(is_peak.view(bool))
     peaks = peaks[np.argsort(~scores.reshape(-1)[peaks], kind="stable")[:limit]]
     template, row, column = np.unravel_index(peaks, (len(scores), *layout.level_at.shape))
     level = layout.level_at[row, column]
@@ -61,7 +63,7 @@ def score_cells(cells: np.ndarray, templates: Templates) -> np.ndarray:
     return scores
 
 
-@kernel
+@borrowing
 def _correlate(
     cells: np.ndarray,
     offsets: np.ndarray,
@@ -72,32 +74,44 @@ def _correlate(
     scores: np.ndarray,
 ) -> None:
     """Partial sums may wrap around: only the total has to fit 16 bits."""
-    for start in range(first, end, _RUN):
+    whole = first + max(end - first, 0) // _LANES * _LANES
+    for start in range(first, whole, _LANES):
         for template in range(len(offsets)):
-            sums = scores[template, start : min(start + _RUN, end)]
-            for cell in range(len(sums)):
-                sums[cell] = biases[template]
-            for tap in range(0, offsets.shape[1], TAPS_A_PASS):
-                # Tuples stay in registers; the compiler cannot tell that `sums` spares an array.
-                o, w = offsets[template, tap:], weights[template, tap:]
-                at = (o[0], o[1], o[2], o[3], o[4], o[5], o[6], o[7])
-                by = (w[0], w[1], w[2], w[3], w[4], w[5], w[6], w[7])
-                for cell in range(len(sums)):
-                    total = sums[cell]
-                    for index in range(TAPS_A_PASS):
-                        total = int16(total + by[index] * cells[uint64(at[index] + start + cell)])
-                    sums[cell] = total
+            at = template * scores.shape[1] + start
+            sums = lanes.load(scores, at, _LANES) * 0 + biases[template]
+            for tap in range(offsets.shape[1]):
+                features = lanes.load(cells, offsets[template, tap] + start, _LANES)
+                sums += lanes.convert(features, int16) * weights[template, tap]
+            lanes.store(scores, at, sums)
+    for cell in range(whole, end):
+        for template in range(len(offsets)):
+            total = np.int64(biases[template])
+            for tap in range(offsets.shape[1]):
+                total += weights[template, tap] * np.int64(cells[offsets[template, tap] + cell])
+            scores[template, cell] = total
 
 
-@kernel
+@borrowing
 def _mark_peaks(
-    scores: np.ndarray, level_at: np.ndarray, pitch: int, threshold: int, is_peak: np.ndarray
+    scores: np.ndarray, level_at: np.ndarray, pitch: int, threshold: int16, is_peak: np.ndarray
 ) -> None:
     """Of equal neighbours, the first is the peak."""
     for template in range(len(scores)):
-        up, row, down = scores[template], scores[template, pitch:], scores[template, 2 * pitch :]
-        levels, marks = level_at[pitch:], is_peak[template, pitch:]
-        for at in range(len(down) - 2):
-            before = max(up[at], up[at + 1], up[at + 2], row[at], threshold)
-            after = max(down[at], down[at + 1], down[at + 2], row[at + 2])
-            marks[at + 1] = (row[at + 1] > before) & (row[at + 1] >= after) & (levels[at + 1] >= 0)
+        plane = scores[template]
+        for cell in range(pitch + 1, len(plane) - pitch - _PEAK_LANES, _PEAK_LANES):
+            score, up, down = lanes.load(plane, cell, _PEAK_LANES), cell - pitch, cell + pitch
+            before = lanes.maximum(
+                _best_of_three(plane, up), lanes.load(plane, cell - 1, _PEAK_LANES)
+            )
+            after = lanes.maximum(
+                _best_of_three(plane, down), lanes.load(plane, cell + 1, _PEAK_LANES)
+            )
+            is_best = (score > lanes.maximum(before, threshold)) & (score >= after)
+            marks = is_best & (lanes.load(level_at, cell, _PEAK_LANES) >= 0)
+            lanes.store(is_peak[template], cell, lanes.convert(marks, np.uint8))
+
+
+@inlined
+def _best_of_three(plane: np.ndarray, cell: int) -> Any:
+    left, right = lanes.load(plane, cell - 1, _PEAK_LANES), lanes.load(plane, cell + 1, _PEAK_LANES)
+    return lanes.maximum(lanes.maximum(left, right), lanes.load(plane, cell, _PEAK_LANES))

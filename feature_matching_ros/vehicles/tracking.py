@@ -103,8 +103,9 @@ class VehicleTracker:
         partners = self._associate(shapes, found.scores)
         for track in self._tracks:
             track.heat *= 1 - weight
-        for shape, score, track in zip(shapes, found.scores.tolist(), partners, strict=True):
-            if track:
+        for shape, score, partner in zip(shapes, found.scores.tolist(), partners, strict=True):
+            if partner:
+                track = partner
                 _correct(track.shape, shape, BOX_SIGMA / math.sqrt(max(score, 0.05)))
             elif score > threshold / 2 and len(self._tracks) < MAX_TRACKS:
                 self._tracks.append(track := Track(Motion(shape, BOX_SIGMA, BOX_SPEED_SIGMA)))

@@ -5,6 +5,7 @@ import cv2
 import numpy as np
 import pytest
 
+from benchmarks.vehicles import crop_accuracy
 from feature_matching_ros.cli.main import main
 from feature_matching_ros.support.errors import InputError
 from feature_matching_ros.vehicles import DetectorSettings, VehicleDetector
@@ -97,6 +98,7 @@ def test_kitti_labels(frames, tmp_path):
         ("007,Car,500,20,600,60,0,0", "covers no pixel"),
         ("007,Car,0.1,0.2,0.5,0.6,0,0", "covers no pixel"),
         ("007,,10,20,50,60,0,0", "no label"),
+        ("007,Cra,10,20,50,60,0,0", "'Cra' is none of car"),
         ("007,Car,10,20", "'' is not"),
         ("009,Car,10,20,50,60,0,0", "no picture called '009'"),
     ],
@@ -177,3 +179,7 @@ def test_training_on_crops_alone_is_repeatable(crops, tmp_path, capsys):
     with np.load(tmp_path / "a.npz") as first, np.load(tmp_path / "b.npz") as second:
         for key in first:
             np.testing.assert_array_equal(first[key], second[key])
+
+
+def test_a_linear_classifier_tells_held_back_crops(shared_data):
+    assert crop_accuracy() >= 0.97

@@ -17,7 +17,8 @@ Shape = tuple[int, int, int, int]  # a layer's outputs, kernel rows and columns,
 def new_network(
     grid: tuple[int, int], shapes: tuple[Shape, ...], random: np.random.Generator
 ) -> Network:
-    layers, inputs = [], CHANNELS
+    layers: list[Layer] = []
+    inputs = CHANNELS
     for outputs, rows, columns, stride in (*shapes, (OUTPUTS, 1, 1, 1)):
         spread = np.sqrt(2 / (inputs * rows * columns)) * (1 if len(layers) < len(shapes) else 0.1)
         weights = random.normal(0, spread, (outputs, inputs, rows, columns)).astype(np.float32)

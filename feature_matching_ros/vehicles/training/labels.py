@@ -13,9 +13,9 @@ from feature_matching_ros.support.errors import InputError
 from feature_matching_ros.vehicles import boxes as box
 from feature_matching_ros.vehicles.training.examples import Frame
 
-VEHICLES = {"car", "van", "truck", "lorry", "bus", "suv", "pickup", "vehicle"}
-# Any other label, such as Tram, Misc or DontCare, counts neither way.
-BACKGROUND = {"pedestrian", "person", "person_sitting", "cyclist", "bicycle", "background"}
+VEHICLES = ("car", "van", "truck", "lorry", "bus", "suv", "pickup", "vehicle")
+IGNORED = ("tram", "train", "trailer", "motorcycle", "misc", "dontcare")
+BACKGROUND = ("pedestrian", "person", "person_sitting", "cyclist", "bicycle", "background")
 MAX_OCCLUDED = 1  # KITTI's "partly"
 MAX_TRUNCATED = 0.8
 MAX_PIXELS = 8 * 10**9  # all frames are held in memory, a byte a pixel
@@ -99,6 +99,8 @@ def _labels(row: Row) -> list[_Label]:
     left, top, right, bottom, truncated, occluded = row.numbers(1)
     if not kind:
         raise row.error("the box has no label")
+    if kind not in (known := VEHICLES + IGNORED + BACKGROUND):
+        raise row.error(f"the label {row.cells[0]!r} is none of {', '.join(known)}")
     if right < left or bottom < top:
         raise row.error("a box must be left, top, right, bottom, and this one is inside out")
     if kind in BACKGROUND:

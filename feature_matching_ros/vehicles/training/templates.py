@@ -72,17 +72,17 @@ class TemplateTrainer:
         cells = np.vstack([positives, negatives]).view(np.uint8)
         features = cells.reshape(len(cells), -1)
         is_vehicle = np.arange(len(cells)) < len(positives)
-        weights, _ = fit_linear(features.take(self.kept[index], axis=1), is_vehicle)
+        weights, _ = _fit_linear(features.take(self.kept[index], axis=1), is_vehicle)
         kept = self.kept[index] = np.sort(self.kept[index][np.argsort(-abs(weights))[:taps]])
-        weights, bias = fit_linear(features.take(kept, axis=1), is_vehicle)
+        weights, bias = _fit_linear(features.take(kept, axis=1), is_vehicle)
         rounded = np.rint(weights * SCORE_UNIT)
         bias = bias * SCORE_UNIT + (weights * SCORE_UNIT - rounded).sum() * _MEAN
         row, column, channel = np.unravel_index(kept, cells.shape[1:])
         places = np.column_stack([channel, row - _ROWS // 2, column - cells.shape[2] // 2])
-        return places, rounded.astype(np.int16), np.array(round(bias)).astype(np.int16)[()]
+        return places, rounded.astype(np.int16), np.int64(round(bias)).astype(np.int16)
 
 
-def fit_linear(features: np.ndarray, is_vehicle: np.ndarray) -> tuple[np.ndarray, float]:
+def _fit_linear(features: np.ndarray, is_vehicle: np.ndarray) -> tuple[np.ndarray, float]:
     """The weights and bias that give log-odds from rows of 8-bit HOG features."""
     scaled = features.astype(np.float32)
     scaled -= _MEAN
