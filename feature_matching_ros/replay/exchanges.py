@@ -15,7 +15,7 @@ class Exchange:
 
     number: int
     frame: Frame
-    awaited: list[str] = dataclasses.field(default_factory=list)  # nodes, and topics
+    awaited: list[str] = dataclasses.field(default_factory=list)  # nodes, and /topics
     statuses: dict[str, Mapping[str, str]] = dataclasses.field(default_factory=dict)  # by node
     values: dict[str, Any] = dataclasses.field(default_factory=dict)  # by topic
     heard: collections.Counter[str] = dataclasses.field(default_factory=collections.Counter)
@@ -36,7 +36,7 @@ class Exchanges:
     def expect(self, exchange: Exchange, topic: str) -> None:
         """Notes that a message of this frame was published."""
         exchange.awaited += [node.name for node in self._nodes if topic in node.frames_from]
-        exchange.awaited += [topic] if topic in self._topics else []
+        exchange.awaited += [f"/{topic}"] if topic in self._topics else []
 
     def add_status(self, node: str, stamp_ns: int, values: Mapping[str, str]) -> None:
         if exchange := self._heard(node, stamp_ns):
@@ -45,7 +45,7 @@ class Exchanges:
                 self.expect(exchange, topic)
 
     def add_value(self, topic: str, stamp_ns: int, value: Any) -> None:
-        if exchange := self._heard(topic, stamp_ns):
+        if exchange := self._heard(f"/{topic}", stamp_ns):
             exchange.values[topic] = value
 
     def missing(self, exchange: Exchange) -> list[str]:
