@@ -31,7 +31,7 @@ _PLACE_FIELDS += ["velocity_x", "velocity_y"]
 @dataclasses.dataclass(frozen=True)
 class TrackingSettings(Settings):
     heat_threshold: float = setting(
-        0.5,
+        0.6,
         "The heat at which a vehicle appears. It stays until its heat falls to half of this.",
         limits=(0.01, 0.99),
     )
