@@ -137,7 +137,7 @@ def _sample(
             candidates += 1
     chosen = np.empty(len(eligible), np.int64)
     count, share = 0, _SAMPLE / all_votes
-    while count < min(_LEAST_SAMPLE, candidates - 1):
+    while count < min(_LEAST_SAMPLE, candidates - 1) and share < np.inf:  # NaN would never end
         count, credit = 0, 0.5
         for index in range(len(eligible)):
             credit += min(votes[index] * share, 1.0)

@@ -5,6 +5,7 @@ import math
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from feature_matching_ros.features.keypoints import MAX_KEYPOINTS
 from feature_matching_ros.geometry.poses import BODY_FROM_OPTICAL
@@ -64,8 +65,20 @@ class PoseEstimator:
 
     def __init__(self, settings: EstimatorSettings | None = None) -> None:
         self.settings = settings or EstimatorSettings()
-        self.base_from_camera: np.ndarray | None = None  # a level, forward camera is assumed
+        self._mount = BODY_FROM_OPTICAL
         self.reset()
+
+    @property
+    def base_from_camera(self) -> np.ndarray:
+        """The optical frame on the vehicle. None sets the default: level and facing forward."""
+        return self._mount
+
+    @base_from_camera.setter
+    def base_from_camera(self, pose: ArrayLike | None) -> None:
+        mount = BODY_FROM_OPTICAL if pose is None else np.asarray(pose, float)
+        if mount.shape != (4, 4) or not np.isfinite(mount).all():
+            raise InputError("base_from_camera must be a 4x4 pose of finite numbers")
+        self._mount = mount
 
     def reset(self) -> None:
         self._window: Window | None = None
@@ -104,6 +117,7 @@ class PoseEstimator:
         if can_use_landmarks(links):
             return window, from_landmarks(links, may_triangulate=True)
         self._window, self._scale = window.newest(), Scale()
+        self._depthless_keyframes = _MOST_DEPTHLESS  # or a sensor would take this unit for a metre
         return self._window, from_two_views(self._window.links(columns, frame.seen))
 
     def _advance(
@@ -131,7 +145,7 @@ class PoseEstimator:
         if is_thin and not no_scale and not self._path.is_plausible(travel):
             raise LostError(f"the {inliers} tracks that agree contradict the vehicle's speed")
         if self.settings.planar:
-            travel = travel.flattened(self._mount())
+            travel = travel.flattened(self._mount)
         estimate = self._path.reach(travel, scale_sigma, frame.inliers, no_scale)
         self._keyframe_inliers = self._keyframe_inliers or inliers
         if has_parallax or inliers < _KEYFRAME_SHARE * self._keyframe_inliers:
@@ -166,13 +180,10 @@ class PoseEstimator:
         self._keyframe_inliers = 0
         self._path.restart()
 
-    def _mount(self) -> np.ndarray:
-        return BODY_FROM_OPTICAL if self.base_from_camera is None else self.base_from_camera
-
     def _read_scale(self, window: Window, travel: Travel) -> Reading | None:
-        reading = read_wheels(travel.pose, self._path.wheel_distance_m, self._mount())
+        reading = read_wheels(travel.pose, self._path.wheel_distance_m, self._mount)
         if reading is None and self.settings.camera_height:
-            return read_ground(window, self.settings.camera_height, self._mount())
+            return read_ground(window, self.settings.camera_height, self._mount)
         return reading
 
 

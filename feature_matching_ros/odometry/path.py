@@ -20,6 +20,7 @@ _STILL = 60.0  # a chi-square of six that chance would not pass, were the varian
 _BLIND_ACCELERATION, _BLIND_TURN_RATE = 2.0, 0.5  # m/s², rad/s
 _HARD_BRAKING = 10.0  # m/s²
 _LEEWAY, _LEEWAY_M = 0.3, 0.1  # for stamps that jitter, and for turning
+_LONGEST_ROLL_S = 2.0  # two speeds further apart say little of the way between, or the clock jumped
 _IDENTITY = np.eye(6)
 _LEAST = 1e-12 * _IDENTITY  # keeps every covariance positive definite
 _UNKNOWN = UNKNOWN_VARIANCE * _IDENTITY
@@ -103,11 +104,14 @@ class Path:
         return self.wheel_distance_m < 1e-4
 
     def clock(self, stamp: float, wheel_speed_mps: float | None) -> None:
-        if wheel_speed_mps is None:
-            self.wheel_distance_m = math.nan
+        seconds = stamp - self._now
+        if wheel_speed_mps is None or not math.isfinite(wheel_speed_mps):
+            self.wheel_distance_m, wheel_speed_mps = math.nan, None
         else:
             before = wheel_speed_mps if self._wheel_speed_mps is None else self._wheel_speed_mps
-            self.wheel_distance_m += abs(before + wheel_speed_mps) / 2 * (stamp - self._now)
+            if mean_mps := abs(before + wheel_speed_mps) / 2:
+                is_timed = 0 < seconds <= _LONGEST_ROLL_S
+                self.wheel_distance_m += mean_mps * seconds if is_timed else math.nan
         self._now, self._wheel_speed_mps = stamp, wheel_speed_mps
 
     def is_plausible(self, travel: Travel) -> bool:

@@ -3,10 +3,12 @@
 import numpy as np
 import pytest
 
-from feature_matching_ros.geometry.poses import exp, inverse, transform
+from feature_matching_ros.geometry.poses import BODY_FROM_OPTICAL, exp, inverse, transform
 from feature_matching_ros.matching.tracks import MATCH
+from feature_matching_ros.odometry import EstimatorSettings, VisualOdometry
+from feature_matching_ros.odometry.consensus import find_consensus
 from feature_matching_ros.odometry.estimator import PoseEstimator
-from feature_matching_ros.odometry.window import link
+from feature_matching_ros.odometry.window import Window, link, read_sightings
 from feature_matching_ros.support.errors import InputError
 
 
@@ -53,6 +55,15 @@ def test_rows_of_nonsense_never_give_a_wrong_or_broken_pose(seed):
         assert estimate.step_seconds >= 0
 
 
+def test_landmarks_that_are_nan_end_the_search():
+    matches = matches_of(scene(np.random.default_rng(0)), np.eye(4))
+    seen, standing = read_sightings(matches, 0.0), np.zeros(len(matches), np.int8)
+    window = Window.of(matches["track_id"], standing, seen[None], np.eye(4)[None])
+    links = window.links(np.arange(len(matches)), seen)
+    links.landmarks[2, 0] = np.nan
+    assert find_consensus(links, links.is_measured) is None
+
+
 def test_another_table_is_refused():
     with pytest.raises(InputError, match="rows of MATCH"):
         PoseEstimator().update(np.zeros(5), 0.0)
@@ -66,3 +77,58 @@ def test_linking_agrees_with_a_dictionary():
         new = np.concatenate([old[::2], random.integers(0, 2**32, 50, np.uint32)])
         columns = {track_id: column for column, track_id in enumerate(old.tolist())}
         assert link(old, new).tolist() == [columns.get(each, -1) for each in new.tolist()]
+
+
+def straight_ahead(frames, step_m, depths_from):
+    """Exact matches, which are those of one camera until the frame `depths_from`."""
+    points = scene(np.random.default_rng(0))
+    for index in range(frames):
+        matches = matches_of(points, exp(np.array([0, 0, index * step_m, 0, 0, 0])))
+        if index < depths_from:
+            matches["inverse_depth"] = matches["inverse_depth_sigma"] = np.nan
+        yield matches
+
+
+@pytest.mark.parametrize("step_m", [0.5, 0.7, 0.9])
+def test_a_second_camera_that_starts_late_inherits_no_arbitrary_scale(step_m):
+    estimator, drive = PoseEstimator(), straight_ahead(9, step_m, depths_from=5)
+    estimates = [estimator.update(matches, 0.1 * index) for index, matches in enumerate(drive)]
+    assert estimates[-1].status == "tracking"
+    for estimate in estimates:
+        if estimate.status == "tracking":
+            assert estimate.step[2, 3] == pytest.approx(step_m, rel=0.01)
+
+
+@pytest.mark.parametrize(
+    ("jump_s", "speed_mps"), [(0, np.inf), (0, np.nan), (1000, 5), (-1000, 5), (np.inf, 5)]
+)
+def test_a_broken_speed_or_a_jump_of_the_clock_leaves_one_cameras_scale(jump_s, speed_mps):
+    estimator = PoseEstimator()
+    for index, matches in enumerate(straight_ahead(9, 0.5, depths_from=9)):
+        stamp = 0.1 * index + (jump_s if index >= 5 else 0)
+        estimate = estimator.update(matches, stamp, speed_mps if index == 5 else 5)
+    assert estimate.status == "tracking"
+    assert estimate.pose[2, 3] == pytest.approx(4, rel=0.01)
+
+
+def test_stamps_in_nanoseconds_give_one_camera_no_scale():
+    estimator = PoseEstimator()
+    for index, matches in enumerate(straight_ahead(3, 0.5, depths_from=3)):
+        estimate = estimator.update(matches, index * 10**8, 5)
+    assert estimate.status == "no_scale"
+
+
+def test_a_mount_may_be_a_list_but_must_be_a_pose():
+    estimator = PoseEstimator(EstimatorSettings(planar=True))
+    estimator.base_from_camera = BODY_FROM_OPTICAL.tolist()
+    for stamp, matches in enumerate(straight_ahead(2, 0.5, depths_from=0)):
+        estimate = estimator.update(matches, stamp)
+    assert estimate.pose[2, 3] == pytest.approx(0.5, rel=0.01)
+    for wrong in (np.eye(3), np.full((4, 4), np.nan)):
+        with pytest.raises(InputError, match="4x4"):
+            estimator.base_from_camera = wrong
+
+
+def test_a_bare_matrix_is_no_camera():
+    with pytest.raises(InputError, match=r"must be a geometry\.Camera"):
+        VisualOdometry(np.eye(3))
