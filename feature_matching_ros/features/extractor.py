@@ -45,6 +45,8 @@ class FeatureExtractor:
     """Finds and describes corners, and measures their depth. It remembers nothing."""
 
     def __init__(self, camera: Camera, settings: ExtractorSettings | None = None) -> None:
+        if not isinstance(camera, Camera):
+            raise InputError(f"camera must be a geometry.Camera, not {type(camera).__name__}")
         self.camera = camera
         self.settings = settings or ExtractorSettings()
 
@@ -55,9 +57,12 @@ class FeatureExtractor:
         depth_m: np.ndarray | None = None,
         mask: np.ndarray | None = None,
     ) -> np.ndarray:
-        """Takes rectified images, and gives `KEYPOINT` rows. A mask is zero where not to look."""
-        _check_sizes(left, {"right image": right, "depth image": depth_m, "mask": mask})
+        """Takes rectified images, and gives `KEYPOINT` rows. A mask is zero where not to look.
+
+        With a right image, a depth image is not used.
+        """
         pyramid = build_pyramid(left)
+        _check_sizes(left, {"right image": right, "depth image": depth_m, "mask": mask})
         return self._describe(self._corners(pyramid, mask), pyramid, right, depth_m)
 
     def inverse_depths(
@@ -68,8 +73,8 @@ class FeatureExtractor:
         depth_m: np.ndarray | None = None,
     ) -> np.ndarray:
         """At pixels (u, v) of the caller's choice; NaN near the border and where unknown."""
-        _check_sizes(left, {"right image": right, "depth image": depth_m})
         pyramid = build_pyramid(left)
+        _check_sizes(left, {"right image": right, "depth image": depth_m})
         coarse = (pixels + 0.5) / (pyramid.fine_step * pyramid.coarse_step) - 0.5
         far_edges = np.array(pyramid.coarse.shape[::-1]) - 1 - BORDER
         inside = ((coarse >= BORDER) & (coarse <= far_edges)).all(axis=1)
@@ -90,13 +95,13 @@ class FeatureExtractor:
         intrinsics = float(camera.fx), float(camera.fy), float(camera.cx), float(camera.cy)
         no_depth_sigma = math.nan if right is None and depth_m is None else math.inf
         steps = pyramid.fine_step, pyramid.coarse_step
-        sigma_px = _IMAGE_SIGMA_PX if depth_m is None else _RGBD_IMAGE_SIGMA_PX
+        sigma_px = _IMAGE_SIGMA_PX if right is not None or depth_m is None else _RGBD_IMAGE_SIGMA_PX
         windows = _place(peaks, *steps, intrinsics, sigma_px, no_depth_sigma, keypoints)
         describe(pyramid.fine, pyramid.coarse, pyramid.coarse_step, windows, keypoints)
         if right is not None:
             self._add_stereo_depth(pyramid, build_pyramid(right), windows, keypoints)
         elif depth_m is not None:
-            if depth_m.dtype.kind != "f":
+            if (depth_m := np.asarray(depth_m)).dtype.kind != "f":
                 raise InputError(f"depth must be in metres, as floats, not {depth_m.dtype}")
             sample_depth(
                 np.require(depth_m, np.float32, ["C", "W"]), 3 * pyramid.fine_step, keypoints
@@ -109,7 +114,7 @@ class FeatureExtractor:
         least = self.settings.min_corner_contrast**2
         peaks = find_peaks(corner_strength(pyramid.coarse), radius, least)
         if mask is not None:
-            peaks = peaks[_clear_of_mask(peaks, pyramid, mask)]
+            peaks = peaks[_clear_of_mask(peaks, pyramid, np.asarray(mask))]
         if len(peaks) > wanted:
             peaks = peaks.take(np.argpartition(peaks[:, 2], -wanted)[-wanted:], axis=0)
         return peaks.take(np.argsort(peaks[:, 1]), axis=0)
@@ -148,6 +153,8 @@ def _check_sizes(left: np.ndarray, others: dict[str, np.ndarray | None]) -> None
         if other is None:
             continue
         shape = np.shape(other)[:2] if name == "right image" else np.shape(other)
+        if len(shape) != 2:
+            raise InputError(f"the {name} must be one plane of pixels, not of the shape {shape}")
         if shape != np.shape(left)[:2]:
             size, other_size = ("x".join(map(str, s[::-1])) for s in (np.shape(left)[:2], shape))
             raise InputError(f"the {name} is {other_size}, but the image is {size}")

@@ -16,10 +16,7 @@ KEYPOINT = np.dtype(
         ("y", "f4"),
         ("inverse_depth", "f4"),  # 1 / z in 1/m; NaN where unknown
         ("sigma", "f4"),  # of x and y: the camera's own error, which no matching removes
-        (
-            "inverse_depth_sigma",
-            "f4",
-        ),  # NaN where the sensor has no depth, infinite where it failed
+        ("inverse_depth_sigma", "f4"),  # NaN without a depth sensor, infinite where it failed
         ("strength", "f4"),  # the mean squared gradient in the corner's weaker direction
         ("fx", "f4"),  # pixels to a unit of x and of y
         ("fy", "f4"),

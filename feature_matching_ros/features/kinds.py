@@ -7,12 +7,8 @@ import cv2
 import numpy as np
 
 from feature_matching_ros.features.blob_histograms import HISTOGRAM_SIZE, described_blobs
-from feature_matching_ros.features.extractor import (
-    MAX_KEYPOINTS,
-    ExtractorSettings,
-    FeatureExtractor,
-)
-from feature_matching_ros.features.keypoints import DESCRIPTOR_BYTES
+from feature_matching_ros.features.extractor import ExtractorSettings, FeatureExtractor
+from feature_matching_ros.features.keypoints import DESCRIPTOR_BYTES, MAX_KEYPOINTS
 from feature_matching_ros.features.pyramid import MIN_SIDE_PX
 from feature_matching_ros.geometry.camera import Camera
 from feature_matching_ros.imaging.images import to_grey
@@ -44,7 +40,7 @@ def _corners(image: np.ndarray, count: int, mask: np.ndarray | None) -> Found:
 
 def _blobs(image: np.ndarray, count: int, mask: np.ndarray | None) -> Found:
     """The localizer's: like SIFT, at any angle and scale, in a fraction of its time."""
-    frames, histograms = described_blobs(image, count, mask, None)
+    frames, histograms = described_blobs(image, count, mask)
     return frames[:, :2], histograms
 
 
@@ -73,6 +69,12 @@ KINDS: dict[str, tuple[Callable[..., Found], int, type]] = {
 }
 
 
+def checked_mask(mask: np.ndarray, grey: np.ndarray) -> np.ndarray:
+    if (mask := np.asarray(mask)).shape != grey.shape:
+        raise InputError(f"the mask has the shape {mask.shape}, but the image {grey.shape}")
+    return mask
+
+
 def find_features(
     image: np.ndarray, kind: str = "blobs", count: int = 2000, mask: np.ndarray | None = None
 ) -> Features:
@@ -83,9 +85,7 @@ def find_features(
         raise InputError(f"count must be from {MIN_FEATURES} to {MAX_KEYPOINTS}, not {count}")
     grey = to_grey(image)
     if mask is not None:
-        mask = (np.asarray(mask) != 0) * np.uint8(255)
-        if mask.shape != grey.shape:
-            raise InputError(f"the mask has the shape {mask.shape}, but the image {grey.shape}")
+        mask = (checked_mask(mask, grey) != 0) * np.uint8(255)
     find, width, dtype = KINDS[kind]
     if min(grey.shape) >= MIN_SIDE_PX:
         pixels, descriptors = find(grey, int(count), mask)

@@ -13,12 +13,11 @@ from collections.abc import Iterator
 import cv2
 import numpy as np
 
-from feature_matching_ros.features.kinds import Features
+from feature_matching_ros.features.kinds import Features, checked_mask
 from feature_matching_ros.imaging.images import to_grey
 from feature_matching_ros.matching.relating import MatchSettings, Relation, matched_pixels
 from feature_matching_ros.ransac import Homography, ransac
 from feature_matching_ros.ransac.model import BaseModel
-from feature_matching_ros.support.errors import InputError
 
 MAX_PIXELS = 1_500_000  # larger photos are shrunk
 _PLENTY_OF_INLIERS = 40
@@ -64,8 +63,7 @@ class Photo:
     ) -> None:
         self.image, self.settings = to_grey(image), settings
         height, width = self.shape = self.image.shape
-        if mask is not None and mask.shape != self.shape:
-            raise InputError(f"the mask has the shape {mask.shape}, but the image {self.shape}")
+        mask = None if mask is None else checked_mask(mask, self.image)
         self.shrink = math.ceil(math.sqrt(height * width / most_pixels))
         if self.shrink > 1:  # by a whole factor, which is much the quickest
             size = max(1, width // self.shrink), max(1, height // self.shrink)

@@ -5,7 +5,7 @@ import math
 
 import numpy as np
 
-from feature_matching_ros.features.extractor import MAX_KEYPOINTS
+from feature_matching_ros.features.keypoints import MAX_KEYPOINTS
 from feature_matching_ros.features.kinds import KINDS, MIN_FEATURES, Features, find_features
 from feature_matching_ros.matching.distances import DISTANCES
 from feature_matching_ros.matching.matcher import SEARCHES, Pairs, match

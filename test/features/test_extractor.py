@@ -97,6 +97,15 @@ def test_a_mask_the_count_and_colour():
     assert extractor.extract(cv2.cvtColor(image, cv2.COLOR_GRAY2BGR)).tobytes() == grey.tobytes()
 
 
+def test_lists_serve_as_arrays_and_a_right_image_outranks_a_depth_image():
+    left, extract = texture((120, 160)), FeatureExtractor(CAMERA).extract
+    right, depth_m, mask = shifted(left, -5), np.full(left.shape, 2.0), np.tri(*left.shape)
+    from_lists = extract(left, None, depth_m.tolist(), mask.tolist())
+    assert len(from_lists) > 20
+    assert from_lists.tobytes() == extract(left, None, depth_m, mask).tobytes()
+    assert extract(left, right, depth_m).tobytes() == extract(left, right).tobytes()
+
+
 @pytest.mark.parametrize(
     ("arguments", "cause"),
     [
@@ -105,6 +114,8 @@ def test_a_mask_the_count_and_colour():
         (lambda left: (left, left[:, :600]), "right image is 600x480, but the image is 640x480"),
         (lambda left: (left, None, left.astype(np.uint16)), "metres"),
         (lambda left: (left[:60],), "80 px"),
+        (lambda left: (None, left), "8-bit"),  # as `cv2.imread` gives for a missing file
+        (lambda left: (left, None, None, np.dstack([left] * 3)), "mask must be one plane"),
         (lambda left: (left.astype(float),), "8-bit"),
     ],
 )

@@ -55,7 +55,7 @@ def test_image_motion_is_found_by_every_feature_and_model(feature, model):
 def test_large_frames_are_shrunk_but_measured_in_their_own_pixels():
     image, estimator = pattern(size=(1921, 1081)), ImageMotionEstimator()
     mask = np.ones_like(image)
-    estimator.follow(image, mask)
+    estimator.follow(image, mask.tolist())
     found = estimator.follow(seen_through(image, MOTIONS["affine"]), mask).fit.parameters
     assert corner_error_px(image, found, MOTIONS["affine"]) < 0.5
 
