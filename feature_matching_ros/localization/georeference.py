@@ -41,10 +41,13 @@ class Georeference:
 
     @classmethod
     def read(cls, path: Path) -> "Georeference":
+        world_file = side_file(path, world_suffixes(path.suffix))
         with open_photo(path) as photo:
             size, crs, transform = (photo.width, photo.height), photo.crs or None, photo.transform
-        world_file = side_file(path, world_suffixes(path.suffix))
-        if world_file and (crs is None or transform.is_identity):
+            places_itself = crs is not None and not transform.is_identity
+            if world_file and places_itself:
+                places_itself = world_file.name not in (Path(file).name for file in photo.files)
+        if world_file and not places_itself:
             matrix = _read_world_file(world_file)  # GDAL would take a faulty number for zero
         elif transform.is_identity:
             expected = path.with_suffix(world_suffixes(path.suffix)[0]).name

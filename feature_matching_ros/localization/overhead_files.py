@@ -22,7 +22,7 @@ _SIGNS_OF_A_RECORDING = (
 def holds_overhead_photos(path: Path) -> bool:
     """Whether a path is meant as such. Photos that lack their geo-reference are."""
     if not path.is_dir():
-        return _is_photo(path) or path.suffix.lower() in _ALL_WORLD_SUFFIXES
+        return _is_photo(path) or path.suffix.lower() in _SIDE_SUFFIXES
     if any((path / name).exists() for name in _SIGNS_OF_A_RECORDING):
         return False
     signs = (".tif", ".tiff", ".jp2", *_ALL_WORLD_SUFFIXES)
@@ -60,3 +60,4 @@ def _is_photo(path: Path) -> bool:
 
 
 _ALL_WORLD_SUFFIXES = {world for suffix in DRIVERS for world in world_suffixes(suffix)}
+_SIDE_SUFFIXES = {*_ALL_WORLD_SUFFIXES, ".prj", ".xml", ".ovr", ".msk"}  # `photos/*` lists them too
