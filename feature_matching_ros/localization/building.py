@@ -16,7 +16,7 @@ from feature_matching_ros.localization.overhead_files import find_photos, holds_
 from feature_matching_ros.localization.photos import Photo
 from feature_matching_ros.localization.posing import PoseFile, posed_by_odometry
 from feature_matching_ros.recordings.opening import open_recording
-from feature_matching_ros.recordings.recording import Recording, Request
+from feature_matching_ros.recordings.recording import Frame, Recording, Request
 from feature_matching_ros.recordings.rectified import RectifiedFrame, rectified_frames
 from feature_matching_ros.support.errors import InputError
 
@@ -68,6 +68,8 @@ def _check_output(out: Path, inputs: list[Path]) -> None:
         raise InputError(f"--out must name a file, and {out} is a folder")
     if out.exists() and any(path.exists() and out.samefile(path) for path in inputs):
         raise InputError(f"{out} is one of the inputs: choose another --out")
+    if out.exists() and holds_overhead_photos(out):  # as after `--out photos/*`
+        raise InputError(f"{out} is a photo, or belongs to one: choose another --out")
 
 
 def _with_depth(path: Path, request: Request | None) -> Recording:
@@ -102,16 +104,31 @@ def _from_poses(
     pose_file = PoseFile(path)
     if all(recording.must_be_whole for recording in recordings):  # a bag's count may be off
         pose_file.check_length(sum(recording.frame_count or 0 for recording in recordings))
-    drive = pose_file.posed(_frames(recordings, warnings), warnings)
-    return keyframe_photos(drive, describer), f"the frame of {path.name}"
+    drive = pose_file.posed(_frames(recordings, warnings, pose_file.check_length), warnings)
+    return keyframe_photos(drive, describer, str(path)), f"the frame of {path.name}"
 
 
-def _frames(recordings: list[Recording], warnings: list[str]) -> Iterator[RectifiedFrame]:
+def _frames(
+    recordings: list[Recording],
+    warnings: list[str],
+    check_count: Callable[[int], None] = lambda _: None,
+) -> Iterator[RectifiedFrame]:
     """Numbered on from one recording to the next, as the rows of a pose file are."""
     count = 0
+
+    def counted(recording: Recording) -> Iterator[Frame]:
+        """A bag's bad frames are skipped, but they too have their rows."""
+        nonlocal count
+        for frame in recording.frames():
+            count += 1
+            yield frame
+
     for recording in recordings:
-        first, frames = count, rectified_frames(recording)
+        first = count
+        frames = rectified_frames(
+            dataclasses.replace(recording, frames=functools.partial(counted, recording))
+        )
         for frame in _bar(frames, total=recording.frame_count, desc="describing", unit="frame"):
-            count = first + frame.number + 1
-            yield dataclasses.replace(frame, number=count - 1)
+            yield dataclasses.replace(frame, number=first + frame.number)
         warnings += recording.warnings
+    check_count(count)

@@ -73,14 +73,13 @@ class PoseFile:
                 unposed += 1
             else:
                 yield _posed(frame, map_from_optical @ frame.images.optical_from_rectified)
-        if unposed:
-            problem = f"{self.path} has no pose for {unposed} of {len(stamps)} frames"
-            if self._stamps is not None:
-                problem += (
-                    f": its stamps run from {self._stamps[0]:.3f} to {self._stamps[-1]:.3f} s, "
-                    f"and theirs from {min(stamps):.3f} to {max(stamps):.3f} s"
-                )
-            if self._stamps is None or unposed > _MAX_UNPOSED_SHARE * len(stamps):
+        if unposed and self._stamps is not None:  # without stamps, `check_length` says it
+            problem = (
+                f"{self.path} has no pose for {unposed} of {len(stamps)} frames: "
+                f"its stamps run from {self._stamps[0]:.3f} to {self._stamps[-1]:.3f} s, "
+                f"and theirs from {min(stamps):.3f} to {max(stamps):.3f} s"
+            )
+            if unposed > _MAX_UNPOSED_SHARE * len(stamps):
                 raise InputError(problem)
             warnings.append(problem)
 

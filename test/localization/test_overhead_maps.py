@@ -123,6 +123,42 @@ def test_feet_become_metres(tmp_path):
     assert_finds_the_camera(tmp_path)
 
 
+def save_as_a_gis_does(folder):
+    """With the coordinate system in side files."""
+    photo = save_with_world_file(folder / "field.png", FIELD, WEST, NORTH)
+    (folder / "field.png.aux.xml").write_text(f"<PAMDataset><SRS>{UTM}</SRS></PAMDataset>")
+    (folder / "field.prj").write_text(rasterio.CRS.from_string(UTM).to_wkt())
+    return photo
+
+
+def test_every_file_of_a_folder_may_be_named(tmp_path):
+    save_as_a_gis_does(tmp_path)
+    built = build_map(sorted(tmp_path.iterdir()), tmp_path / "out.map")
+    assert UTM in built.frame
+    assert built.photo_count == localizer_of(tmp_path).map.photo_count
+
+
+def test_a_faulty_world_file_is_named_beside_a_coordinate_system(tmp_path):
+    save_as_a_gis_does(tmp_path).with_suffix(".pgw").write_text("1\n0\n0\n-1\n571 234.6x\n5\n")
+    with pytest.raises(InputError, match=r"field\.pgw, line 5"):
+        localizer_of(tmp_path)
+
+
+def test_a_geotiff_overrules_a_world_file(tmp_path):
+    save_geotiff(tmp_path / "field.tif", FIELD, IN_UTM)
+    (tmp_path / "field.tfw").write_text("1\n0\n0\n-1\n5\n5\n")
+    assert_finds_the_camera(tmp_path)
+
+
+@pytest.mark.parametrize("name", ["field.png", "field.pgw"])
+def test_the_map_does_not_replace_a_photo_in_its_folder(tmp_path, name):
+    save_with_world_file(tmp_path / "field.png", FIELD)
+    before = (tmp_path / name).read_bytes()
+    with pytest.raises(InputError, match="choose another --out"):
+        build_map([tmp_path], tmp_path / name)
+    assert (tmp_path / name).read_bytes() == before
+
+
 def test_a_world_file_as_windows_saves_it(tmp_path):
     world = save_with_world_file(tmp_path / "field.png", FIELD, WEST, NORTH).with_suffix(".pgw")
     text = "\ufeff" + world.read_text().replace(".", ",").replace("\n", "\r\n") + "\r\n"

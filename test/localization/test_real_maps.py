@@ -76,3 +76,12 @@ def test_bags(shared_data, tmp_path, name):
 def test_one_camera_makes_no_map(shared_data, tmp_path):
     with pytest.raises(InputError, match="flight has one camera and no depth"):
         build_map([shared_data / "terrain/flight"], tmp_path / "out.map")
+
+
+@pytest.mark.parametrize("count", [24, 26])
+def test_a_bags_pose_file_of_the_wrong_length_is_named(shared_data, tmp_path, count):
+    bag = shared_data / "bags" / "distorted_stereo"
+    rows = np.loadtxt(bag.with_suffix(".poses.txt"))
+    np.savetxt(tmp_path / "wrong.txt", np.vstack([rows, rows[-1]])[:count])
+    with pytest.raises(InputError, match=f"wrong.txt has {count} poses for 25 frames"):
+        build_map([bag], tmp_path / "out.map", tmp_path / "wrong.txt")

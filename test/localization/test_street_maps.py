@@ -14,7 +14,7 @@ from feature_matching_ros.localization.map_file import PhotoMap
 from feature_matching_ros.localization.map_writer import write_map
 from feature_matching_ros.localization.navigation import NavigationFilter
 from feature_matching_ros.recordings import pose_files
-from feature_matching_ros.simulation import Drive, Light, Street, write_kitti
+from feature_matching_ros.simulation import LORRY, Drive, Light, Street, write_kitti
 from feature_matching_ros.simulation.drifting import drifting_poses
 
 SHORT = Drive(20)
@@ -179,6 +179,28 @@ def test_a_pose_file_of_the_wrong_length_is_named(recording, tmp_path, capsys, r
     assert main(list(map(str, arguments))) == 1
     assert cause in capsys.readouterr().err
     assert not (tmp_path / "out.map").exists()
+
+
+@pytest.mark.parametrize(
+    "mistaken",
+    [
+        lambda optical: optical @ poses.inverse(poses.BODY_FROM_OPTICAL),
+        poses.inverse,
+        lambda optical: poses.pose_from(optical[:3, :3], optical[:3, 3] / 0.3048),
+    ],
+    ids=["of the body", "inverted", "in feet"],
+)
+def test_poses_that_the_images_contradict_are_named(recording, tmp_path, capsys, mistaken):
+    pose_files.write_kitti(tmp_path / "wrong.txt", np.array([*map(mistaken, SHORT.poses)]))
+    arguments = "map", recording, "--out", tmp_path / "out.map", "--poses", tmp_path / "wrong.txt"
+    assert main(list(map(str, arguments))) == 1
+    assert "wrong.txt contradict the images" in capsys.readouterr().err
+    assert not (tmp_path / "out.map").exists()
+
+
+def test_a_lorry_ahead_in_a_bend_does_not_contradict_the_poses(tmp_path):
+    drive = Drive(20, start_m=50, traffic=(LORRY,))
+    assert PhotoMap(write_street_map(tmp_path / "out.map", drive)).photo_count == 20
 
 
 def test_the_map_ends_where_the_odometry_is_lost(tmp_path, capsys):
