@@ -31,6 +31,8 @@ def run(arguments: argparse.Namespace) -> None:
     from feature_matching_ros.correspondence import correspond
     from feature_matching_ros.correspondence.scene_files import read_scenes
 
+    if arguments.out.is_dir():
+        raise InputError(f"--out must name a file, and {arguments.out} is a folder")
     if arguments.out.exists() and arguments.out.samefile(arguments.scenes):
         raise InputError(f"the answers would overwrite the scenes in {arguments.scenes}")
     scenes = matched = 0

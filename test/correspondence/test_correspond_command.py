@@ -99,3 +99,10 @@ def test_recorded_scenes(shared_data, tmp_path, name, least, most_false):
     scores = yardstick("score_correspondences", tmp_path / "out.jsonl", scenes)
     assert all(scores[key] >= least[key] for key in least), scores
     assert scores["false_scene_share"] <= most_false
+
+
+def test_a_folder_as_the_output_is_named(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "scenes.jsonl").write_text(json.dumps(record()))
+    assert main(["correspond", "scenes.jsonl", "--out", "."]) == 1
+    assert "--out must name a file, and . is a folder" in capsys.readouterr().err
