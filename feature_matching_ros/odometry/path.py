@@ -86,6 +86,10 @@ class _Place(NamedTuple):
         random = lever @ self.random @ lever.T + turned @ added @ turned.T
         return _Place(pose, random, lever @ self.systematic + turned @ biases)
 
+    def doubted(self, square_metres: float, square_radians: float) -> "_Place":
+        doubt = np.diag([square_metres] * 3 + [square_radians] * 3)
+        return self._replace(random=self.random + doubt)
+
 
 class Path:
     """Where the camera is, where the last keyframe was, and what users are told of it."""
@@ -93,7 +97,8 @@ class Path:
     def __init__(self) -> None:
         self._keyframe = self._place = _Place(np.eye(4), _LEAST, np.zeros((6, 4)))
         self._now = self._place_stamp = self._keyframe_stamp = math.nan
-        self._speed_mps = 0.0
+        self._measured_stamp = math.nan  # of the last pose that was reached in metres
+        self._speed_mps = self._lost_turn = 0.0
         self._velocity: np.ndarray | None = None  # in the camera's frame; None after a break
         self._missed = _LEAST
         self._wheel_speed_mps: float | None = None
@@ -129,10 +134,14 @@ class Path:
         self._keyframe, self._keyframe_stamp, self.wheel_distance_m = self._place, self._now, 0.0
 
     def restart(self) -> None:
-        """Goes on from the last pose, owning up to whatever happened since."""
+        """Goes on from the last pose, owning up to any turn since."""
         if (seconds := self._now - self._place_stamp) > 0:
-            metres = self._speed_mps * seconds + _BLIND_ACCELERATION * seconds**2 / 2
-            self._add_doubt(min(metres, 1e3), min(_BLIND_TURN_RATE * seconds, math.pi))
+            # Lost frames in a row miss the same turn, so their sigmas add, not their variances.
+            turn = min(self._lost_turn + _BLIND_TURN_RATE * seconds, math.pi)
+            self._place = self._place.doubted(0.0, turn**2 - self._lost_turn**2)
+            self._lost_turn = turn
+        if math.isnan(self._measured_stamp):
+            self._measured_stamp = self._now
         self._place_stamp, self._velocity = self._now, None
         self.mark_keyframe()
 
@@ -151,14 +160,14 @@ class Path:
         """`no_scale` says why the travel is not in metres, and then only its turn counts."""
         scale_sigma, seconds = math.hypot(scale_sigma, _SCALE_SIGMA), self._now - self._place_stamp
         seconds = seconds if seconds > 0 else 0.0
-        previous = self._place
+        if not no_scale:
+            self._own_up_to_missed_way(travel)
+        previous, self._lost_turn = self._place, 0.0
         self._place = self._keyframe.after(travel.scaled(0.0) if no_scale else travel, scale_sigma)
         self._place_stamp = self._now
         step = inverse(previous.pose) @ self._place.pose
         biases = _biases(step, scale_sigma)
-        if no_scale and self._now > self._keyframe_stamp:
-            self._add_doubt(max(self._speed_mps, 1.0) * (self._now - self._keyframe_stamp), 0.0)
-        elif seconds and self._missed is not _UNKNOWN_POSITION and not no_scale:
+        if seconds and self._missed is not _UNKNOWN_POSITION and not no_scale:
             self._velocity = step[:3, 3] / seconds
             self._speed_mps = math.hypot(*self._velocity.tolist())
         # Between keyframes, each step also makes up for part of the error of the one before.
@@ -188,9 +197,14 @@ class Path:
             inliers,
         )
 
-    def _add_doubt(self, metres: float, radians: float) -> None:
-        doubt = np.diag([metres**2] * 3 + [radians**2] * 3)
-        self._place = self._place._replace(random=self._place.random + doubt)
+    def _own_up_to_missed_way(self, travel: Travel) -> None:
+        """While lost or without a scale, the pose stood still and the vehicle may not have."""
+        if (missed_s := self._keyframe_stamp - self._measured_stamp) > 0:
+            seconds = self._now - self._keyframe_stamp
+            speed_mps = max(self._speed_mps, travel.length / seconds if seconds > 0 else 0.0)
+            metres = min((speed_mps + _BLIND_ACCELERATION * missed_s / 2) * missed_s, 1e3)
+            self._keyframe = self._keyframe.doubted(metres**2, 0.0)
+        self._measured_stamp = self._now
 
 
 def _biases(step: np.ndarray, scale_sigma: float) -> np.ndarray:

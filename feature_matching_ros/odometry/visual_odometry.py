@@ -7,6 +7,7 @@ from feature_matching_ros.geometry.camera import Camera
 from feature_matching_ros.matching.tracks import Tracker, TrackerSettings
 from feature_matching_ros.odometry.estimate import Estimate
 from feature_matching_ros.odometry.estimator import EstimatorSettings, PoseEstimator
+from feature_matching_ros.support.errors import InputError
 
 
 class VisualOdometry:
@@ -23,6 +24,7 @@ class VisualOdometry:
         self.extractor = FeatureExtractor(camera, extractor)
         self.tracker = Tracker(tracker)
         self.estimator = PoseEstimator(estimator)
+        self._sizes: dict[Camera, tuple[int, ...]] = {}
 
     def track(
         self,
@@ -36,5 +38,11 @@ class VisualOdometry:
     ) -> Estimate:
         """Takes rectified grey or BGR images, and their time in seconds."""
         keypoints = self.extractor.extract(left, right, depth_m, mask)
+        height, width = size = np.shape(left)[:2]
+        if (first := self._sizes.setdefault(self.extractor.camera, size)) != size:
+            raise InputError(
+                f"the image is {width}x{height}, but those before were {first[1]}x{first[0]}: "
+                "another size needs its own Camera"
+            )
         matches = self.tracker.follow(keypoints, stamp)
         return self.estimator.update(matches, stamp, speed_mps)

@@ -3,7 +3,8 @@
 import numpy as np
 import pytest
 
-from feature_matching_ros.geometry.poses import BODY_FROM_OPTICAL, exp, inverse, transform
+from feature_matching_ros.geometry import Camera
+from feature_matching_ros.geometry.poses import BODY_FROM_OPTICAL, exp, inverse, log, transform
 from feature_matching_ros.matching.tracks import MATCH
 from feature_matching_ros.odometry import EstimatorSettings, VisualOdometry
 from feature_matching_ros.odometry.consensus import find_consensus
@@ -116,6 +117,40 @@ def test_stamps_in_nanoseconds_give_one_camera_no_scale():
     for index, matches in enumerate(straight_ahead(3, 0.5, depths_from=3)):
         estimate = estimator.update(matches, index * 10**8, 5)
     assert estimate.status == "no_scale"
+
+
+@pytest.mark.parametrize("first_lost", [0, 3])
+def test_the_covariance_covers_all_the_way_that_a_long_loss_missed(first_lost):
+    estimator, points = PoseEstimator(), scene(np.random.default_rng(0)) + np.array([0, 0, 30])
+    for index in range(30):
+        truth = exp(index * np.array([0, 0, 1, 0, 0.01, 0]))
+        matches = matches_of(points, truth)
+        if first_lost <= index < 25:  # no track lasts, as in spray or in the dark
+            matches["track_id"] += 1000 * (index + 1)
+        estimate = estimator.update(matches, index / 30)
+    assert estimate.status == "tracking"
+    missed_m = np.linalg.norm(truth[:3, 3] - estimate.pose[:3, 3])
+    missed_turn = log(inverse(estimate.pose) @ truth)[4]
+    assert missed_m > 20 and missed_turn > 0.2
+    assert missed_m < np.sqrt(estimate.covariance[2, 2]) < 1.5 * missed_m
+    assert missed_turn < np.sqrt(estimate.covariance[4, 4]) < 2 * missed_turn
+
+
+def test_the_covariance_covers_the_way_before_one_camera_had_a_scale():
+    estimator = PoseEstimator()
+    for index, matches in enumerate(straight_ahead(9, 0.9, depths_from=9)):
+        estimate = estimator.update(matches, index / 30, 27 if index >= 6 else None)
+    missed_m = 8 * 0.9 - estimate.pose[2, 3]
+    assert estimate.status == "tracking" and missed_m > 4
+    assert np.sqrt(estimate.covariance[2, 2]) == pytest.approx(missed_m, rel=0.1)
+
+
+def test_an_image_of_another_size_is_refused():
+    odometry, image = VisualOdometry(Camera(100, 100, 80, 60)), np.zeros((120, 160), np.uint8)
+    odometry.track(image, stamp=0.0)
+    with pytest.raises(InputError, match="100x120, but those before were 160x120"):
+        odometry.track(image[:, :100], stamp=0.1)
+    assert odometry.track(image, stamp=0.2).status == "lost"
 
 
 def test_a_mount_may_be_a_list_but_must_be_a_pose():
