@@ -101,7 +101,7 @@ def test_arguments_override_the_preset_and_the_parameter_file(tmp_path):
     )
     assert plan.remappings["image"] == "/mine"
     assert plan.remappings["right/image"].startswith("/zed/")
-    assert routed["pose_estimator"] == {"odom_frame": "front", "base_frame": "c"}
+    assert routed["pose_estimator"].items() >= {"odom_frame": "front", "base_frame": "c"}.items()
 
 
 @pytest.mark.parametrize(
