@@ -96,7 +96,7 @@ def _continue(
     variance += (_DEFORMATION_PX * found.amount) ** 2 + (_FLOW_SIGMA * flow) ** 2
     per_sample = off_axis_factor(keypoint["x"], keypoint["y"]) * step / keypoint["fx"]
     match["sigma"] = np.sqrt(variance * per_sample**2 + keypoint["sigma"] ** 2)
-    if found.correlation > _KEEP_CORRELATION and abs(found.amount) < _KEEP_GROWTH:
+    if found.correlation > _KEEP_CORRELATION and -_KEEP_GROWTH < found.amount < _KEEP_GROWTH:
         offset_x, offset_y = old_template["offset_x"], old_template["offset_y"]
         template["growth"] = found.amount
         _copy_patch(old_template["patch"], template["patch"])
