@@ -154,7 +154,8 @@ def test_a_kitti_folder_holds_the_drive(tmp_path):
     projections = np.loadtxt(tmp_path / "calib.txt", usecols=range(1, 13))
     assert Camera.from_projections(*projections).baseline_m == pytest.approx(0.54)
     assert np.array_equal(cv2.imread(str(tmp_path / "image_1/000002.png"), 0), drive[2].right)
-    np.testing.assert_allclose(np.loadtxt(tmp_path / "poses.txt")[2], drive.poses[2, :3].ravel())
+    row = np.loadtxt(tmp_path / "poses.txt")[2]
+    assert row == pytest.approx(drive.poses[2, :3].ravel(), abs=1e-9)
 
 
 @pytest.mark.parametrize(
