@@ -1,11 +1,11 @@
 import numpy as np
 import pytest
+from drifting_odometry import drifting_poses
 from map_scenes import distance
 
 from feature_matching_ros.geometry import poses
 from feature_matching_ros.localization.dead_reckoning import OdometryReading
 from feature_matching_ros.localization.navigation import NavigationFilter, Verdict
-from feature_matching_ros.simulation.drifting import drifting_poses
 from feature_matching_ros.support.errors import InputError
 
 TWIST = np.array([8.0, 0, 0, 0, 0, 0.1])

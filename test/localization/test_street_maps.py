@@ -3,6 +3,7 @@ import dataclasses
 import cv2
 import numpy as np
 import pytest
+from drifting_odometry import drifting_poses
 from map_scenes import describer, distance, ground, write_street_map
 
 from feature_matching_ros.cli.main import main
@@ -15,7 +16,6 @@ from feature_matching_ros.localization.map_writer import write_map
 from feature_matching_ros.localization.navigation import NavigationFilter
 from feature_matching_ros.recordings import pose_files
 from feature_matching_ros.simulation import LORRY, Drive, Light, Street, write_kitti
-from feature_matching_ros.simulation.drifting import drifting_poses
 
 SHORT = Drive(20)
 CHI_SQUARED_95 = 7.815  # with three degrees of freedom
