@@ -15,6 +15,8 @@ from typing import Any, TypeVar, cast
 
 import numba
 
+from feature_matching_ros.support.tuple_dispatch import IS_NEEDED, TupleDispatcher
+
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 _SOURCE_ROOT = Path(__file__).parents[2]
@@ -31,9 +33,12 @@ def compile_kernel(function: Function, signature: Any = None, **options: Any) ->
     users_folder = numba.config.CACHE_DIR
     numba.config.CACHE_DIR = str(cache_root() / _fingerprint(function.__module__))
     try:
-        return cast(Function, numba.njit(signature, **(defaults | options))(function))
+        compiled = numba.njit(signature, **(defaults | options))(function)
     finally:
         numba.config.CACHE_DIR = users_folder
+    if IS_NEEDED and signature is None and compiled is not function:  # as under NUMBA_DISABLE_JIT
+        compiled.__class__ = TupleDispatcher
+    return cast(Function, compiled)
 
 
 def kernel(function: Function) -> Function:
