@@ -9,7 +9,7 @@ import pytest
 
 import feature_matching_ros
 from feature_matching_ros.support.errors import InputError
-from feature_matching_ros.support.files import written_whole
+from feature_matching_ros.support.files import check_output, written_whole
 from feature_matching_ros.support.settings import Settings, setting
 
 
@@ -58,3 +58,14 @@ def test_a_cached_kernel_sees_a_change_in_its_callee(tmp_path):
         (package / "callee.py").write_text(f"{head}@kernel\ndef inner(): return {value}")
         assert int(subprocess.check_output(command, cwd=tmp_path, env=environment)) == value
     assert list((tmp_path / "cache").rglob("caller.outer*.nbc"))
+
+
+def test_an_output_never_replaces_a_folder_a_pipe_or_an_input(tmp_path):
+    os.mkfifo(tmp_path / "pipe")
+    for path in (tmp_path, tmp_path / "pipe"):
+        with pytest.raises(InputError, match="must be a file"), written_whole(path):
+            pass
+    (tmp_path / "photo.png").touch()
+    (tmp_path / "link.png").symlink_to(tmp_path / "photo.png")
+    with pytest.raises(InputError, match="one of the inputs"):
+        check_output(tmp_path / "link.png", [tmp_path / "missing", tmp_path / "photo.png"])
