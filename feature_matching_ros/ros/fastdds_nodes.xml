@@ -16,6 +16,12 @@
       </userTransports>
       <!-- Between computers. Linux caps it at twice net.core.rmem_max. -->
       <listenSocketBufferSize>8388608</listenSocketBufferSize>
+      <builtin>
+        <discovery_config>
+          <!-- A restarted node may miss the first greetings, and then waits for the next. -->
+          <leaseAnnouncement><sec>1</sec><nanosec>0</nanosec></leaseAnnouncement>
+        </discovery_config>
+      </builtin>
     </rtps>
   </participant>
   <data_writer profile_name="prompt_repair" is_default_profile="true">
