@@ -85,8 +85,8 @@ class NavigationFilter(PerceptionNode):
 
     def on_fix(self, header: Header, fix: UncertainPose) -> None:
         self.check_frame(header, MAP_POSE.name)
-        if self.fix_child and self.odometry_child not in ("", self.fix_child):
-            self.warn(
+        if self.fix_child and self.odometry_child.lstrip("/") not in ("", self.fix_child):
+            raise InputError(
                 f"the fixes are of {self.fix_child}, but the odometry is of {self.odometry_child}: "
                 "publish the transform to the camera, or set base_frame and camera_mount"
             )

@@ -5,11 +5,12 @@ import numpy as np
 import pytest
 from map_scenes import distance, write_street_map
 from ros_harness import Graph, header
+from std_msgs.msg import String
 
 from feature_matching_ros.geometry import poses
 from feature_matching_ros.nodes import wiring
 from feature_matching_ros.ros.domain import isolated_domain
-from feature_matching_ros.ros.map_topics import INITIAL_POSE, MAP_ODOMETRY, MAP_POSE
+from feature_matching_ros.ros.map_topics import INITIAL_POSE, MAP_ODOMETRY, MAP_POSE, MAP_POSE_CHILD
 from feature_matching_ros.ros.pose_topics import ODOMETRY, TF, Motion, Transform, UncertainPose
 from feature_matching_ros.ros.topics import seconds
 from feature_matching_ros.simulation import Drive
@@ -81,6 +82,17 @@ def test_late_and_wrong_fixes_resets_and_a_looping_bag():
         stamps = iter(np.arange(2, 10_000) / 1000)
         graph.wait(lambda: rig.drive(next(stamps))["state"] == "tracking")
         assert distance(graph.wait(lambda: rig.states)[-1][1].pose, truth(0.0)) < 0.5
+
+
+def test_fixes_of_another_frame_than_the_odometrys_are_not_applied():
+    with Graph(FILTER) as graph:
+        rig, child = Rig(graph, 1000.0), graph.advertise(MAP_POSE_CHILD)
+        graph.connect()
+        child.publish(header(0), String(data="camera_frame"))
+        rig.drive(0.0)
+        stamps = iter(np.arange(1, 10_000) / 1000)
+        graph.wait(lambda: "fixes are of camera_frame" in rig.fix(next(stamps))["cause"])
+        assert rig.fix(next(stamps))["state"] == "skipped"
 
 
 def test_the_transform_is_there_at_the_present_time_and_has_one_parent():
