@@ -5,7 +5,7 @@ import json
 from pathlib import Path
 
 from feature_matching_ros.support.errors import InputError
-from feature_matching_ros.support.files import written_whole
+from feature_matching_ros.support.files import check_output, written_whole
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -31,10 +31,7 @@ def run(arguments: argparse.Namespace) -> None:
     from feature_matching_ros.correspondence import correspond
     from feature_matching_ros.correspondence.scene_files import read_scenes
 
-    if arguments.out.is_dir():
-        raise InputError(f"--out must name a file, and {arguments.out} is a folder")
-    if arguments.out.exists() and arguments.out.samefile(arguments.scenes):
-        raise InputError(f"the answers would overwrite the scenes in {arguments.scenes}")
+    check_output(arguments.out, [arguments.scenes])
     scenes = matched = 0
     with written_whole(arguments.out) as partial, open(partial, "w", encoding="utf-8") as answers:
         for scene in tqdm(read_scenes(arguments.scenes), unit=" scenes", disable=None, leave=False):

@@ -19,6 +19,7 @@ from feature_matching_ros.recordings.opening import open_recording
 from feature_matching_ros.recordings.recording import Frame, Recording, Request
 from feature_matching_ros.recordings.rectified import RectifiedFrame, rectified_frames
 from feature_matching_ros.support.errors import InputError
+from feature_matching_ros.support.files import check_output
 
 _bar = functools.partial(tqdm, leave=False)
 _Source = tuple[Iterator[Photo], str]  # the photos, and what their coordinates are
@@ -64,10 +65,7 @@ def build_map(
 
 
 def _check_output(out: Path, inputs: list[Path]) -> None:
-    if out.is_dir():
-        raise InputError(f"--out must name a file, and {out} is a folder")
-    if out.exists() and any(path.exists() and out.samefile(path) for path in inputs):
-        raise InputError(f"{out} is one of the inputs: choose another --out")
+    check_output(out, inputs)
     if out.exists() and holds_overhead_photos(out):  # as after `--out photos/*`
         raise InputError(f"{out} is a photo, or belongs to one: choose another --out")
 

@@ -105,4 +105,4 @@ def test_a_folder_as_the_output_is_named(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "scenes.jsonl").write_text(json.dumps(record()))
     assert main(["correspond", "scenes.jsonl", "--out", "."]) == 1
-    assert "--out must name a file, and . is a folder" in capsys.readouterr().err
+    assert "must be a file, and . is a folder" in capsys.readouterr().err
