@@ -27,7 +27,7 @@ class TupleDispatcher(CPUDispatcher):
         has_tuple = any(isinstance(argument, tuple) for argument in folded)
         if not (has_tuple and len(folded) == count and not named):
             return super().__call__(*arguments, **named)
-        entries: dict[Hashable, Callable[..., Any]] = vars(self).setdefault("_tuple_entries", {})
+        entries: dict[Hashable, Callable[..., Any]] = self.__dict__.setdefault("_entries", {})
         if (key := _type_key(folded)) not in entries:
             entries[key] = self._compile_for_args(*folded)
         return entries[key](*folded)
