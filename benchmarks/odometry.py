@@ -2,6 +2,7 @@
 
 from benchmarks.timing import DATA, print_table, yardstick  # isort: skip
 
+import dataclasses
 import statistics
 import time
 
@@ -9,6 +10,7 @@ import numpy as np
 
 from benchmarks.drives import CHI_SQUARE_95, SENSORS, Footage, Outcome, varied_drives
 from feature_matching_ros.features.extractor import ExtractorSettings
+from feature_matching_ros.geometry.poses import pose_from
 from feature_matching_ros.odometry import VisualOdometry
 from feature_matching_ros.recordings.pose_files import read_poses
 from feature_matching_ros.simulation import Drive, Street
@@ -88,15 +90,30 @@ def covariances(street: Footage, turn: Footage) -> None:
         rows.append((name, *cells))
     rows.append(("all", *(_inside(np.array(pooled[sensor])) for sensor in SENSORS)))
     print_table("Steps inside their 95 % ellipsoid, and scale error", ("drive", *SENSORS), rows)
-    rows = []
-    for name, footage in (("`street`", street), ("`turn`", turn)):
-        run = footage.follow()
-        sigmas = np.sqrt([each.step_covariance.diagonal() for each in run.estimates[1:]])
-        least_mm, least_deg = 1000 * sigmas[:, :3].min(), np.degrees(sigmas[:, 3:].min())
-        end = run.end_error @ np.linalg.solve(run.estimates[-1].covariance, run.end_error)
-        rows.append((name, _inside(run.chi_squares), float(least_mm), float(least_deg), float(end)))
-    header = ("drive", "steps inside", "least sigma, mm", "least sigma, °", "last pose's χ²")
-    print_table("Against GPS/INS", header, rows)
+    rows = [_on_a_real_drive("`street`", street), _on_a_real_drive("`turn`", turn)]
+    inside = "inside, by GPS/INS", "by the right camera"
+    header = ("drive", "usual step's sigma, mm", "°", *inside, "last pose's χ²")
+    print_table("Steps on real drives", header, rows)
+
+
+def _on_a_real_drive(name: str, footage: Footage) -> tuple[object, ...]:
+    run = footage.follow()
+    sigmas = np.median(np.sqrt([each.step_covariance.diagonal() for each in run.estimates]), axis=0)
+    millimetres = ", ".join(f"{1000 * sigma:.1f}" for sigma in sigmas[:3])
+    degrees = ", ".join(f"{sigma:.4f}" for sigma in np.degrees(sigmas[3:]))
+    # Both cameras' steps have errors, so their difference has twice the variance.
+    by_right = Outcome(run.estimates, _from_the_right_camera(footage), 0.0).chi_squares / 2
+    end = run.end_error @ np.linalg.solve(run.estimates[-1].covariance, run.end_error)
+    return name, millimetres, degrees, _inside(run.chi_squares), _inside(by_right), float(end)
+
+
+def _from_the_right_camera(footage: Footage) -> np.ndarray:
+    """The left camera's poses, by tracking in the right one. In a mirror, that is the left."""
+    camera, width = footage.camera, footage.shots[0].left.shape[1]
+    shots = [s._replace(left=s.right[:, ::-1], right=s.left[:, ::-1]) for s in footage.shots]
+    mirrored = Footage(dataclasses.replace(camera, cx=width - 1 - camera.cx), shots, 0.0)
+    mirror = pose_from(np.diag([-1, 1, 1]), (camera.baseline_m, 0, 0))
+    return mirror @ mirrored.follow().poses @ mirror
 
 
 def _inside(chi_squares: np.ndarray) -> str:

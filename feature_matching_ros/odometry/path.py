@@ -13,6 +13,8 @@ from feature_matching_ros.odometry.refinement import Motion
 # systems drift about 1 % and 0.2 degrees in 100 m on the KITTI benchmark, in all axes together.
 _SCALE_SIGMA = 0.005
 _TURN_SIGMA_PER_M = math.radians(0.1) / 100
+# A principal point that is two pixels off turns the way of travel as much, all along the drive.
+_SIDEWAYS = 0.003 * np.eye(6, 3)
 # Neighbouring keyframes share tracks and ground, so their errors add up as if this many were alike.
 _ALIKE, _ALIKE_IN_SCALE = 3.0, 8.0
 _STILL = 60.0  # a chi-square of six that chance would not pass, were the variances twice ours
@@ -70,7 +72,7 @@ class _Place(NamedTuple):
 
     pose: np.ndarray
     random: np.ndarray  # the covariance of the errors that are independent from step to step
-    systematic: np.ndarray  # 6x4: what one sigma of the scale's and of each turn's bias has done
+    systematic: np.ndarray  # what one sigma of each bias has done: of scale, turn and direction
 
     @property
     def covariance(self) -> np.ndarray:
@@ -84,6 +86,7 @@ class _Place(NamedTuple):
         biases = _biases(travel.pose, scale_sigma)
         added = _ALIKE * travel.covariance + _ALIKE_IN_SCALE * biases[:, :1] * biases[:, 0]
         random = lever @ self.random @ lever.T + turned @ added @ turned.T
+        biases = np.concatenate([biases, _SIDEWAYS * travel.length], axis=1)
         return _Place(pose, random, lever @ self.systematic + turned @ biases)
 
     def doubted(self, square_metres: float, square_radians: float) -> "_Place":
@@ -95,7 +98,7 @@ class Path:
     """Where the camera is, where the last keyframe was, and what users are told of it."""
 
     def __init__(self) -> None:
-        self._keyframe = self._place = _Place(np.eye(4), _LEAST, np.zeros((6, 4)))
+        self._keyframe = self._place = _Place(np.eye(4), _LEAST, np.zeros((6, 7)))
         self._now = self._place_stamp = self._keyframe_stamp = math.nan
         self._measured_stamp = math.nan  # of the last pose that was reached in metres
         self._speed_mps = self._lost_turn = 0.0

@@ -29,8 +29,9 @@ _HALF_WEIGHT, _GATE = 4.0, 20.0
 _UNKNOWN_NOISE, _LEAST_NOISE = 1e4, 0.03
 _SEED_ROUNDS, _ROUNDS = 3, 5
 _OPENING_NOISE, _MOST_GROWTH = 8.0, 1.5
-# The scatter leaves out the error of the window's own steps, and the slack of robust weights.
-_INFLATION = 1.25
+# They add up to over one for the error of the window's own steps, and the slack of robust weights.
+_ALONE, _TOGETHER = 0.85, 0.4
+_REGION, _REGIONS = 0.2, 10  # a side in normalised coordinates, and how many before they repeat
 _LEAST_SCATTER = 0.0005  # of what the sigmas say, for images with no noise at all
 _TWIST, _UNKNOWNS = 6, 7  # the last is an offset of all measured inverse depths
 
@@ -51,7 +52,7 @@ def refine(
     `stiffness` is 6x6 information that holds still what the data leaves free.
     """
     count, size = len(links.rows), links.seen.shape[1]
-    used, distances = np.zeros(size), np.empty(size)
+    used, distances, pulls = np.zeros(size), np.empty(size), np.empty((_UNKNOWNS, size))
     for seed in seeds:
         used[seed] = 1
     motion, noise, seed_noise = guess, _UNKNOWN_NOISE, _UNKNOWN_NOISE
@@ -64,14 +65,14 @@ def refine(
             # The seeds may leave the motion some play, so the gate opens wide and closes by rule.
             # Left to itself, it would let in a second motion, which would widen it further.
             noise = max(min(noise, _MOST_GROWTH * seed_noise), _OPENING_NOISE / 4**round_)
-        is_last = round_ == _ROUNDS - 1
-        normal, scatter, noise = _equations(links, used, motion, noise, is_last, distances)
+        normal, noise = _equations(links, used, motion, noise, distances, pulls)
         inverse = _inverted(normal, stiffness)
         motion = _nudged(motion, inverse, normal)
+    scatter = _scatter(links.seen, pulls, count)
     covariance, fits = np.zeros((_TWIST, _TWIST)), np.empty(count, np.bool_)
     for row, column, left, right in np.ndindex(_TWIST, _TWIST, _TWIST, _TWIST):
         # From the residuals' own scatter, so it stays true where the sigmas are not.
-        spread = _INFLATION * scatter[left, right] + _LEAST_SCATTER * normal[left, right]
+        spread = scatter[left, right] + _LEAST_SCATTER * normal[left, right]
         covariance[row, column] += inverse[row, left] * spread * inverse[right, column]
     for index in range(count):
         fits[index] = distances[index] < _GATE * noise
@@ -84,9 +85,8 @@ def measure_depth_offset(links: Links, motion: Motion) -> tuple[float, float]:
     used = np.zeros(links.seen.shape[1])
     for index in range(len(links.rows)):
         used[index] = max(links.landmarks[8, index], links.seen[4, index]) < 1
-    normal = _equations(
-        links, used, motion.current_from_keyframe, motion.noise, False, used.copy()
-    )[0]
+    pose, pulls = motion.current_from_keyframe, np.empty((_UNKNOWNS, len(used)))
+    normal = _equations(links, used, pose, motion.noise, used.copy(), pulls)[0]
     inverse, offset = _inverted(normal, np.zeros((_UNKNOWNS, _UNKNOWNS))), 0.0
     for index in range(_UNKNOWNS):
         offset += inverse[_TWIST, index] * normal[index, _UNKNOWNS]
@@ -99,14 +99,15 @@ def _equations(
     used: np.ndarray,
     motion: np.ndarray,
     noise_scale: float,
-    wants_scatter: bool,
     distances: np.ndarray,
-) -> tuple[np.ndarray, np.ndarray, float]:
-    """The normal equations with their right side, the scatter of that side's terms, the noise."""
+    pulls: np.ndarray,
+) -> tuple[np.ndarray, float]:
+    """The normal equations with their right side, and the noise that the residuals show.
+
+    Fills in each link's squared Mahalanobis distance, and its terms of the right side.
+    """
     landmarks, sightings = links.landmarks, links.seen
     sums = np.zeros((_UNKNOWNS, _UNKNOWNS + 1, RUN))
-    scatter = sums.copy()
-    pulls = np.empty((_UNKNOWNS, RUN))
     weighted_distances = weights = load(sums, 0, RUN)
     for column in range(0, len(used), RUN):
         prior = triple_at(landmarks, 3, column) + triple_at(landmarks, 6, column)
@@ -126,14 +127,34 @@ def _equations(
             for other in range(row, _UNKNOWNS + 1):
                 term = where(is_used, cauchy * dot(pulled, slopes[other]), 0.0)
                 _add(sums, row, other, term)
-            store(pulls, row * RUN, term)
-        for row in range(_TWIST if wants_scatter else 0):
-            for other in range(row, _TWIST):
-                _add(
-                    scatter, row, other, load(pulls, row * RUN, RUN) * load(pulls, other * RUN, RUN)
-                )
+            store(pulls, row * len(used) + column, term)
     noise_scale = total(weighted_distances) / max(total(weights) - 3, 1.0)
-    return _mirrored(sums), _mirrored(scatter), max(noise_scale, _LEAST_NOISE)
+    return _mirrored(sums), max(noise_scale, _LEAST_NOISE)
+
+
+@kernel
+def _scatter(seen: np.ndarray, pulls: np.ndarray, count: int) -> np.ndarray:
+    """Of the links' pulls, alone and summed by region: a real lens errs alike over a region."""
+    regions, scatter = np.zeros((_TWIST, _REGIONS**2)), np.empty((_TWIST, _TWIST))
+    for index in range(count):
+        across, down = np.floor(seen[0, index] / _REGION), np.floor(seen[1, index] / _REGION)
+        region = int(down) % _REGIONS * _REGIONS + int(across) % _REGIONS
+        for row in range(_TWIST):
+            regions[row, region] += pulls[row, index]
+    excess = 0.0
+    for row in range(_TWIST):
+        for column in range(row, _TWIST):
+            alone = together = 0.0
+            for index in range(count):
+                alone += pulls[row, index] * pulls[column, index]
+            for region in range(_REGIONS**2):
+                together += regions[row, region] * regions[column, region]
+            scatter[row, column] = scatter[column, row] = _ALONE * alone + _TOGETHER * together
+            excess += (row == column) * together / (_TWIST * alone + 1e-30)
+    # Where regions err alike, so does the whole image, and that the motion absorbs unseen.
+    for row, column in np.ndindex(_TWIST, _TWIST):
+        scatter[row, column] *= max(excess, 1.0) ** 2
+    return scatter
 
 
 @inlined

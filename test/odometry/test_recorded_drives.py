@@ -21,6 +21,7 @@ def test_street(street):
     assert run.drift().rotation_deg_per_100m <= 0.22
     sigmas = np.sqrt([each.step_covariance.diagonal() for each in run.estimates])
     assert sigmas[:, :3].min() > 1e-4 and sigmas[:, 3:].min() > 1e-5
+    assert run.end_error @ np.linalg.solve(run.estimates[-1].covariance, run.end_error) < 22.5
     np.testing.assert_array_equal(street.follow().poses, run.poses)
 
 
