@@ -61,7 +61,4 @@ def _base_from_camera(recording: Any) -> Any:
     """From a bag's transforms, so that z is up though the camera is tilted."""
     from feature_matching_ros.ros.frames import FrameTree
 
-    tree = FrameTree()
-    for child, (parent, parent_from_child) in recording.transforms.items():
-        tree.add(parent, child, parent_from_child)
-    return tree.mount("base_link", recording.frame_id).base_from_camera
+    return FrameTree(recording.transforms).mount("base_link", recording.frame_id).base_from_camera

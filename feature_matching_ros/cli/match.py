@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from feature_matching_ros.support.errors import InputError
+from feature_matching_ros.support.files import check_output
 
 if TYPE_CHECKING:
     from feature_matching_ros.ransac.model import BaseModel
@@ -64,12 +65,8 @@ def run(arguments: argparse.Namespace) -> None:
     )
     model, paths = _model(arguments), (arguments.source, arguments.target)
     source, target = map(read_image, paths)
-    if (
-        arguments.picture
-        and arguments.picture.exists()
-        and any(map(arguments.picture.samefile, paths))
-    ):
-        raise InputError(f"the picture would overwrite the photo {arguments.picture}")
+    if arguments.picture:
+        check_output(arguments.picture, paths)
     relation = relate_photos(source, target, model, settings)
     if arguments.picture:
         write_image(arguments.picture, side_by_side(source, target, relation))

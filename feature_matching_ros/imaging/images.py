@@ -90,7 +90,7 @@ def _check_header(stream: io.BytesIO, name: str) -> None:
 
 
 def write_image(path: str | Path, image: np.ndarray) -> None:
-    if not cv2.haveImageWriter(str(path)):
-        raise InputError(f"{path} names no picture format: end it in .png or .jpg")
+    if Path(path).suffix.lower() not in (".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff", ".webp"):
+        raise InputError(f"{path} names no picture format that we write: end it in .png or .jpg")
     with written_whole(path) as partial:
         partial.write_bytes(cv2.imencode(partial.suffix, image)[1].tobytes())

@@ -102,10 +102,7 @@ def _given(nodes: Sequence[wiring.NodeSpec], parameters: Mapping[str, Any]) -> d
 
 def _mount(recording: Recording, base_frame: str) -> list[float]:
     """The recording's transforms as `camera_mount`, which needs no `tf2_msgs`."""
-    tree = FrameTree()
-    for child, (parent, parent_from_child) in recording.transforms.items():
-        tree.add(parent, child, parent_from_child)
-    mount = tree.mount(base_frame, recording.frame_id)
+    mount = FrameTree(recording.transforms).mount(base_frame, recording.frame_id)
     if mount.remark:
         recording.warnings.append(mount.remark)
     if not mount.is_known:

@@ -2,6 +2,7 @@
 
 import dataclasses
 import re
+from collections.abc import Mapping
 
 import numpy as np
 
@@ -25,8 +26,11 @@ class CameraMount:
 class FrameTree:
     """The latest transform of each frame from its parent."""
 
-    def __init__(self) -> None:
+    def __init__(self, links: Mapping[str, tuple[str, np.ndarray]] | None = None) -> None:
+        """`links` has each child frame's parent, and its pose there."""
         self._links: dict[str, tuple[str, np.ndarray]] = {}
+        for child, (parent, parent_from_child) in (links or {}).items():
+            self.add(parent, child, parent_from_child)
 
     def add(self, parent: str, child: str, parent_from_child: np.ndarray) -> None:
         if child in self._links or len(self._links) < MAX_FRAMES:

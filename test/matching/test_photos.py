@@ -131,6 +131,7 @@ def test_the_command_names_what_it_cannot_do(run, tmp_path):
         (image, ["--model", "essential"], "--camera"),
         (image, ["--feature", "surf"], "blobs, corners, orb, sift"),
         (image, ["--picture", tmp_path / "b.png"], "overwrite"),
+        (image, ["--picture", tmp_path / "grey.pgm"], "end it in .png"),
     ):
         status, out, error = run(image, other, *options)
         assert (status, out) == (1, "") and cause in error
