@@ -38,6 +38,13 @@ def start(context: LaunchContext) -> list[Node]:
     plan = plan_launch(arguments, PRESETS)
     process = functools.partial(Node, namespace=plan.namespace or None, output="screen")
     actions = []
+    if plan.rviz:  # first, since launch leaves orphans if a later package turns out to be missing
+        view = ["--display-config", str(CONFIG / "perception.rviz")]
+        is_simulated = bool(plan.bag) or str(plan.parameters.get("use_sim_time")).lower() == "true"
+        clock = {"use_sim_time": is_simulated}
+        actions.append(
+            process(package="rviz2", executable="rviz2", arguments=view, parameters=[clock])
+        )
     if plan.bag:
         from feature_matching_ros.replay import broadcast  # a vehicle needs none of its libraries
 
@@ -62,12 +69,6 @@ def start(context: LaunchContext) -> list[Node]:
             on_exit=end_if_refused,
         )
         actions.append(node)
-    if plan.rviz:
-        view = ["--display-config", str(CONFIG / "perception.rviz")]
-        clock = {"use_sim_time": str(plan.parameters.get("use_sim_time")).lower() == "true"}
-        actions.append(
-            process(package="rviz2", executable="rviz2", arguments=view, parameters=[clock])
-        )
     return actions
 
 
