@@ -7,7 +7,7 @@ import pytest
 
 from feature_matching_ros.imaging.compressed import decompress
 from feature_matching_ros.imaging.encodings import GreyConverter, depth_metres, pixel_view
-from feature_matching_ros.imaging.images import read_image
+from feature_matching_ros.imaging.images import read_image, write_image
 from feature_matching_ros.support.errors import InputError
 
 GREY = np.random.default_rng(0).integers(0, 256, (24, 32), np.uint8)
@@ -119,6 +119,11 @@ def test_a_huge_picture_is_refused_by_its_header(size, tmp_path):
     (tmp_path / "huge.png").write_bytes(habits.png_claiming(*size))
     with pytest.raises(InputError, match=r"huge\.png.*8192 px"):
         read_image(tmp_path / "huge.png")
+
+
+def test_colour_into_a_grey_format_is_named(tmp_path):
+    with pytest.raises(InputError, match=r"a\.pgm"):
+        write_image(tmp_path / "a.pgm", np.dstack([GREY] * 3))
 
 
 def test_an_8k_picture_is_read():
