@@ -30,7 +30,7 @@ _UNKNOWN_NOISE, _LEAST_NOISE = 1e4, 0.03
 _SEED_ROUNDS, _ROUNDS = 3, 5
 _OPENING_NOISE, _MOST_GROWTH = 8.0, 1.5
 # They add up to over one for the error of the window's own steps, and the slack of robust weights.
-_ALONE, _TOGETHER = 0.85, 0.4
+_ALONE, _TOGETHER = 0.75, 0.35
 _REGION, _REGIONS = 0.2, 10  # a side in normalised coordinates, and how many before they repeat
 _LEAST_SCATTER = 0.0005  # of what the sigmas say, for images with no noise at all
 _TWIST, _UNKNOWNS = 6, 7  # the last is an offset of all measured inverse depths
