@@ -9,7 +9,14 @@ from pathlib import Path
 
 # Numba takes the host's features unless it is given others, whatever the CPU's name.
 # With an empty list, LLVM uses the features that the named CPU has.
-OTHER_CPUS = ("haswell", "generic")
+# OpenCV is held to the same instructions, as it would be on that CPU.
+OTHER_CPUS = {
+    "haswell": {"OPENCV_CPU_DISABLE": "AVX_VNNI,AVX512-SKX,AVX512-CLX", "OPENCV_IPP": "avx2"},
+    "generic": {
+        "OPENCV_CPU_DISABLE": "SSE4.1,SSE4.2,POPCNT,FP16,AVX,AVX2,AVX_VNNI,AVX512-SKX,AVX512-CLX",
+        "OPENCV_IPP": "disabled",
+    },
+}
 
 
 def benchmark_names() -> list[str]:
@@ -27,12 +34,15 @@ def main() -> None:
     known = benchmark_names()
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     parser.add_argument("names", nargs="*", metavar="NAME", help=f"of {', '.join(known)}")
-    parser.add_argument("--cpu", choices=OTHER_CPUS, help="compile the kernels for this CPU")
+    parser.add_argument(
+        "--cpu", choices=OTHER_CPUS, help="compile the kernels for this CPU, and hold OpenCV to it"
+    )
     arguments = parser.parse_args()
     if unknown := set(arguments.names) - set(known):
         parser.error(f"no benchmark {', '.join(sorted(unknown))}; there are {', '.join(known)}")
     if arguments.cpu:
         os.environ.update(NUMBA_CPU_NAME=arguments.cpu, NUMBA_CPU_FEATURES="")
+        os.environ.update(OTHER_CPUS[arguments.cpu])
 
     failed = []
     for name in arguments.names or known:

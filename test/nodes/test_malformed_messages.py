@@ -2,13 +2,17 @@
 
 import array
 import dataclasses
+import itertools
 
 import numpy as np
+from map_scenes import write_street_map
 from odometry_rig import MOUNT, START, Rig
 from rclpy.serialization import deserialize_message, serialize_message
-from ros_harness import camera_info, header, image_message
+from ros_harness import Graph, camera_info, header, image_message
 from sensor_msgs.msg import PointCloud2
 
+from feature_matching_ros.ros.map_topics import INITIAL_POSE, MAP_POSE
+from feature_matching_ros.ros.object_topics import OBJECTS
 from feature_matching_ros.ros.odometry_topics import (
     KEYPOINTS,
     MATCHES,
@@ -16,7 +20,9 @@ from feature_matching_ros.ros.odometry_topics import (
     SET_POSE,
     WHEEL_ODOMETRY,
 )
-from feature_matching_ros.ros.pose_topics import TF, TF_STATIC
+from feature_matching_ros.ros.pose_topics import ODOMETRY, TF, TF_STATIC, Motion, UncertainPose
+from feature_matching_ros.ros.view_topics import DEBUG_IMAGE
+from feature_matching_ros.simulation import Drive, Observer
 
 BAD_IMAGES = [
     ({"width": 100_000, "height": 100_000, "step": 100_000}, "each side must be 1 to 8192"),
@@ -77,6 +83,13 @@ def test_bad_tables_are_named_or_survived():
         assert "internal error" not in rig.log()
 
 
+def damaged(message, within_bytes, random):
+    """With three bytes changed, and perhaps cut short."""
+    octets = np.frombuffer(message, np.uint8).copy()
+    octets[random.integers(4, min(len(message), within_bytes), 3)] = random.integers(256, size=3)
+    return octets[: random.integers(8, 3 * len(message))].tobytes()
+
+
 def test_random_bytes_on_every_topic():
     set_pose = dataclasses.replace(SET_POSE, name="pose_estimator/set_pose")
     topics = [KEYPOINTS, MATCHES, RECTIFIED_CAMERA, WHEEL_ODOMETRY, set_pose, TF, TF_STATIC]
@@ -92,10 +105,7 @@ def test_random_bytes_on_every_topic():
         seeds |= dict.fromkeys(rig.driver.infos, serialize_message(info))
         for _ in range(60):
             for publisher, seed in seeds.items():
-                damaged = np.frombuffer(seed, np.uint8).copy()
-                places = random.integers(4, min(len(seed), 120), size=3)
-                damaged[places] = random.integers(256, size=3)
-                publisher.publish(damaged[: random.integers(8, 3 * len(seed))].tobytes())
+                publisher.publish(damaged(seed, 120, random))
             rig.spin(0.02)
         rig.spin(1)
         for stamp in (10, 20, 30):  # past whatever stamps and calibrations the noise has left
@@ -104,3 +114,38 @@ def test_random_bytes_on_every_topic():
         rig.drive_through(range(3))
         assert "internal error" not in rig.log()
         assert max(rig.resident_mb(name, "VmHWM") for name in rig.processes.running) < 2000
+
+
+def test_random_bytes_on_the_other_nodes_topics(tmp_path):
+    drive, random = Drive(10), np.random.default_rng(0)
+    parameters = {"map": str(write_street_map(tmp_path / "street.map", drive))}
+    objects, pose = Observer(drive).see(0.0)[0], (np.eye(4), np.eye(6))
+    values = [
+        (OBJECTS, objects),
+        (dataclasses.replace(OBJECTS, name="peer/objects"), objects),
+        (ODOMETRY, Motion("base_link", *pose, np.zeros(6), np.eye(6))),
+        (MAP_POSE, UncertainPose(*pose)),
+        (INITIAL_POSE, UncertainPose(*pose)),
+    ]
+    with Graph("vehicles,localization,collaboration,view,image_motion", parameters) as graph:
+        camera, left = graph.camera(drive.camera, second=None), drive[0].left
+        seeds = {graph.advertise(t).publisher: t.encode(header(1, "map"), v) for t, v in values}
+        seeds[camera.images[0]] = serialize_message(image_message(left[:8], 1))
+        seeds[camera.infos[0]] = serialize_message(
+            camera_info(drive.camera.projections()[0], left.shape)
+        )
+        graph.record(DEBUG_IMAGE)  # or the visualizer would listen to nothing
+        graph.connect()
+        for _ in range(60):
+            for publisher, seed in seeds.items():
+                publisher.publish(damaged(seed, len(seed), random))
+            graph.spin(0.02)
+        stamps = itertools.count(10, 10)
+
+        def has_recovered():
+            camera.send(next(stamps), left)
+            graph.spin(0.5)
+            return any(r[0].values["state"] == "fixed" for _, r in graph.statuses["map_localizer"])
+
+        graph.wait(has_recovered)
+        assert "internal error" not in graph.log()
