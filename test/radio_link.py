@@ -22,9 +22,11 @@ LIFETIME_S = 600
 MARKS = {"objects": b"appearance_sigma", "pairs": b"peer_track_id", "status": b"milliseconds"}
 _PLAYER = Path(__file__).with_name("simulated_vehicle.py")
 _SOL_PACKET, _PACKET_VNET_HDR, _ETH_P_ALL = 263, 15, 3  # from linux/if_packet.h and if_ether.h
-# With its own /dev/shm, as on a computer of its own. It waits until it has been given its radio.
+# With its own /dev/shm, as on a computer of its own. It waits until it has been given its radio,
+# and until that runs, which may take a second: Fast DDS never uses a link that comes up later.
 _VEHICLE = """mount -t tmpfs tmpfs /dev/shm && echo && read address && ip link set lo up &&
-ip address add $address dev radio && ip link set radio up && exec "$@" >&2"""
+ip address add $address dev radio && ip link set radio up &&
+until ip link show radio | grep -q "state UP"; do sleep 0.05; done && exec "$@" >&2"""
 
 
 def start_vehicle(name, peer, address, folder, zero):

@@ -26,6 +26,9 @@ def on_its_own_computer(number, command):
         ip -n n{number} address add 10.9.0.{number}/24 dev eth0
         ip -n n{number} link set eth0 up
         ip -n n{number} link set lo up
+        # Fast DDS never uses a link that starts to run after it has.
+        until ip -n n{number} link show eth0 | grep -q "state UP"; do sleep 0.05; done
+        until ip link show switch | grep -q "state UP"; do sleep 0.05; done
     """)
     own_memory = ["sh", "-ec", 'mount -t tmpfs tmpfs /dev/shm; exec "$@"', "sh"]
     return ["nsenter", f"--net=/run/netns/n{number}", "unshare", "--mount", *own_memory, *command]
