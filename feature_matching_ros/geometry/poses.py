@@ -6,6 +6,7 @@ step's covariance is of a twist applied on the right: `true = step @ exp(twist)`
 """
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -74,6 +75,11 @@ def rotation_from_rpy(roll: float, pitch: float, yaw: float) -> np.ndarray:
     """Radians about the fixed x, y and z axes, as in URDF."""
     about_x, about_y, about_z = map(rotation_from_vector, np.diag([roll, pitch, yaw]))
     return about_z @ about_y @ about_x
+
+
+def base_from_optical(mount: Sequence[float]) -> np.ndarray:
+    """`mount` is x, y, z, roll, pitch and yaw of the camera's body frame."""
+    return pose_from(rotation_from_rpy(*mount[3:]), mount[:3]) @ BODY_FROM_OPTICAL
 
 
 def exp(twist: np.ndarray) -> np.ndarray:

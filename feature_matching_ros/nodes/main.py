@@ -79,5 +79,5 @@ def _has_compiled() -> bool:
         return False
     from numba.core.registry import CPUDispatcher
 
-    kernels = (each for each in gc.get_objects() if type(each) is CPUDispatcher)
+    kernels = (each for each in gc.get_objects() if issubclass(type(each), CPUDispatcher))
     return any(kernel.stats.cache_misses and kernel.stats.cache_path for kernel in kernels)

@@ -49,7 +49,7 @@ class PoseEstimator(PerceptionNode):
     def on_matches(self, header: Header, matches: np.ndarray) -> None:
         mount, stamp = self.mount.of(header.frame_id, self.optical_from_rectified), seconds(header)
         self.estimator.base_from_camera = mount.base_from_camera if mount.is_known else None
-        estimate = self.estimator.update(matches, stamp, self.wheels.speed_at(stamp, mount))
+        estimate = self.estimator.update(matches, stamp, self.wheels.speed_at(stamp))
         motion = self.base.motion(estimate, mount.frame, mount.base_from_camera)
         in_odom = in_frame(header, self.frames.odom_frame)
         self.odometry.publish(in_odom, motion)

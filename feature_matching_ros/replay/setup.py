@@ -90,8 +90,7 @@ def node_setup(
 def base_from_camera(nodes: Sequence[wiring.NodeSpec], parameters: Mapping[str, Any]) -> np.ndarray:
     """The optical frame in the frame whose pose the nodes publish."""
     numbers = _given(nodes, parameters).get("camera_mount") or [0.0] * 6
-    base_from_body = poses.pose_from(poses.rotation_from_rpy(*numbers[3:]), numbers[:3])
-    return base_from_body @ poses.BODY_FROM_OPTICAL
+    return poses.base_from_optical(numbers)
 
 
 def _given(nodes: Sequence[wiring.NodeSpec], parameters: Mapping[str, Any]) -> dict[str, Any]:

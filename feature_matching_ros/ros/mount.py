@@ -151,8 +151,7 @@ class Mount:
                 tree.between(base_frame, image_frame)
             )
             return tree.mount(base_frame, image_frame)
-        base_from_body = poses.pose_from(poses.rotation_from_rpy(*numbers[3:]), numbers[:3])
-        return CameraMount(base_frame, base_from_body @ poses.BODY_FROM_OPTICAL, True)
+        return CameraMount(base_frame, poses.base_from_optical(numbers), True)
 
     def _remark(self) -> None:
         if self._mount and self._mount.remark and (self._required or self._mount.is_known):

@@ -9,7 +9,7 @@ import numpy as np
 
 from feature_matching_ros.geometry import Camera
 from feature_matching_ros.geometry.poses import (
-    BODY_FROM_OPTICAL,
+    base_from_optical,
     inverse,
     pose_from,
     rotation_from_rpy,
@@ -91,7 +91,7 @@ class Drive:
     @functools.cached_property
     def base_from_camera(self) -> np.ndarray:
         """Of the left optical frame."""
-        return pose_from(rotation_from_rpy(*self.mount[3:]), self.mount[:3]) @ BODY_FROM_OPTICAL
+        return base_from_optical(self.mount)
 
     @functools.cached_property
     def poses(self) -> np.ndarray:

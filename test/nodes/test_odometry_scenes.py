@@ -4,7 +4,10 @@ import distractions
 import numpy as np
 import pytest
 from odometry_rig import MOUNT, START, Rig, assert_near, street, true_motion
+from ros_harness import header
 
+from feature_matching_ros.ros.odometry_topics import WHEEL_ODOMETRY
+from feature_matching_ros.ros.pose_topics import Motion
 from feature_matching_ros.simulation import Light, Traffic
 
 
@@ -60,3 +63,18 @@ def test_one_camera_gives_metres_or_says_that_it_has_no_scale(camera_height):
     else:
         assert state == "no_scale" and motion.covariance[0, 0] >= 1e6
         assert np.abs(motion.pose[:3, 3]).max() < 0.05
+
+
+def test_the_wheels_give_metres_to_one_camera_that_swings_wide_in_a_bend():
+    mount = (2.0, -0.9, 1.65, 0.0, 0.0, 0.0)
+    bend = street(12, mount, start_m=42)
+    with Rig({"sensor": "mono", "camera_mount": mount}, drive=bend, second=None) as rig:
+        wheels = rig.advertise(WHEEL_ODOMETRY)
+        rig.connect()
+        for frame in rig.frames:
+            twist = np.array([frame.speed_mps, 0, 0, 0, 0, 0.6])
+            motion = Motion("base_link", np.eye(4), np.eye(6), twist, np.eye(6))
+            wheels.publish(header(START + frame.stamp), motion)
+        rig.spin(0.5)
+        motion = [rig.step(index) for index in range(12)][-1]
+    assert_near(motion.pose, true_motion(rig.frames[0], rig.frames[11]), share=0.01)

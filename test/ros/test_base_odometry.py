@@ -5,7 +5,6 @@ from ros_harness import header
 from feature_matching_ros.geometry import poses
 from feature_matching_ros.odometry.estimate import Estimate, Status
 from feature_matching_ros.ros.base_odometry import BaseOdometry
-from feature_matching_ros.ros.frames import CameraMount
 from feature_matching_ros.ros.pose_topics import Motion
 from feature_matching_ros.ros.wheels import WheelSpeed
 
@@ -39,14 +38,11 @@ def test_both_covariances_fit_the_spread_that_the_cameras_errors_cause():
         )
 
 
-def test_the_wheels_give_the_cameras_speed_between_two_frames_while_they_are_fresh():
-    wheels, mount = (
-        WheelSpeed(),
-        CameraMount("base_link", poses.pose_from(np.eye(3), [2, 0, 1]), True),
-    )
-    assert wheels.speed_at(10.0, mount) is None
-    for stamp, forward in ((10.0, 2.0), (10.1, 4.0)):
+def test_the_wheels_give_the_bases_speed_at_a_stamp_while_they_are_fresh():
+    wheels = WheelSpeed()
+    assert wheels.speed_at(10.0) is None
+    for stamp, forward in ((10.0, -2.0), (10.1, -4.0)):
         twist = np.array([forward, 0, 0, 0, 0, 2])
         wheels.add(header(stamp), Motion("base_link", np.eye(4), np.eye(6), twist, np.eye(6)))
-    assert wheels.speed_at(10.1, mount) == pytest.approx(5)  # 3 m/s forward, and 4 sideways
-    assert wheels.speed_at(12.0, mount) is None
+    assert wheels.speed_at(10.05) == pytest.approx(3)
+    assert wheels.speed_at(12.0) is None
