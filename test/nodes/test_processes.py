@@ -187,6 +187,7 @@ def test_a_frozen_node_is_named_by_the_one_before_it(frozen, witness):
     with Rig({"camera_mount": MOUNT}) as rig:
         rig.connect()
         rig.step(0)
+        rig.spin(2.5)  # the witness knows it only from its diagnostics, which come once a second
         rig.processes.running[frozen].send_signal(signal.SIGSTOP)
         try:
             rig.warning(f"/{frozen} has stopped answering", witness, meanwhile=rig.keep_sending)
