@@ -57,9 +57,13 @@ def process(command, log):
 
 
 def assert_follows_the_drive(graph, odometry):
-    graph.wait(lambda: len(odometry) == len(DRIVE), "every frame's pose", START_PATIENCE_S)
-    distance_m = np.linalg.norm(odometry[-1][1].pose[:3, 3])
-    assert distance_m == pytest.approx(np.linalg.norm(DRIVE.poses[-1][:3, 3]), rel=0.02)
+    """The player does not wait for us, so we may miss a pose. Nodes that miss one fall short."""
+    whole_way_m = pytest.approx(np.linalg.norm(DRIVE.poses[-1][:3, 3]), rel=0.02)
+
+    def has_arrived():
+        return odometry and np.linalg.norm(odometry[-1][1].pose[:3, 3]) == whole_way_m
+
+    graph.wait(has_arrived, "the pose at the end of the drive", START_PATIENCE_S)
 
 
 def test_every_node_has_an_executable():
