@@ -129,9 +129,15 @@ def test_the_player_waits_for_the_nodes(recording, tmp_path):
     plan = broadcast.fitted_to_bag(plan_launch(arguments, PRESETS))
     player = [sys.executable, *broadcast.player_arguments(arguments, PRESETS)]
     with Graph("odometry", plan.parameters) as graph:
-        odometry = graph.record(odometry_topic("odometry"))
+
+        def has_had_every_frame():
+            """By /diagnostics, as the drive may be over before the nodes have discovered us."""
+            report = graph.readiness.reports.get("/pose_estimator")
+            counts = report and [report.values[key] for key in ("frames", "dropped", "skipped")]
+            return counts == [str(len(DRIVE)), "0", "0"]
+
         with process(player, tmp_path / "log") as playing:
-            assert_follows_the_drive(graph, odometry)
+            graph.wait(has_had_every_frame, "every frame to be tracked", START_PATIENCE_S)
             assert playing.wait(60) == 0
 
 
