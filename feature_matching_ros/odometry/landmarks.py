@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from feature_matching_ros.features.alignment import invert_symmetric
-from feature_matching_ros.support.kernels import inlined
+from feature_matching_ros.support.kernels import inlined, kernel
 from feature_matching_ros.support.lanes import load
 
 RUN = 8
@@ -22,6 +22,7 @@ Triple = tuple[Any, Any, Any]
 Symmetric = tuple[Any, Any, Any, Any, Any, Any]
 
 
+@kernel
 def padded(count: int) -> int:
     return -(-count // RUN) * RUN
 

@@ -135,7 +135,7 @@ def _gather(
     for row in range(len(columns)):
         rows[count] = row
         count += columns[row] >= 0 and max(seen[3, row], landmarks[3, columns[row]]) < 1
-    size = (count + RUN - 1) // RUN * RUN
+    size = padded(count)
     links = Links(
         rows[:count],
         np.empty(count, np.int8),
