@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from feature_matching_ros.features.keypoints import MAX_KEYPOINTS
+from feature_matching_ros.geometry.ground import GroundSettings
 from feature_matching_ros.geometry.poses import BODY_FROM_OPTICAL
 from feature_matching_ros.matching.tracks import MATCH
 from feature_matching_ros.odometry.consensus import CARRIED, MIN_INLIERS, NEW, TRUSTED
@@ -32,7 +33,7 @@ from feature_matching_ros.odometry.scale import (
 )
 from feature_matching_ros.odometry.window import Links, Window, link, read_sightings
 from feature_matching_ros.support.errors import InputError
-from feature_matching_ros.support.settings import Settings, setting
+from feature_matching_ros.support.settings import setting
 
 _KEYFRAME_PARALLAX = 0.02  # radians
 _KEYFRAME_SHARE = 0.6  # of the inliers that the keyframe began with
@@ -43,11 +44,8 @@ _NO_SOURCE = "one camera has no scale: give camera_height or wheel odometry"
 
 
 @dataclasses.dataclass(frozen=True)
-class EstimatorSettings(Settings):
+class EstimatorSettings(GroundSettings):
     window: int = setting(3, "How many keyframes a landmark is refined over.", limits=(2, 20))
-    camera_height: float = setting(
-        0.0, "Metres from the ground up to the camera; 0 if unknown.", limits=(0.0, 1000.0)
-    )
     planar: bool = setting(False, "The vehicle stays on a flat floor.")
 
 
