@@ -4,10 +4,11 @@ Besides the shift it fits one small deformation: the slant of the ground between
 the growth of what comes nearer between frames. Left out, either would bias the shift.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
+from feature_matching_ros.support.formulas import invert_symmetric
 from feature_matching_ros.support.kernels import inlined
 from feature_matching_ros.support.lanes import WINDOW, convert, load, load_window, total
 
@@ -92,29 +93,6 @@ def align(
             amount = np.float32(freedom.amount) + extra
             return Alignment(x, y, noise * xx, noise * yy, amount, one - half * mismatch / energy)
     return Alignment(x, y, one, one, one, -one)
-
-
-@inlined
-def invert_symmetric(xx: Any, xy: Any, xz: Any, yy: Any, yz: Any, zz: Any) -> tuple[Any, ...]:
-    """The upper triangle of a positive definite 3x3 matrix's inverse, of numbers or of lanes.
-
-    By L D L^T, as cofactors lose every digit where one direction is all but unknown.
-    """
-    one = np.float32(1)
-    first = one / xx
-    y_by_x, z_by_x = xy * first, xz * first
-    second, coupling = one / (yy - y_by_x * xy), yz - y_by_x * xz
-    z_by_y = coupling * second
-    third = one / (zz - z_by_x * xz - z_by_y * coupling)
-    corner, edge = y_by_x * z_by_y - z_by_x, z_by_y * -one
-    return (
-        first + y_by_x * y_by_x * second + corner * corner * third,
-        corner * edge * third - y_by_x * second,
-        corner * third,
-        second + edge * edge * third,
-        edge * third,
-        third,
-    )
 
 
 @inlined

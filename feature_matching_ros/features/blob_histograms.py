@@ -16,8 +16,8 @@ from feature_matching_ros.features.blobs import (
     LEVELS_PER_OCTAVE,
     find_blobs,
     octaves,
-    peak_offset,
 )
+from feature_matching_ros.support.formulas import peak_offset
 from feature_matching_ros.support.kernels import inlined, kernel
 
 HISTOGRAM_SIZE = 128  # 4 x 4 cells of 8 directions

@@ -6,6 +6,7 @@ import cv2
 import numpy as np
 from numpy import float32
 
+from feature_matching_ros.support.formulas import peak_offset
 from feature_matching_ros.support.kernels import inlined, kernel
 
 LEVELS_PER_OCTAVE = 3
@@ -141,9 +142,3 @@ def _refine(response: np.ndarray, level: int, v: int, u: int, blob: np.ndarray) 
     blob[0], blob[1] = u + shift_u, v + shift_v
     blob[2], blob[3] = level + peak_offset(finer, value, coarser), value
     return 1
-
-
-@inlined
-def peak_offset(before: float, peak: float, after: float) -> float:
-    """Where the parabola through three values is highest, from -0.5 to 0.5."""
-    return (after - before) / (2 * (2 * peak - before - after) + 1e-20)

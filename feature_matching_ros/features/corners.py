@@ -5,6 +5,7 @@ Unlike the best of each grid cell, that choice moves with the scene, so corners 
 
 import numpy as np
 
+from feature_matching_ros.support.formulas import peak_offset
 from feature_matching_ros.support.kernels import inlined, kernel
 from feature_matching_ros.support.lanes import bits, convert, first_bit, load, maximum, root, store
 
@@ -67,8 +68,8 @@ def find_peaks(strength: np.ndarray, radius: int, least: float) -> np.ndarray:
                     for near in range(x, x + 2 * radius + 1):
                         next_free_row[near] = y + radius + 1
                     peak = strength[y, x]
-                    peaks[count, 0] = x + _vertex(strength[y, x - 1], peak, strength[y, x + 1])
-                    peaks[count, 1] = y + _vertex(strength[y - 1, x], peak, strength[y + 1, x])
+                    peaks[count, 0] = x + peak_offset(strength[y, x - 1], peak, strength[y, x + 1])
+                    peaks[count, 1] = y + peak_offset(strength[y - 1, x], peak, strength[y + 1, x])
                     peaks[count, 2] = peak
                     count += 1
     return peaks[:count]
@@ -93,9 +94,3 @@ def _best_of(values: np.ndarray, at: int, step: int, count: int) -> np.ndarray:
     for index in range(1, count):
         best = maximum(best, load(values, at + index * step, _RUN))
     return best
-
-
-@inlined
-def _vertex(before: float, peak: float, after: float) -> float:
-    """Where the parabola through three neighbours peaks, from the middle one."""
-    return (after - before) / (4 * peak - 2 * (before + after) + 1e-6)

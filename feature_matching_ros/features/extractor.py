@@ -142,7 +142,7 @@ class FeatureExtractor:
 
 def warm_up() -> None:
     """Compiles or loads every kernel."""
-    image = np.zeros((400, 400), np.uint8)
+    image = np.zeros((500, 500), np.uint8)  # large enough to be halved
     extractor = FeatureExtractor(Camera(1.0, 1.0, 0.0, 0.0, 1.0))
     extractor.extract(image, image)
     extractor.extract(image, depth_m=image.astype(np.float32))

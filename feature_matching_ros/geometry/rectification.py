@@ -1,6 +1,7 @@
 """From the images that a driver gives to those of the pinhole `Camera` that algorithms see."""
 
 import dataclasses
+import functools
 import re
 
 import cv2
@@ -56,14 +57,17 @@ class Warp:
         return cv2.remap(raw, self._columns, self._rows, cv2.INTER_NEAREST)
 
     def depth(self, raw_m: np.ndarray) -> np.ndarray:
+        return self.nearest(raw_m) / self._raw_depth_per_rectified
+
+    @functools.cached_property
+    def _raw_depth_per_rectified(self) -> np.ndarray:
         """Depth is along the optical axis, which rectification turns."""
         calibration = self._calibration
         axis = calibration.rectified_from_optical[:, 2] @ np.linalg.inv(
             calibration.projection[:, :3]
         )
         rows, columns = np.ogrid[: calibration.height, : calibration.width]
-        raw_per_rectified = np.float32(axis[0] * columns) + np.float32(axis[1] * rows + axis[2])
-        return self.nearest(raw_m) / raw_per_rectified
+        return (axis[0] * columns + axis[1] * rows + axis[2]).astype(np.float32)
 
     def valid(self) -> np.ndarray:
         """Where the lens saw something. Far out, a polynomial folds back into the image."""

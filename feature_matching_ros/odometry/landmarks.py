@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from feature_matching_ros.features.alignment import invert_symmetric
+from feature_matching_ros.support.formulas import dot, invert_symmetric
 from feature_matching_ros.support.kernels import inlined, kernel
 from feature_matching_ros.support.lanes import load
 
@@ -38,11 +38,6 @@ def sighting_at(table: np.ndarray, row: int, column: int) -> tuple[Triple, Tripl
     """The measurement and its variances."""
     _, image_variance, depth_variance = triple_at(table, row + 2, column)
     return triple_at(table, row, column), (image_variance, image_variance, depth_variance)
-
-
-@inlined
-def dot(a: Triple, b: Triple) -> Any:
-    return a[0] * b[0] + a[1] * b[1] + a[2] * b[2]
 
 
 @inlined

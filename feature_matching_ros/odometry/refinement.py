@@ -13,7 +13,6 @@ from feature_matching_ros.odometry.landmarks import (
     RUN,
     Triple,
     compared,
-    dot,
     moved,
     sighting_at,
     times,
@@ -21,6 +20,7 @@ from feature_matching_ros.odometry.landmarks import (
 )
 from feature_matching_ros.odometry.window import Links
 from feature_matching_ros.ransac.motions import as_pose, stepped
+from feature_matching_ros.support.formulas import dot
 from feature_matching_ros.support.kernels import inlined, kernel
 from feature_matching_ros.support.lanes import load, store, total, where
 

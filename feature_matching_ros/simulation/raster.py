@@ -9,6 +9,7 @@ import math
 import numpy as np
 from numpy import float32
 
+from feature_matching_ros.support.formulas import dot
 from feature_matching_ros.support.kernels import inlined, kernel
 
 FILTER_PX = 1.4  # the width of the box that a pixel averages: its own area and a little lens blur
@@ -29,19 +30,14 @@ PROJECTED_FACE = np.dtype(
 
 
 @kernel
-def _dot(a: np.ndarray, b: np.ndarray) -> float:
-    return a[0] * b[0] + a[1] * b[1] + a[2] * b[2]
-
-
-@kernel
 def _bound(face: np.void, corners: np.ndarray, matrix: np.ndarray, width: int, height: int) -> bool:
     """Sets the pixels that a face may touch, and says whether there are any."""
     left, top, right, bottom = math.inf, math.inf, -math.inf, -math.inf
     behind = 0
     for at in range(4):
-        x = _dot(matrix[0], corners[at]) + matrix[0, 3]
-        y = _dot(matrix[1], corners[at]) + matrix[1, 3]
-        z = _dot(matrix[2], corners[at]) + matrix[2, 3]
+        x = dot(matrix[0], corners[at]) + matrix[0, 3]
+        y = dot(matrix[1], corners[at]) + matrix[1, 3]
+        z = dot(matrix[2], corners[at]) + matrix[2, 3]
         behind += z < 1e-6
         left, top, right, bottom = (
             min(left, x / z),
@@ -93,7 +89,7 @@ def project(
         eye, rays, matrix = body_eyes[body], body_rays[body], pixels_from_bodies[body]
         for index in range(first_faces[body], first_faces[body + 1]):
             face, normal = faces[count], axes[index, 0]
-            offset = _dot(normal, corners[index, 0]) - _dot(normal, eye)
+            offset = dot(normal, corners[index, 0]) - dot(normal, eye)
             if offset > -1e-6 or not _bound(face, corners[index], matrix, width, height):
                 continue
             _set_edges(face, corners[index], eye, rays)
@@ -103,10 +99,8 @@ def project(
                     along = x * rays[0, term] + y * rays[1, term] + z * rays[2, term]
                     face["planes"][plane, term] = along if plane else along / offset
                 if plane:
-                    face["origin"][plane - 1] = _dot(axes[index, plane], eye)
-            face["light"] = (
-                0.74 + 0.06 * normal[2] + 0.36 * max(_dot(normal, body_suns[body]), -0.2)
-            )
+                    face["origin"][plane - 1] = dot(axes[index, plane], eye)
+            face["light"] = 0.74 + 0.06 * normal[2] + 0.36 * max(dot(normal, body_suns[body]), -0.2)
             face["index"] = index
             count += 1
     return count
