@@ -16,11 +16,15 @@ INSTALL := $(BIN)/python -m pip install -qq $(VERSIONS) --editable
 
 .PHONY: setup demo test lint bench
 
-setup: .venv/installed
+setup: .venv/compiled
 
 .venv/installed: setup.py setup.cfg constraints.txt
 	$(PYTHON) -m venv $(VENV_OPTIONS) .venv
 	$(INSTALL) '.[$(EXTRAS)]'
+	touch $@
+
+.venv/compiled: .venv/installed $(shell find feature_matching_ros -name '*.py')
+	$(BIN)/feature-matching compile
 	touch $@
 
 .venv/installed-peers: .venv/installed
@@ -33,11 +37,11 @@ demo: setup
 test: setup
 	$(BIN)/python -m pytest $(ARGS)
 
-lint: setup
+lint: .venv/installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
 
-bench: .venv/installed-peers
+bench: setup .venv/installed-peers
 	$(BIN)/python -m benchmarks $(ARGS)

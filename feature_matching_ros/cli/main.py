@@ -18,6 +18,7 @@ COMMANDS = {
     "train": "train a vehicle model from crops and labelled frames",
     "map": "build a photo map from a recording or from overhead photos",
     "correspond": "pair two observers' objects in recorded scenes",
+    "compile": "compile the kernels now, so that the first start is quick",
 }
 INTERRUPTED = 130
 

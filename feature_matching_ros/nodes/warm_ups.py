@@ -1,0 +1,44 @@
+"""Small jobs that between them reach every kernel of the nodes and the demo, by default."""
+
+import contextlib
+import io
+import tempfile
+from pathlib import Path
+
+from feature_matching_ros.correspondence import matcher
+from feature_matching_ros.features import extractor
+from feature_matching_ros.localization import localizer
+from feature_matching_ros.localization.building import build_map
+from feature_matching_ros.localization.map_file import PhotoMap
+from feature_matching_ros.matching import image_motion, tracks
+from feature_matching_ros.odometry import estimator
+from feature_matching_ros.simulation import Drive, write_kitti
+from feature_matching_ros.vehicles import VehicleDetector
+
+
+def _cameras_and_maps() -> None:
+    extractor.warm_up()
+    no_progress_bars = contextlib.redirect_stderr(io.StringIO())
+    with tempfile.TemporaryDirectory() as folder, no_progress_bars:
+        drive, path = write_kitti(Drive(4), folder), Path(folder, "street.map")
+        build_map([drive], path, poses=drive / "poses.txt")
+        localizer.warm_up(PhotoMap(path))
+
+
+def _vehicles() -> None:
+    VehicleDetector().warm_up()
+
+
+def _image_motion() -> None:
+    image_motion.warm_up(image_motion.ImageMotionSettings())
+
+
+# The longest come first, and those that share kernels are far apart, so none is compiled twice.
+WARM_UPS = (
+    estimator.warm_up,
+    _cameras_and_maps,
+    _vehicles,
+    matcher.warm_up,
+    tracks.warm_up,
+    _image_motion,
+)
