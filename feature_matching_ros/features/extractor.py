@@ -10,7 +10,7 @@ from feature_matching_ros.features.depth import sample_depth
 from feature_matching_ros.features.description import describe
 from feature_matching_ros.features.keypoints import KEYPOINT, MAX_KEYPOINTS, off_axis_factor
 from feature_matching_ros.features.pyramid import Pyramid, build_pyramid
-from feature_matching_ros.features.stereo import measure_disparity
+from feature_matching_ros.features.stereo_depth import StereoDepth
 from feature_matching_ros.geometry.camera import Camera
 from feature_matching_ros.support.errors import InputError
 from feature_matching_ros.support.kernels import kernel
@@ -20,12 +20,6 @@ from feature_matching_ros.support.settings import Settings, setting
 _CENTRE = (WINDOW - 1) / 2
 # A depth camera's colour has a rolling shutter, and is not exposed together with its depth.
 _IMAGE_SIGMA_PX, _RGBD_IMAGE_SIGMA_PX = 0.05, 0.5
-# Calibration leaves a few tenths of a pixel of error in the disparity. It repeats from frame to
-# frame and among neighbours, and so must weigh as several times that.
-_DISPARITY_FLOOR_PX = 0.8
-_NARROWEST_PX = 1280  # small images can afford to search a larger share
-_HEALTHY_STEREO_SHARE = 0.3
-_MAX_ROW_OFFSET_PX = 1.0
 
 
 @dataclasses.dataclass(frozen=True)
@@ -42,13 +36,14 @@ class ExtractorSettings(Settings):
 
 
 class FeatureExtractor:
-    """Finds and describes corners, and measures their depth. It remembers nothing."""
+    """Finds and describes corners, and measures their depth."""
 
     def __init__(self, camera: Camera, settings: ExtractorSettings | None = None) -> None:
         if not isinstance(camera, Camera):
             raise InputError(f"camera must be a geometry.Camera, not {type(camera).__name__}")
         self.camera = camera
         self.settings = settings or ExtractorSettings()
+        self._stereo = StereoDepth()
 
     def extract(
         self,
@@ -99,7 +94,8 @@ class FeatureExtractor:
         windows = _place(peaks, *steps, intrinsics, sigma_px, no_depth_sigma, keypoints)
         describe(pyramid.fine, pyramid.coarse, pyramid.coarse_step, windows, keypoints)
         if right is not None:
-            self._add_stereo_depth(pyramid, build_pyramid(right), windows, keypoints)
+            pair = pyramid, build_pyramid(right)
+            self._stereo.fill_in(keypoints, windows, *pair, camera, self.settings.max_disparity)
         elif depth_m is not None:
             if (depth_m := np.asarray(depth_m)).dtype.kind != "f":
                 raise InputError(f"depth must be in metres, as floats, not {depth_m.dtype}")
@@ -118,26 +114,6 @@ class FeatureExtractor:
         if len(peaks) > wanted:
             peaks = peaks.take(np.argpartition(peaks[:, 2], -wanted)[-wanted:], axis=0)
         return peaks.take(np.argsort(peaks[:, 1]), axis=0)
-
-    def _add_stereo_depth(
-        self, left: Pyramid, right: Pyramid, windows: np.ndarray, keypoints: np.ndarray
-    ) -> None:
-        if not self.camera.baseline_m:
-            raise InputError("a right image was given, but the camera has no baseline")
-        at_infinity = self.camera.disparity_at_infinity_px / left.fine_step
-        most = at_infinity + self.settings.max_disparity * max(left.fine.shape[1], _NARROWEST_PX)
-        measured = measure_disparity(left, right, windows, at_infinity, most)
-        per_pixel = left.fine_step / (self.camera.fx * self.camera.baseline_m)
-        found, row_offset = _store_disparity(measured, at_infinity, per_pixel, keypoints)
-        if found < _HEALTHY_STEREO_SHARE * len(windows):
-            swapped = measure_disparity(left, right, windows, -most, -at_infinity)
-            if np.isfinite(swapped[:, 0]).sum() > max(2 * found, 0.2 * len(windows), 20):
-                raise InputError("near things lie the wrong way: left and right images are swapped")
-        if found > 20 and row_offset > _MAX_ROW_OFFSET_PX:
-            raise InputError(
-                f"the left and right rows are {row_offset * left.fine_step:.1f} px apart: "
-                "the images are not rectified, or the calibration is not theirs"
-            )
 
 
 def warm_up() -> None:
@@ -196,21 +172,3 @@ def _place(
         keypoint["strength"] = peaks[index, 2]
         keypoint["fx"], keypoint["fy"], keypoint["patch_step"] = fx, fy, fine_step
     return windows
-
-
-@kernel
-def _store_disparity(
-    measured: np.ndarray, at_infinity: float, per_pixel: float, keypoints: np.ndarray
-) -> tuple[int, float]:
-    """Returns how many keypoints have a depth, and how far their rows are off on average."""
-    found, row_offsets = 0, 0.0
-    for index in range(len(measured)):
-        if not np.isnan(measured[index, 0]):
-            keypoint = keypoints[index]
-            keypoint["inverse_depth"] = (measured[index, 0] - at_infinity) * per_pixel
-            floor_px = _DISPARITY_FLOOR_PX * off_axis_factor(keypoint["x"], keypoint["y"])
-            sigma_px = np.sqrt(measured[index, 1] + floor_px**2)
-            keypoint["inverse_depth_sigma"] = sigma_px * per_pixel
-            found += 1
-            row_offsets += abs(measured[index, 2])
-    return found, row_offsets / max(found, 1)

@@ -7,7 +7,10 @@ import numpy as np
 import pytest
 
 from benchmarks.drives import CHI_SQUARE_95, SENSORS, Footage, varied_drives
+from feature_matching_ros.geometry.poses import inverse
+from feature_matching_ros.odometry import VisualOdometry
 from feature_matching_ros.simulation import Drive, Light, Street
+from feature_matching_ros.support.errors import InputError
 
 
 @functools.cache
@@ -110,3 +113,36 @@ def test_one_image_given_twice_is_named_and_never_tracked():
     run = dataclasses.replace(town, shots=[s._replace(right=s.left) for s in town.shots]).follow()
     assert run.untracked == list(range(1, 60))
     assert "one image" in run.estimates[-1].cause
+
+
+def causes_and_estimates(town, lefts, rights):
+    odometry, outcomes = VisualOdometry(town.camera), []
+    for shot, left, right in zip(town.shots, lefts, rights, strict=False):
+        pair = town.shots[left].left, town.shots[right].right
+        try:
+            outcomes.append(odometry.track(*pair, stamp=shot.stamp))
+        except InputError as error:
+            outcomes.append(str(error))
+    return outcomes
+
+
+@pytest.mark.parametrize("side", ["left", "right"])
+@pytest.mark.parametrize(
+    ("shown", "cause"),
+    [([9] * 20, "is frozen"), (range(9, 29), "is a frame older")],
+    ids=["frozen", "late"],
+)
+def test_a_side_that_shows_another_moment_is_named_until_it_catches_up(side, shown, cause):
+    town, sound = footage(60, start_m=20), range(40)
+    faulty = [*sound[:10], *shown, *sound[30:]]
+    outcomes = causes_and_estimates(town, *((faulty, sound) if side == "left" else (sound, faulty)))
+    assert all(f"the {side} image {cause}" in outcome for outcome in outcomes[12:30])
+    assert all(outcome.status == "tracking" for outcome in outcomes[32:])
+    step = inverse(town.shots[38].truth) @ town.shots[39].truth
+    np.testing.assert_allclose(outcomes[-1].step, step, atol=0.01)
+
+
+@pytest.mark.parametrize("yaw", [-np.pi / 2, np.pi / 2])
+def test_moving_one_baseline_sideways_a_frame_is_no_lag(yaw):
+    run = footage(20, speed_mps=5.4, mount=(0, 0, 1.6, 0, 0, yaw)).follow()
+    assert not run.untracked and run.end_error_share < 0.01
