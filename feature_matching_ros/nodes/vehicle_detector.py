@@ -1,29 +1,20 @@
 """From `image` to `objects`, `vehicles` and `heatmap`."""
 
-import dataclasses
-
 import numpy as np
 from std_msgs.msg import Header
 
+from feature_matching_ros.geometry.ground import GroundSettings
 from feature_matching_ros.ros.camera import CameraFrame, CameraInput, CameraSettings
 from feature_matching_ros.ros.frames import CameraMount
 from feature_matching_ros.ros.mount import Mount, MountSettings
 from feature_matching_ros.ros.node import PerceptionNode
 from feature_matching_ros.ros.object_topics import HEATMAP, OBJECTS, VEHICLES
 from feature_matching_ros.ros.topics import in_frame, seconds
-from feature_matching_ros.support.settings import Settings, setting
 from feature_matching_ros.vehicles import boxes, detector, heat
 from feature_matching_ros.vehicles.ground import Ground
 from feature_matching_ros.vehicles.tracking import TrackingSettings, VehicleTracker
 
 MIN_MOUNT_HEIGHT_M = 0.2  # a lower camera is more likely a base frame that is not on the ground
-
-
-@dataclasses.dataclass(frozen=True)
-class GroundSettings(Settings):
-    camera_height: float = setting(
-        0.0, "Metres from the ground up to the camera; 0 if unknown.", limits=(0.0, 1000.0)
-    )
 
 
 class VehicleDetector(PerceptionNode):
@@ -68,10 +59,9 @@ class VehicleDetector(PerceptionNode):
         self.tracker.reset()
 
     def _ground(self, frame: CameraFrame, mount: CameraMount) -> Ground | None:
-        mounted_m = float(mount.base_from_camera[2, 3])
-        height_m = self.ground_settings.camera_height or mounted_m * (
-            mounted_m > MIN_MOUNT_HEIGHT_M
-        )
+        height_m, mounted_m = self.ground_settings.camera_height, mount.base_from_camera[2, 3]
+        if not height_m and mounted_m > MIN_MOUNT_HEIGHT_M:
+            height_m = float(mounted_m)
         if frame.camera is None or not height_m:
             return None
         return Ground(frame.camera, height_m, mount.base_from_camera)
