@@ -11,8 +11,9 @@ import math
 import numpy as np
 
 from feature_matching_ros.geometry import poses
-from feature_matching_ros.odometry.estimate import UNKNOWN_VARIANCE
+from feature_matching_ros.geometry.poses import UNKNOWN_VARIANCE
 
+MAX_COORDINATE_M = 1e8  # beyond any grid on Earth, even with its zone in front
 _POSE, _VELOCITY, _FAULTS, _SIZE = slice(0, 6), slice(6, 12), slice(12, 20), 20
 _FAULT_VARIANCES = np.square([0.03, *[0.02] * 3, *[5e-4] * 3, 0.03])
 _FAULT_MEMORY_M = 5000.0  # over this far, a fault may change by as much as it could be at first

@@ -6,13 +6,14 @@ import math
 import numpy as np
 
 from feature_matching_ros.geometry import poses
+from feature_matching_ros.geometry.poses import UNKNOWN_VARIANCE
 from feature_matching_ros.localization.belief import Motion
 from feature_matching_ros.localization.filter_settings import FilterSettings
-from feature_matching_ros.odometry.estimate import UNKNOWN_VARIANCE
 
 # Each pair is for metres, then radians.
 _JUMP = np.array([0.25, 0.15])  # a step this far from the expected one is no motion, ...
 _HARDEST_ACCELERATION = np.array([10.0, 3.0])  # ... unless accelerating explains it
+_FASTEST = np.array([1000.0, 100.0])  # a second
 _IDLE_NOISE = np.repeat(np.square([0.003, 0.0003]), 3)  # a second, even at rest
 _UNMEASURED_NOISE = np.repeat(np.square([0.05, 0.03]), 3)  # a second: bumps, slopes and sway
 _TURN_NOISE = 0.003**2  # a radian turned
@@ -55,14 +56,21 @@ class DeadReckoning:
             return None
         seconds = reading.stamp - previous.stamp
         step = poses.log(poses.inverse(previous.odom_from_base) @ reading.odom_from_base)
+        if not is_possible(step / seconds):
+            return None
         self._rate = step / seconds
         expected = [(previous.twist + reading.twist) / 2, previous_rate]
         if not any(_explains(rate, step, seconds) for rate in expected if rate is not None):
             return None
-        stated = np.where(reading.twist_variances < UNKNOWN_VARIANCE, reading.twist_variances, 0)
+        variances = reading.twist_variances
+        stated = np.where((variances > 0) & (variances < UNKNOWN_VARIANCE), variances, 0)
         noise = _noise(self._rate, stated * seconds, settings)
         velocity = reading.twist if reading.twist.any() else self._rate
         return Motion(self._rate, noise, velocity, noise / seconds)
+
+
+def is_possible(twist: np.ndarray) -> bool:
+    return bool(np.all(abs(twist).reshape(2, 3).max(axis=1) < _FASTEST))
 
 
 def _explains(rate: np.ndarray, step: np.ndarray, seconds: float) -> bool:

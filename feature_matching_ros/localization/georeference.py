@@ -11,6 +11,7 @@ import rasterio
 import rasterio.warp
 from rasterio.crs import CRS
 
+from feature_matching_ros.localization.belief import MAX_COORDINATE_M
 from feature_matching_ros.localization.overhead_files import DRIVERS, side_file, world_suffixes
 from feature_matching_ros.recordings.text_tables import Row, read_rows
 from feature_matching_ros.support.errors import InputError
@@ -54,7 +55,9 @@ class Georeference:
             raise InputError(f"{path} has no geo-reference, in it or in {expected} beside it")
         else:
             matrix = np.reshape(transform[:6], (2, 3))
-        if not (np.isfinite(matrix).all() and np.linalg.det(matrix[:, :2])):
+        if not (abs(matrix) <= MAX_COORDINATE_M).all():
+            raise InputError(f"the geo-reference of {path} is not on Earth: {abs(matrix).max():g}")
+        if not np.linalg.det(matrix[:, :2]):
             raise InputError(f"the geo-reference of {path} gives its pixels no area")
         crs = crs or _projection_file(path)
         is_on_earth = abs(matrix[0, 2]) <= 360 and abs(matrix[1, 2]) <= 90

@@ -7,11 +7,18 @@ import enum
 import numpy as np
 
 from feature_matching_ros.geometry import poses
-from feature_matching_ros.localization.belief import Belief, Motion
-from feature_matching_ros.localization.dead_reckoning import DeadReckoning, OdometryReading
+from feature_matching_ros.geometry.poses import UNKNOWN_VARIANCE
+from feature_matching_ros.localization.belief import MAX_COORDINATE_M, Belief, Motion
+from feature_matching_ros.localization.dead_reckoning import (
+    DeadReckoning,
+    OdometryReading,
+    is_possible,
+)
 from feature_matching_ros.localization.filter_settings import FilterSettings
 from feature_matching_ros.support.errors import InputError
 
+_MAX_STAMP_S = 1e10
+_SAME_STAMP_S = 1e-6
 _RECOVERY_S = 0.5
 _RESTART_S = 1.0  # a source whose stamps go back this far has started again
 _LEAST_FIX_VARIANCES = np.repeat(np.square([1e-3, 1e-4]), 3)
@@ -82,10 +89,12 @@ class NavigationFilter:
         return self._advanced(belief, stamp, None)
 
     def add_odometry(self, reading: OdometryReading) -> None:
-        _check_finite("odometry", reading.stamp, reading.odom_from_base, reading.twist)
+        _check("odometry", reading.stamp, reading.odom_from_base, reading.twist)
+        if not is_possible(reading.twist):
+            raise InputError(f"the odometry's twist is beyond any vehicle: {reading.twist}")
         self._begin_at(reading.stamp)
         latest = self._reckoning.latest
-        if latest and latest.stamp - _RESTART_S < reading.stamp <= latest.stamp:
+        if latest and latest.stamp - _RESTART_S < reading.stamp <= latest.stamp + _SAME_STAMP_S:
             raise InputError("the odometry's stamp is repeated or out of order")
         if (latest and reading.stamp < latest.stamp) or self._is_too_old(reading.stamp):
             self.reset()
@@ -97,7 +106,8 @@ class NavigationFilter:
         self._replay(index)
 
     def add_fix(self, stamp: float, map_from_base: np.ndarray, covariance: np.ndarray) -> Verdict:
-        _check_finite("fix", stamp, map_from_base, covariance)
+        _check("fix", stamp, map_from_base, covariance)
+        event = _Event(stamp, pose=(map_from_base, _usable(covariance)))
         self._begin_at(stamp)
         if stamp == self._last_fix_stamp:
             raise InputError("the fix's stamp is repeated")
@@ -109,14 +119,13 @@ class NavigationFilter:
                 )
         elif stamp < self._last_fix_stamp - _RESTART_S:
             self.reset()
-        event = _Event(stamp, pose=(map_from_base, _usable(covariance)))
         self._last_fix_stamp = stamp
         self._insert(event)
         return event.state.verdict
 
     def set_pose(self, stamp: float, map_from_base: np.ndarray, covariance: np.ndarray) -> None:
         """Where a person says the vehicle is now. The stamp counts only before any other input."""
-        _check_finite("initial pose", stamp, map_from_base, covariance)
+        _check("initial pose", stamp, map_from_base, covariance)
         stamp = self._events[-1].stamp if self._events else stamp
         self._insert(_Event(stamp, pose=(map_from_base, _usable(covariance)), overrides=True))
 
@@ -184,15 +193,28 @@ def _stamp(event: _Event) -> float:
     return event.stamp
 
 
-def _check_finite(name: str, *values: float | np.ndarray) -> None:
-    if not all(np.isfinite(value).all() for value in values):
+def _check(name: str, stamp: float, pose: np.ndarray, *others: np.ndarray) -> None:
+    if not all(np.isfinite(value).all() for value in (stamp, pose, *others)):
         raise InputError(f"the {name} holds NaN or infinity")
+    if abs(stamp) > _MAX_STAMP_S:
+        raise InputError(f"the {name}'s stamp is {stamp:g}: is that in seconds?")
+    if (distance := abs(pose[:3, 3]).max()) > MAX_COORDINATE_M:
+        raise InputError(f"the {name} is {distance:g} m from the origin, which is not on Earth")
+    rotation = pose[:3, :3].clip(-2, 2)
+    if abs(rotation @ rotation.T - np.eye(3)).max() > 0.01 or np.linalg.det(rotation) < 0:
+        raise InputError(f"the {name}'s orientation is no rotation")
 
 
 def _usable(covariance: np.ndarray) -> np.ndarray:
     """RViz leaves z, roll and pitch at zero, which means unstated and not exact."""
-    unstated = np.where(covariance.diagonal() == 0, _UNSTATED_VARIANCES, 0)
+    variances = covariance.diagonal()
+    if variances[:2].max() >= UNKNOWN_VARIANCE:
+        raise InputError("the pose's covariance says that its position is unknown")
+    # Any huge variance means "unknown", and one far over the rest would swamp them in rounding.
+    scales = np.sqrt(UNKNOWN_VARIANCE / np.maximum(variances, UNKNOWN_VARIANCE))
+    covariance = np.clip(covariance * scales * scales[:, None], -1e12, 1e12)
+    unstated = np.where(variances == 0, _UNSTATED_VARIANCES, 0)
     covariance = (covariance + covariance.T) / 2 + np.diag(unstated + _LEAST_FIX_VARIANCES)
-    if np.linalg.eigvalsh(covariance)[0] <= 0:
+    if np.linalg.eigvalsh(covariance)[0] < _LEAST_FIX_VARIANCES.min() / 2:
         raise InputError("the pose's covariance is not positive definite")
     return covariance

@@ -21,6 +21,7 @@ _MARGIN_PX = 48  # read around a piece, so that blobs at its edge are described 
 _PIXELS_A_FEATURE = 110
 _OCTAVES_A_LAYER = 2  # larger blobs are in the next layer, whose pieces span more ground
 _SMALLEST_LAYER_PX = 48
+_PIXEL_LIMITS_M = (1e-4, 1e4)
 _RELIEF_PX = 2.0  # things stand on the ground, and a plane does not know how tall
 _SEAM_PX = 0.5  # how well neighbouring photos line up, at best
 _DOWN = np.array([0, 0, -1])
@@ -34,6 +35,12 @@ def ground_photos(
     size = np.array(reference.size)
     steps = frame.steps(reference, size / 2)
     lengths = np.linalg.norm(steps, axis=1)
+    least_m, most_m = _PIXEL_LIMITS_M
+    if not all(least_m <= side <= most_m for side in np.linalg.svd(steps)[1]):
+        raise InputError(
+            f"the geo-reference of {reference.path} gives its pixels an area of "
+            f"{abs(np.linalg.det(steps)):g} m²: each side must be {least_m:g} to {most_m:g} m"
+        )
     is_mirrored = np.linalg.det(steps) > 0  # seen from above, rows run clockwise from columns
     pixel_m = math.sqrt(lengths.prod())  # pixels in degrees are oblong, and are made square
     with open_photo(reference.path) as dataset:

@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from feature_matching_ros.geometry import poses
+from feature_matching_ros.localization.belief import MAX_COORDINATE_M
 from feature_matching_ros.localization.keyframes import PosedImages
 from feature_matching_ros.odometry import VisualOdometry
 from feature_matching_ros.odometry.estimate import Status
@@ -57,6 +58,8 @@ class PoseFile:
     def __init__(self, path: Path) -> None:
         self.path = path
         self._poses, self._stamps = read_poses(path)
+        if (far := np.flatnonzero(abs(self._poses).max(axis=(1, 2)) > MAX_COORDINATE_M)).size:
+            raise InputError(f"{path}: pose {far[0] + 1} is not on Earth")
         if self._stamps is not None:
             self._stamps, first_rows = np.unique(self._stamps, return_index=True)
             self._poses = self._poses[first_rows]

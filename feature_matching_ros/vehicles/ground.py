@@ -28,8 +28,8 @@ class Ground:
     base_from_camera: np.ndarray = dataclasses.field(default_factory=BODY_FROM_OPTICAL.copy)
 
     def __post_init__(self) -> None:
-        if not 0 < self.height_m < math.inf:
-            raise InputError(f"the camera's height must be positive, not {self.height_m}")
+        if not 0.01 <= self.height_m <= 1000:
+            raise InputError(f"the camera's height must be 0.01 to 1000 m, not {self.height_m:g}")
 
     def could_stand(self, boxes: np.ndarray) -> np.ndarray:
         """False for a box that floats higher than any road climbs."""

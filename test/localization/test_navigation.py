@@ -1,3 +1,5 @@
+import contextlib
+
 import numpy as np
 import pytest
 from drifting_odometry import drifting_poses
@@ -192,6 +194,51 @@ def test_bad_input_is_named_and_changes_nothing():
         with pytest.raises(InputError, match=cause):
             add()
     assert navigation.belief is before
+
+
+@pytest.mark.parametrize("unknown", [1e6, 1e20, 1e308])
+def test_a_huge_variance_means_unknown(unknown):
+    navigation, lifted = tracking(), poses.pose_from(np.eye(3), (0, 0, 30)) @ truth(5.1)
+    navigation.add_odometry(reading(5.1))
+    with pytest.raises(InputError, match="position is unknown"):
+        navigation.add_fix(5.1, START, unknown * np.eye(6))
+    covariance = COVARIANCE + np.diag([0, 0, unknown, 0, 0, 0])
+    assert navigation.add_fix(5.1, lifted, covariance) is Verdict.APPLIED
+    assert distance(navigation.belief.map_from_base, truth(5.1)) < 0.01
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("seed", range(20))
+def test_absurd_numbers_are_named_or_survived(seed):
+    random = np.random.default_rng(seed)
+    navigation = tracking(0.5) if seed % 2 else NavigationFilter()
+
+    def spoiled(values):
+        values = np.array(values, float)
+        if random.random() < 0.15:
+            size = random.choice([0, 1e-320, 1e-12, 99, 9e5, 9e7, 9e9, 1e20, 1e160, 1.7e308])
+            values[random.random(values.shape) < random.random()] = random.choice([-size, size])
+        return values
+
+    for stamp in np.arange(6, 60) / 10:
+        pose, sound = truth(stamp), reading(stamp)
+        for each in (pose, sound.odom_from_base):
+            each[:3, :3], each[:3, 3] = spoiled(each[:3, :3]), spoiled(each[:3, 3])
+        covariance = spoiled(np.diag(spoiled(SIGMAS**2)))
+        rest = spoiled(TWIST), spoiled(SIGMAS), spoiled(SIGMAS)
+        with contextlib.suppress(InputError):
+            odometry = OdometryReading(float(spoiled(stamp)), sound.odom_from_base, *rest)
+            navigation.add_odometry(odometry)
+        with contextlib.suppress(InputError):
+            add = navigation.set_pose if random.random() < 0.1 else navigation.add_fix
+            add(float(spoiled(stamp)), pose, covariance)
+        if belief := navigation.belief:
+            assert np.isfinite(belief.map_from_base).all()
+            assert np.linalg.eigvalsh(belief.covariance).min() > 0
+    for stamp in np.arange(60, 80) / 10:
+        navigation.add_odometry(reading(stamp))
+        navigation.add_fix(stamp, truth(stamp), COVARIANCE)
+    assert distance(navigation.belief.map_from_base, truth(stamp)) < 0.5
 
 
 def test_the_history_stays_short():

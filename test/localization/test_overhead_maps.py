@@ -173,6 +173,9 @@ def test_a_world_file_as_windows_saves_it(tmp_path):
         (None, r"field\.png has no geo-reference"),
         ("1\n0\n0\n-1\n5\n", r"field\.pgw holds 5 numbers"),
         ("0\n0\n0\n0\n5\n5\n", r"field\.png gives its pixels no area"),
+        ("1\n0\n0\n-1\n1e308\n5\n", r"field\.png is not on Earth"),
+        ("1e-12\n0\n0\n-1e-12\n5\n5\n", r"field\.png gives its pixels an area of"),
+        ("1\n1\n1\n1.000001\n500\n500\n", r"field\.png gives its pixels an area of"),
         ("1\n0\n0\n-1\nnan\n5\n", r"field\.pgw, line 5"),
     ],
 )

@@ -163,6 +163,7 @@ def test_stamped_poses_are_interpolated(recording, tmp_path):
     [
         ([np.eye(4)[:3].ravel()] * 19, "wrong.txt has 19 poses for 20 frames"),
         ([np.eye(4)[:3].ravel()] * 21, "wrong.txt has 21 poses for 20 frames"),
+        ([[at / 10, 1e17 * at, 0, 0, 0, 0, 0, 1] for at in range(20)], "pose 2 is not on Earth"),
         (
             [[at / 10, 0, 0, at, 0, 0, 0, 1] for at in range(12)],
             "wrong.txt has no pose for 8 of 20",
@@ -173,7 +174,7 @@ def test_stamped_poses_are_interpolated(recording, tmp_path):
         ),
     ],
 )
-def test_a_pose_file_of_the_wrong_length_is_named(recording, tmp_path, capsys, rows, cause):
+def test_a_pose_file_that_does_not_fit_is_named(recording, tmp_path, capsys, rows, cause):
     np.savetxt(tmp_path / "wrong.txt", rows)
     arguments = "map", recording, "--out", tmp_path / "out.map", "--poses", tmp_path / "wrong.txt"
     assert main(list(map(str, arguments))) == 1
