@@ -1,7 +1,6 @@
 """The rectified pinhole camera that every algorithm sees."""
 
 import dataclasses
-import math
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -9,6 +8,7 @@ from numpy.typing import ArrayLike
 from feature_matching_ros.support.errors import InputError
 
 MAX_BASELINE_M = 5.0
+_LEAST_FOCAL_PX, _MOST_PX = 0.01, 1e7
 
 
 @dataclasses.dataclass(frozen=True)
@@ -23,8 +23,9 @@ class Camera:
     disparity_at_infinity_px: float = 0.0  # the left cx less the right cx
 
     def __post_init__(self) -> None:
-        if not all(map(math.isfinite, dataclasses.astuple(self))) or min(self.fx, self.fy) <= 0:
-            raise InputError(f"the camera is not calibrated: fx is {self.fx:g}, fy {self.fy:g}")
+        is_bounded = all(abs(value) < _MOST_PX for value in dataclasses.astuple(self))
+        if not is_bounded or min(self.fx, self.fy) < _LEAST_FOCAL_PX:
+            raise InputError(f"the camera is not calibrated: it is {self}")
         if self.baseline_m < 0:
             raise InputError(f"the baseline is {self.baseline_m:g} m: left and right are swapped")
         if self.baseline_m > MAX_BASELINE_M:

@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike
 
 from feature_matching_ros.support.errors import InputError
 
+UNKNOWN_VARIANCE = 1e6
 # A body frame is x forward, y left, z up; an optical frame is x right, y down, z forward.
 BODY_FROM_OPTICAL = np.array([[0.0, 0, 1, 0], [-1, 0, 0, 0], [0, -1, 0, 0], [0, 0, 0, 1]])
 

@@ -5,8 +5,6 @@ import enum
 
 import numpy as np
 
-UNKNOWN_VARIANCE = 1e6
-
 
 class Status(str, enum.Enum):
     """Compares equal to its text."""

@@ -5,16 +5,27 @@ from typing import NamedTuple
 
 import numpy as np
 
-from feature_matching_ros.geometry.poses import inverse, log, pose_from, rotation_from_rpy, skew
-from feature_matching_ros.odometry.estimate import UNKNOWN_VARIANCE, Estimate, Status
+from feature_matching_ros.geometry.poses import (
+    UNKNOWN_VARIANCE,
+    inverse,
+    log,
+    pose_from,
+    rotation_from_rpy,
+    rotation_vector,
+    skew,
+)
+from feature_matching_ros.odometry.estimate import Estimate, Status
 from feature_matching_ros.odometry.refinement import Motion
 
 # What imperfect calibration adds to every step alike, so that it never averages out. Good stereo
 # systems drift about 1 % and 0.2 degrees in 100 m on the KITTI benchmark, in all axes together.
 _SCALE_SIGMA = 0.005
 _TURN_SIGMA_PER_M = math.radians(0.1) / 100
-# A principal point that is two pixels off turns the way of travel as much, all along the drive.
-_SIDEWAYS = 0.003 * np.eye(6, 3)
+_TURN_SCALE_SIGMA = 0.005  # an error in the focal length stretches every turn as much
+# A principal point that is two pixels off tilts the way of travel and the axis of each turn.
+_TILT_SIGMA = 0.003
+# Real images jitter as a whole by a few hundredths of a pixel, which the next step undoes.
+_JITTER = 5e-5**2 * np.diag([0, 0, 0, 1, 1, 0])
 # Neighbouring keyframes share tracks and ground, so their errors add up as if this many were alike.
 _ALIKE, _ALIKE_IN_SCALE = 3.0, 8.0
 _STILL = 60.0  # a chi-square of six that chance would not pass, were the variances twice ours
@@ -72,7 +83,7 @@ class _Place(NamedTuple):
 
     pose: np.ndarray
     random: np.ndarray  # the covariance of the errors that are independent from step to step
-    systematic: np.ndarray  # what one sigma of each bias has done: of scale, turn and direction
+    systematic: np.ndarray  # what one sigma of each bias has done: `_biases`, then the tilts
 
     @property
     def covariance(self) -> np.ndarray:
@@ -83,10 +94,12 @@ class _Place(NamedTuple):
         lever, turned = _IDENTITY.copy(), np.zeros((6, 6))
         lever[:3, 3:] = skew(self.pose[:3, 3] - pose[:3, 3])
         turned[:3, :3] = turned[3:, 3:] = pose[:3, :3]
-        biases = _biases(travel.pose, scale_sigma)
+        shift, turn = _shift_and_turn(travel.pose)
+        biases = _biases(shift, turn, scale_sigma)
         added = _ALIKE * travel.covariance + _ALIKE_IN_SCALE * biases[:, :1] * biases[:, 0]
         random = lever @ self.random @ lever.T + turned @ added @ turned.T
-        biases = np.concatenate([biases, _SIDEWAYS * travel.length], axis=1)
+        tilts = _TILT_SIGMA * np.concatenate([skew(shift), skew(turn)])
+        biases = np.concatenate([biases, tilts], axis=1)
         return _Place(pose, random, lever @ self.systematic + turned @ biases)
 
     def doubted(self, square_metres: float, square_radians: float) -> "_Place":
@@ -98,7 +111,7 @@ class Path:
     """Where the camera is, where the last keyframe was, and what users are told of it."""
 
     def __init__(self) -> None:
-        self._keyframe = self._place = _Place(np.eye(4), _LEAST, np.zeros((6, 7)))
+        self._keyframe = self._place = _Place(np.eye(4), _LEAST, np.zeros((6, 8)))
         self._now = self._place_stamp = self._keyframe_stamp = math.nan
         self._measured_stamp = math.nan  # of the last pose that was reached in metres
         self._speed_mps = self._lost_turn = 0.0
@@ -140,7 +153,7 @@ class Path:
         """Goes on from the last pose, owning up to any turn since."""
         if (seconds := self._now - self._place_stamp) > 0:
             # Lost frames in a row miss the same turn, so their sigmas add, not their variances.
-            turn = min(self._lost_turn + _BLIND_TURN_RATE * seconds, math.pi)
+            turn = min(self._lost_turn + unseen_turn(seconds), math.pi)
             self._place = self._place.doubted(0.0, turn**2 - self._lost_turn**2)
             self._lost_turn = turn
         if math.isnan(self._measured_stamp):
@@ -169,7 +182,7 @@ class Path:
         self._place = self._keyframe.after(travel.scaled(0.0) if no_scale else travel, scale_sigma)
         self._place_stamp = self._now
         step = inverse(previous.pose) @ self._place.pose
-        biases = _biases(step, scale_sigma)
+        biases = _biases(*_shift_and_turn(step), scale_sigma)
         if seconds and self._missed is not _UNKNOWN_POSITION and not no_scale:
             self._velocity = step[:3, 3] / seconds
             self._speed_mps = math.hypot(*self._velocity.tolist())
@@ -177,7 +190,7 @@ class Path:
         missed, self._missed = self._missed, travel.covariance * (0.5 if travel.length else 1.0)
         if no_scale:
             self._missed = _UNKNOWN_POSITION
-        covariance = travel.covariance + missed + biases @ biases.T + _LEAST
+        covariance = travel.covariance + missed + biases @ biases.T + _JITTER + _LEAST
         return self._estimate(step, covariance, seconds, inliers, no_scale)
 
     def _estimate(
@@ -205,14 +218,27 @@ class Path:
         if (missed_s := self._keyframe_stamp - self._measured_stamp) > 0:
             seconds = self._now - self._keyframe_stamp
             speed_mps = max(self._speed_mps, travel.length / seconds if seconds > 0 else 0.0)
-            metres = min((speed_mps + _BLIND_ACCELERATION * missed_s / 2) * missed_s, 1e3)
-            self._keyframe = self._keyframe.doubted(metres**2, 0.0)
+            self._keyframe = self._keyframe.doubted(unseen_way_m(speed_mps, missed_s) ** 2, 0.0)
         self._measured_stamp = self._now
 
 
-def _biases(step: np.ndarray, scale_sigma: float) -> np.ndarray:
+def unseen_way_m(speed_mps: float, seconds: float) -> float:
+    """How far a vehicle may have gone while nothing was measured."""
+    return min((speed_mps + _BLIND_ACCELERATION * seconds / 2) * seconds, 1e3)
+
+
+def unseen_turn(seconds: float) -> float:
+    return min(_BLIND_TURN_RATE * seconds, math.pi)
+
+
+def _shift_and_turn(step: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """In the frame at the step's end."""
+    return step[:3, 3] @ step[:3, :3], rotation_vector(step)
+
+
+def _biases(shift: np.ndarray, turn: np.ndarray, scale_sigma: float) -> np.ndarray:
     """The twists that one sigma of each bias adds to a step."""
-    twists = np.zeros((6, 4))
-    twists[:3, 0] = scale_sigma * (step[:3, 3] @ step[:3, :3])
-    twists[3, 1] = twists[4, 2] = twists[5, 3] = _TURN_SIGMA_PER_M * math.hypot(*step[:3, 3])
+    twists = np.zeros((6, 5))
+    twists[:3, 0], twists[3:, 1] = scale_sigma * shift, _TURN_SCALE_SIGMA * turn
+    twists[3, 2] = twists[4, 3] = twists[5, 4] = _TURN_SIGMA_PER_M * math.hypot(*shift.tolist())
     return twists

@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 
 from feature_matching_ros.geometry import poses
+from feature_matching_ros.geometry.poses import UNKNOWN_VARIANCE
 from feature_matching_ros.nodes.image_motion import MOTION
-from feature_matching_ros.odometry.estimate import UNKNOWN_VARIANCE, Status
+from feature_matching_ros.odometry.estimate import Status
 from feature_matching_ros.replay.exchanges import Exchange
 from feature_matching_ros.replay.results import Answer, FrameResult
 from feature_matching_ros.ros.map_topics import MAP_ODOMETRY

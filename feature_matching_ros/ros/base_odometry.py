@@ -3,7 +3,8 @@
 import numpy as np
 
 from feature_matching_ros.geometry import poses
-from feature_matching_ros.odometry.estimate import UNKNOWN_VARIANCE, Estimate, Status
+from feature_matching_ros.geometry.poses import UNKNOWN_VARIANCE
+from feature_matching_ros.odometry.estimate import Estimate, Status
 from feature_matching_ros.ros.pose_topics import Motion
 
 _UNKNOWN = UNKNOWN_VARIANCE * np.eye(6)

@@ -8,7 +8,7 @@ from std_msgs.msg import Header
 
 from feature_matching_ros.drawing.route import Route
 from feature_matching_ros.geometry import poses
-from feature_matching_ros.odometry.estimate import UNKNOWN_VARIANCE
+from feature_matching_ros.geometry.poses import UNKNOWN_VARIANCE
 from feature_matching_ros.ros.backlog import Backlog
 from feature_matching_ros.ros.mount import Mount
 from feature_matching_ros.ros.node import PerceptionNode
@@ -96,4 +96,5 @@ class PathView:
 
 
 def _is_tracked(motion: Motion) -> bool:
-    return bool(motion.covariance[0, 0] < UNKNOWN_VARIANCE)
+    """The pose's variance alone does not tell, as it grows without bound."""
+    return bool(min(motion.covariance[0, 0], motion.twist_covariance[0, 0]) < UNKNOWN_VARIANCE)

@@ -22,13 +22,13 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 _SOURCE_ROOT = Path(__file__).parents[2]
 _OWN_IMPORT = re.compile(rb"^from (feature_matching_ros[\w.]*) import (\w*)", re.MULTILINE)
 # Everything in `fastmath` but the promise that no value is NaN or infinite.
-_FAST_MATH = {"nsz", "arcp", "contract", "afn", "reassoc"}
+FAST_MATH = ("nsz", "arcp", "contract", "afn", "reassoc")
 BORROWING: dict[str, Any] = {"_nrt": False}
 
 
 def compile_kernel(function: Function, signature: Any = None, **options: Any) -> Function:
     """`kernel`, with an explicit signature or Numba options of its own."""
-    defaults = {"nogil": True, "cache": True, "error_model": "numpy", "fastmath": _FAST_MATH}
+    defaults = {"nogil": True, "cache": True, "error_model": "numpy", "fastmath": set(FAST_MATH)}
     defaults["_nrt"] = True  # or a callee would inherit `BORROWING` from its first caller
     users_folder = numba.config.CACHE_DIR
     numba.config.CACHE_DIR = str(cache_root() / _fingerprint(function.__module__))

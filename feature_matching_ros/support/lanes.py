@@ -14,8 +14,9 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
+from feature_matching_ros.support.kernels import FAST_MATH
+
 WINDOW = 8
-_FAST = ("nsz", "arcp", "contract", "afn", "reassoc")
 
 
 class Lanes(types.Type):
@@ -32,18 +33,18 @@ class _Model(models.PrimitiveModel):
         super().__init__(manager, lanes, ir.VectorType(element, lanes.count))
 
 
-def _shuffle(builder: Any, first: Any, second: Any, order: Any) -> Any:
+def shuffle(builder: Any, first: Any, second: Any, order: Any) -> Any:
     order = [ir.IntType(32)(index) for index in order]
     return builder.shuffle_vector(first, second, ir.VectorType(ir.IntType(32), len(order))(order))
 
 
-def _spread(context: Any, builder: Any, value: Any, given: Any, lanes: Lanes) -> Any:
+def spread(context: Any, builder: Any, value: Any, given: Any, lanes: Lanes) -> Any:
     if isinstance(given, Lanes):
         return value
     empty = context.get_value_type(lanes)(ir.Undefined)
     element = context.cast(builder, value, given, lanes.dtype)
     first = builder.insert_element(empty, element, ir.IntType(32)(0))
-    return _shuffle(builder, first, empty, [0] * lanes.count)
+    return shuffle(builder, first, empty, [0] * lanes.count)
 
 
 def _pointer(context: Any, builder: Any, array_type: Any, array: Any, at: Any, count: int) -> Any:
@@ -70,7 +71,7 @@ def _define(function: Any, emit: Callable[..., Any], is_test: bool = False) -> N
         lanes = _common(*signature.args)
         assert lanes
         left, right = (
-            _spread(context, builder, value, given, lanes)
+            spread(context, builder, value, given, lanes)
             for value, given in zip(values, signature.args, strict=True)
         )
         return emit(builder, lanes, left, right)
@@ -83,7 +84,7 @@ def _define(function: Any, emit: Callable[..., Any], is_test: bool = False) -> N
 def _arithmetic(name: str) -> Callable[..., Any]:
     def emit(builder: Any, lanes: Lanes, left: Any, right: Any) -> Any:
         if lanes.is_float:
-            return getattr(builder, f"f{name}")(left, right, flags=_FAST)
+            return getattr(builder, f"f{name}")(left, right, flags=FAST_MATH)
         return getattr(builder, name)(left, right)
 
     return emit
@@ -111,6 +112,7 @@ for _name in ("add", "sub", "mul"):
     _define(getattr(operator, f"i{_name}"), _arithmetic(_name))
 _define(operator.truediv, _arithmetic("div"))
 _define(operator.and_, _arithmetic("and_"))
+_define(operator.xor, _arithmetic("xor"))
 _define(operator.rshift, _arithmetic("lshr"))
 _define(operator.lt, _comparison("<"), is_test=True)
 _define(operator.gt, _comparison(">"), is_test=True)
@@ -134,8 +136,8 @@ def _reduction(emit: Callable[..., Any]) -> Any:
         def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
             value, count = values[0], lanes.count
             while count := count // 2:
-                low = _shuffle(builder, value, value, range(count))
-                high = _shuffle(builder, value, value, range(count, 2 * count))
+                low = shuffle(builder, value, value, range(count))
+                high = shuffle(builder, value, value, range(count, 2 * count))
                 value = emit(builder, lanes, low, high)
             return builder.extract_element(value, ir.IntType(32)(0))
 
@@ -183,7 +185,7 @@ def load_window(_: Any, image: Any, at: Any, stride: Any) -> Any:
         while len(parts) > 1:
             both = range(2 * parts[0].type.count)
             pairs = zip(parts[::2], parts[1::2], strict=True)
-            parts = [_shuffle(builder, first, second, both) for first, second in pairs]
+            parts = [shuffle(builder, first, second, both) for first, second in pairs]
         return parts[0]
 
     return Lanes(image.dtype, WINDOW**2)(image, types.intp, types.intp), generate
@@ -210,8 +212,8 @@ def where(_: Any, tests: Any, chosen: Any, otherwise: Any) -> Any:
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         assert lanes
-        first = _spread(context, builder, values[1], chosen, lanes)
-        second = _spread(context, builder, values[2], otherwise, lanes)
+        first = spread(context, builder, values[1], chosen, lanes)
+        second = spread(context, builder, values[2], otherwise, lanes)
         return builder.select(values[0], first, second)
 
     return lanes and (lanes(tests, chosen, otherwise), generate)
@@ -245,9 +247,6 @@ def first_bit(_: Any, word: Any) -> Any:
         return builder.cttz(values[0], cgutils.false_bit)
 
     return types.int64(types.int64), generate
-
-
-_define(operator.xor, _arithmetic("xor"))
 
 
 @intrinsic
