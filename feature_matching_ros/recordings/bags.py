@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from feature_matching_ros.geometry.alignment import MAX_SHARE_OF_PERIOD, check_depth_frame
+from feature_matching_ros.geometry.alignment import check_depth_frame
 from feature_matching_ros.geometry.calibration import Calibration
 from feature_matching_ros.geometry.poses import pose_from, rotation_from_quaternion
 from feature_matching_ros.geometry.rectification import is_named_rectified
@@ -16,7 +16,7 @@ from feature_matching_ros.imaging.encodings import METRES_PER_UNIT
 from feature_matching_ros.recordings.bag_cameras import Choice, Stream, base_topic, choose_camera
 from feature_matching_ros.recordings.bag_files import Bag
 from feature_matching_ros.recordings.bag_frames import BagFrames, stamp_ns_of
-from feature_matching_ros.recordings.recording import Recording, Request
+from feature_matching_ros.recordings.recording import Recording, Request, pairing_tolerance_ns
 from feature_matching_ros.support.errors import InputError
 
 IMAGE_TYPES = ("sensor_msgs/msg/Image", "sensor_msgs/msg/CompressedImage")
@@ -32,10 +32,11 @@ def open_bag(path: Path, files: list[Path], request: Request) -> Recording:
     choice = choose_camera(str(path), streams, request)
     if choice.second and choice.sensor == "rgbd":
         check_depth_frame(choice.image.frame_id, choice.second.frame_id, choice.second.topic)
+    stamps_ns = [stamp_ns_of(message) for message in _first(bag, choice.image.topic)]
     return Recording(
         str(path),
         choice.sensor,
-        BagFrames(bag, choice, request, _tolerance_ns(bag, choice, request)),
+        BagFrames(bag, choice, request, pairing_tolerance_ns(stamps_ns, request)),
         bag.topics[choice.image.topic].message_count,
         missing_calibration=_missing_calibration(bag, choice, request),
         is_rectified=is_named_rectified(choice.image.topic),
@@ -110,12 +111,6 @@ def _missing_calibration(bag: Bag, choice: Choice, request: Request) -> str:
     except InputError as error:
         return str(error)
     return ""
-
-
-def _tolerance_ns(bag: Bag, choice: Choice, request: Request) -> float:
-    periods = np.diff([stamp_ns_of(message) for message in _first(bag, choice.image.topic)])
-    usual_ns = np.median(periods[periods > 0]) if (periods > 0).any() else np.inf
-    return float(min(1e9 * request.sync_tolerance_s, MAX_SHARE_OF_PERIOD * usual_ns))
 
 
 def _transforms(bag: Bag) -> dict[str, tuple[str, np.ndarray]]:

@@ -16,21 +16,25 @@ from feature_matching_ros.recordings.recording import (
     Picture,
     Recording,
     Request,
+    pairing_tolerance_ns,
 )
 from feature_matching_ros.recordings.text_tables import read_numbers
 from feature_matching_ros.support.errors import InputError
 
 ASSUMED_RATE_HZ = 10
 _PAIR_FOLDERS = (("left", "right"), ("cam0/data", "cam1/data"))
+_NANOSECONDS, _SECONDS = re.compile(r"1\d{18}"), re.compile(r"1\d{9}\.\d+")  # Unix times
 
 
 def image_files(folder: Path) -> list[Path]:
-    """In natural order, so that 2.png comes before 10.png."""
-    files = (
+    """In natural order, so that 2.png comes before 10.png, or in the order of their stamps."""
+    files = [
         file
         for file in folder.iterdir()
         if file.suffix.lower() in IMAGE_SUFFIXES and not file.name.startswith(".")
-    )
+    ]
+    if stamps_ns := _named_stamps_ns(files):  # as a fraction, .5 is later than .25
+        return [file for _, file in sorted(zip(stamps_ns, files, strict=True))]
     return natsort.natsorted(files, key=lambda file: file.name, alg=natsort.ns.IGNORECASE)
 
 
@@ -43,12 +47,13 @@ class PictureFiles:
         if self.sensor == "rgbd" or (self.sensor == "stereo" and not has_right):
             lacking = right if right and self.sensor == "stereo" else "a second camera"
             raise InputError(f"{left} is no {self.sensor} recording: {lacking} is missing")
-        self._request = request
+        self._request, self.warnings = request, list[str]()
         self.folders = [left, right] if right and self.sensor == "stereo" else [left]
         self.sides = [image_files(folder) for folder in self.folders]
         if not self.sides[0]:
             raise InputError(f"{left} holds no images, bags or KITTI folders")
         self._check_pairs()
+        self._check_exposures()
 
     def check_stamps(self, stamps_ns: Sequence[int], source: Path) -> None:
         files = self.sides[0]
@@ -64,7 +69,7 @@ class PictureFiles:
                     "stamps are seconds, from 0 to 2^31, and each is later than the one before"
                 )
 
-    def stamps_ns(self, times: Path, warnings: list[str]) -> list[int]:
+    def stamps_ns(self, times: Path) -> list[int]:
         """From a file of seconds, or else from names that are stamps, or else at a set rate."""
         if times.exists():
             stamps = [
@@ -72,13 +77,12 @@ class PictureFiles:
             ]
             self.check_stamps(stamps, times)
             return stamps
-        stems = [file.stem for file in self.sides[0]]
-        if all(re.fullmatch(r"1\d{18}", stem) for stem in stems):
-            return [int(stem) for stem in stems]
-        if all(re.fullmatch(r"1\d{9}\.\d+", stem) for stem in stems):
-            return [round(Decimal(stem) * 10**9) for stem in stems]
-        warnings.append(f"{times} does not exist: speeds assume {ASSUMED_RATE_HZ} frames a second")
-        return [number * 10**9 // ASSUMED_RATE_HZ for number in range(len(stems))]
+        if stamps := _named_stamps_ns(self.sides[0]):
+            return stamps
+        self.warnings.append(
+            f"{times} does not exist: speeds assume {ASSUMED_RATE_HZ} frames a second"
+        )
+        return [number * 10**9 // ASSUMED_RATE_HZ for number in range(len(self.sides[0]))]
 
     def image_size(self) -> tuple[int, int]:
         height, width = read_image(self.sides[0][0]).shape
@@ -92,6 +96,7 @@ class PictureFiles:
                 yield self._frame(stamp_ns, files, calibrations)
 
         recording = Recording(str(path), self.sensor, frames, len(stamps_ns), must_be_whole=True)
+        recording.warnings += self.warnings
         if len(calibrations) < len(self.sides):
             recording.missing_calibration = f"{self.folders[len(calibrations)]} has no calibration"
         return recording
@@ -129,17 +134,33 @@ class PictureFiles:
         if unequal:
             raise InputError(unequal)
 
+    def _check_exposures(self) -> None:
+        """Cameras that each lost another frame have equal counts, but their stamps tell."""
+        left_ns, right_ns = map(_named_stamps_ns, (self.sides[0], self.sides[-1]))
+        tolerance_ns = pairing_tolerance_ns(left_ns, self._request)
+        for index, stamps_ns in enumerate(zip(left_ns, right_ns, strict=False)):
+            if (gap_ns := abs(stamps_ns[0] - stamps_ns[1])) > tolerance_ns:
+                raise InputError(
+                    f"{self.sides[0][index]} and {self.sides[-1][index]} would be a pair, but are "
+                    f"stamped {gap_ns / 1e6:.1f} ms apart: remove the images that have no partner, "
+                    "or raise sync_tolerance_s"
+                )
+
 
 def open_image_folder(path: Path, request: Request) -> Recording:
     """Pictures in the folder itself, or in a `left` and a `right` one."""
     pairs = ((path / left, path / right) for left, right in _PAIR_FOLDERS)
     left, right = next((pair for pair in pairs if pair[0].is_dir()), (path, None))
     files = PictureFiles(left, right, request)
-    warnings: list[str] = []
-    stamps_ns = files.stamps_ns(path / "times.txt", warnings)
-    recording = files.recording(path, stamps_ns, request.calibrations)
-    recording.warnings += warnings
-    return recording
+    return files.recording(path, files.stamps_ns(path / "times.txt"), request.calibrations)
+
+
+def _named_stamps_ns(files: Sequence[Path]) -> list[int]:
+    """Empty unless every name is a Unix time."""
+    for pattern, unit_ns in ((_NANOSECONDS, 1), (_SECONDS, 10**9)):
+        if all(pattern.fullmatch(file.stem) for file in files):
+            return [round(Decimal(file.stem) * unit_ns) for file in files]
+    return []
 
 
 def _first_gap(files: Sequence[Path], expected_count: int) -> str:

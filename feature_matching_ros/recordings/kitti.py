@@ -55,10 +55,8 @@ class _CalibrationFile:
 def _open_sequence(path: Path, camera: int, request: Request) -> Recording:
     right = path / f"image_{camera + 1}"
     files = PictureFiles(path / f"image_{camera}", right, request)
-    warnings: list[str] = []
-    stamps_ns = files.stamps_ns(path / "times.txt", warnings)
+    stamps_ns = files.stamps_ns(path / "times.txt")
     recording = _recording(path, files, stamps_ns, path / "calib.txt", camera, request)
-    recording.warnings += warnings
     if (
         not request.sensor
         and files.sensor == "mono"

@@ -1,5 +1,6 @@
 """Trajectories as text: KITTI's 3x4 matrices, and TUM's stamps, positions and quaternions."""
 
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
@@ -7,11 +8,12 @@ from typing import NamedTuple
 import numpy as np
 
 from feature_matching_ros.geometry.poses import pose_from, quaternion, rotation_from_quaternion
-from feature_matching_ros.recordings.text_tables import read_numbers
+from feature_matching_ros.recordings.text_tables import read_headed_numbers
 from feature_matching_ros.support.errors import InputError
 from feature_matching_ros.support.files import written_whole
 
 _KITTI_WIDTH, _TUM_WIDTH = 12, 8
+_TUM_COLUMNS = ("stamp", "x", "y", "z", "qx", "qy", "qz", "qw")
 
 
 class Trajectory(NamedTuple):
@@ -21,8 +23,9 @@ class Trajectory(NamedTuple):
 
 def read_poses(path: str | Path) -> Trajectory:
     """Either format, told apart by the length of its rows."""
-    rows = read_numbers(path, (_KITTI_WIDTH, _TUM_WIDTH))
+    headings, rows = read_headed_numbers(path, (_KITTI_WIDTH, _TUM_WIDTH))
     if rows.shape[1] == _TUM_WIDTH:
+        rows = rows[:, _tum_columns(headings)]
         _check_rotations(path, np.abs(np.linalg.norm(rows[:, 4:], axis=1) - 1))
         tum = [pose_from(rotation_from_quaternion(*row[4:]), row[1:4]) for row in rows]
         return Trajectory(np.array(tum), rows[:, 0])
@@ -50,6 +53,23 @@ def tum_cells(stamp_ns: int, pose: np.ndarray) -> list[str]:
     seconds, nanoseconds = divmod(stamp_ns, 10**9)
     numbers = (*pose[:3, 3], *quaternion(pose))
     return [f"{seconds}.{nanoseconds:09d}", *(f"{number:.9f}" for number in numbers)]
+
+
+def _tum_columns(headings: list[list[str]]) -> list[int]:
+    """In TUM's order, unless a header says otherwise: many tools put qw first."""
+    for cells in headings:
+        words = re.sub(r"#|\[.*?\]|\(.*?\)", " ", " ".join(cells).lower()).split()  # no units
+        meanings = list(map(_meaning, words))
+        if sorted(meanings) == sorted(_TUM_COLUMNS):
+            return [meanings.index(name) for name in _TUM_COLUMNS]
+    return list(range(_TUM_WIDTH))
+
+
+def _meaning(name: str) -> str:
+    """Of a column that is called like tx, p_x, q_w or pose.orientation.w."""
+    if name[-1] not in "xyzw":
+        return "stamp"
+    return ("q" if re.search("q|orient|rot", name) else "") + name[-1]
 
 
 def _check_rotations(path: str | Path, errors: np.ndarray) -> None:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from feature_matching_ros.geometry.alignment import SYNC_TOLERANCE_S
+from feature_matching_ros.geometry.alignment import MAX_SHARE_OF_PERIOD, SYNC_TOLERANCE_S
 from feature_matching_ros.geometry.calibration import Calibration
 
 MAX_STAMP_NS = 2**31 * 10**9 - 1  # what a ROS header holds
@@ -73,3 +73,10 @@ class Request:
     other_topics: Mapping[str, str] = dataclasses.field(default_factory=dict)
     sync_tolerance_s: float = SYNC_TOLERANCE_S
     colour: bool = False  # grey is quicker to decode
+
+
+def pairing_tolerance_ns(stamps_ns: Sequence[int], request: Request) -> float:
+    """How far apart the two stamps of an exposure may be, given some of one camera's."""
+    periods = np.diff(stamps_ns)
+    usual_ns = np.median(periods[periods > 0]) if (periods > 0).any() else np.inf
+    return float(min(1e9 * request.sync_tolerance_s, MAX_SHARE_OF_PERIOD * usual_ns))

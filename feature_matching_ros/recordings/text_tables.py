@@ -14,6 +14,8 @@ from feature_matching_ros.support.files import written_whole
 
 MAX_FILE_BYTES = 512 << 20
 _DECIMAL_COMMA = re.compile(r"[+-]?\d+,\d+([eE][+-]?\d+)?")
+# What a spreadsheet writes in place of a number, in any language: #DIV/0!, #NAME?, #N/A, ####.
+_FAILED_CELL = re.compile(r"#[^\sa-z#]+[!?]|#N[/.]?[A-Z]\.?|#{3,}|Err:\d+")
 
 
 class Row(NamedTuple):
@@ -74,18 +76,26 @@ def read_columns(path: str | Path, names: Sequence[str]) -> list[Row]:
 
 def read_numbers(path: str | Path, widths: Collection[int]) -> np.ndarray:
     """A table of numbers with one of these widths. Titles, a header and comments are left out."""
-    table: list[list[float]] = []
+    return read_headed_numbers(path, widths)[1]
+
+
+def read_headed_numbers(
+    path: str | Path, widths: Collection[int]
+) -> tuple[list[list[str]], np.ndarray]:
+    """The rows above the table, of which one may be its header, and the table."""
+    headings, table = list[list[str]](), list[list[float]]()
     for row in read_rows(path):
-        is_heading = not table and sum(map(_is_number, row.cells)) * 2 <= len(row.cells)
-        if is_heading or row.cells[0].startswith("#"):
-            continue
         expected = [len(table[0])] if table else sorted(widths)
+        if _is_remark(row.cells, expected, may_be_heading=not table):
+            if not table:
+                headings.append(row.cells)
+            continue
         if len(row.cells) not in expected:
             raise row.error(f"{len(row.cells)} values, not {' or '.join(map(str, expected))}")
         table.append(row.numbers())
     if not table:
         raise InputError(f"{path} has no rows of numbers")
-    return np.array(table)
+    return headings, np.array(table)
 
 
 def write_table(path: str | Path, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
@@ -99,6 +109,22 @@ def write_table(path: str | Path, header: Sequence[str], rows: Iterable[Sequence
         writer.writerows(
             [f"'{cell}" if _is_formula(cell) else cell for cell in row] for row in rows
         )
+
+
+def _is_remark(cells: list[str], widths: Collection[int], may_be_heading: bool) -> bool:
+    """A row of numbers in which some went wrong is none: to pass over it would lose it."""
+    numbers, failures = sum(map(_is_number, cells)), sum(map(_has_failed, cells))
+    is_rule = not "".join(cells).strip("#")
+    if len(cells) in widths and numbers + failures == len(cells) and not is_rule:
+        return False
+    if cells[0].startswith("#"):
+        return True
+    starts_as_data = len(cells) in widths and _is_number(cells[0])
+    return may_be_heading and not starts_as_data and 2 * numbers <= len(cells)
+
+
+def _has_failed(cell: str) -> bool:
+    return _FAILED_CELL.fullmatch(cell) is not None
 
 
 def _is_formula(cell: object) -> bool:

@@ -132,6 +132,18 @@ def test_a_pair_of_folders_named_by_their_stamps(tmp_path):
     assert (frame.stamp_ns, frame.right_calibration) == (1403715273262142976, calibrations[1])
 
 
+def test_names_that_are_seconds_play_in_the_order_of_time(tmp_path):
+    write_images(tmp_path, [f"1700000000.{fraction}.png" for fraction in ("05", "25", "5")])
+    assert [frame.image.pixels[0, 0] for frame in open_recording(tmp_path).frames()] == [0, 1, 2]
+
+
+def test_cameras_that_each_lost_another_frame_are_not_paired(tmp_path):
+    write_images(tmp_path / "left", [f"1700000000.{tenth}00.png" for tenth in (0, 1, 3)])
+    write_images(tmp_path / "right", [f"1700000000.{tenth}01.png" for tenth in (0, 2, 3)])
+    with pytest.raises(InputError, match=r"left/1700000000\.100\.png .* 101\.0 ms apart"):
+        open_recording(tmp_path)
+
+
 def test_a_video_keeps_its_frame_rate(tmp_path):
     video = cv2.VideoWriter(str(tmp_path / "a.mp4"), cv2.VideoWriter.fourcc(*"mp4v"), 25, (64, 48))
     for shade in range(0, 250, 50):

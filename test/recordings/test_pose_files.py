@@ -36,6 +36,7 @@ def test_evo_and_we_read_back_both_formats(tmp_path):
         "\ufeff1.5,2,-0.3\r\n\r\n4, 5.25, 6,\r\n",
         "Drive of 3 May\nx;y;z\n1,5;2;-0,3\n;;\n4;5,25;6\n",
         "# x, y, z\n1.5\t2\t-0.3\n# a remark\n4\t5.25\t6\n",
+        "### ### ###\n# 1 2\n1.5 2 -0.3\n#7 8 9\n# was #N/A\n4 5.25 6\n",
         '"1,5","2","-0,3"\r"4","5,25","6"',
         "  1,5   2  -0,3\n  4   5,25  6\n",
     ],
@@ -53,6 +54,10 @@ def test_numbers_are_the_same_however_they_were_saved(text, tmp_path):
         (b"0 0 0 0 0 0 0 1\n0 0 0 0 0 0 1\n", "line 2: 7 values"),
         (b"0 0 nan 0 0 0 0 1\n", "line 1: 'nan'"),
         (b"0 0 x 0 0 0 0 1\n", "line 1: 'x'"),
+        (b"0 0 0 0 0 0 0 1\n#DIV/0! 0 0 0 0 0 0 1\n", "line 2: '#DIV/0!'"),
+        (b"t;x;y;z;qx;qy;qz;qw\n" + b"#NV;" * 8 + b"\n1;0;0;0;0;0;0;1", "line 2: '#NV'"),
+        (b"#####,0,0,0,0,0,0,1\n1,0,0,0,0,0,0,1", "line 1: '#####'"),
+        (b"0 NA NA NA NA NA NA NA\n1 0 0 0 0 0 0 1\n", "line 1: 'NA'"),
         (b"0.5;1,234;0;0;0;0;0;1\n", "line 1: '1,234' is ambiguous"),
         (b"1 2 3 4 5 6 7 8 9 10 11 12\n", "pose 1 holds no rotation"),
         ("0 0 0 0 0 0 0 1".encode("utf-16"), "UTF-8"),
@@ -62,6 +67,22 @@ def test_a_bad_pose_file_is_named_with_its_fault(content, cause, tmp_path):
     (tmp_path / "poses.txt").write_bytes(content)
     with pytest.raises(InputError, match=rf"poses\.txt.*{cause}"):
         read_poses(tmp_path / "poses.txt")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "# timestamp tx ty tz qx qy qz qw\n9 1 2 3 0 0.6 0 0.8",
+        "#time [s],p_x [m],p_y [m],p_z [m],q_w [],q_x [],q_y [],q_z []\n9,1,2,3,0.8,0,0.6,0",
+        "A drive\nQW;QZ;QY;QX;Z;Y;X;T\n0,8;0;0,6;0;3;2;1;9",
+    ],
+)
+def test_a_header_gives_the_order_of_tum_columns(text, tmp_path):
+    (tmp_path / "poses.txt").write_text(text)
+    (pose,), (stamp,) = read_poses(tmp_path / "poses.txt")
+    assert [stamp, *pose[:3, 3], *poses.quaternion(pose)] == pytest.approx(
+        [9, 1, 2, 3, 0, 0.6, 0, 0.8]
+    )
 
 
 def test_columns_are_found_by_name(tmp_path):
