@@ -8,21 +8,55 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from numba.core.codegen import get_host_cpu_features
 
 from feature_matching_ros.matching.bits import popcount
-from feature_matching_ros.support.kernels import compile_closure, inlined, kernel
-from feature_matching_ros.support.lanes import absolute, load, maximum, minimum, store, where
+from feature_matching_ros.matching.words import (
+    BYTE_WORD,
+    COUNTS_BITS,
+    X86_VECTOR_BYTES,
+    byte_distances,
+    squared_distances,
+    viewed,
+)
+from feature_matching_ros.support.kernels import borrowing, compile_closure, inlined, kernel
+from feature_matching_ros.support.lanes import (
+    absolute,
+    bits,
+    convert,
+    load,
+    maximum,
+    minimum,
+    store,
+    where,
+)
 
 # For each query: the nearest train row, its distance, and the distance of the second nearest.
 Neighbours = tuple[np.ndarray, np.ndarray, np.ndarray]
 Improver = Callable[..., None]
+FAR_WHOLE = np.int32(2**31 - 1)  # beyond every distance between bits, bytes or shorts
 
-# Four train rows against this many queries stay in registers: of AVX-512, or of AVX2 and NEON.
-_LANES = 32 if "+avx512f" in get_host_cpu_features() else 16
+# The sums of four train rows against so many bytes of queries take half of the registers, of which
+# x86 may have only 16, and ARM has 32.
+_GROUP_BYTES = 2 * X86_VECTOR_BYTES or 64
+_LANES = _GROUP_BYTES // 4
+_BYTE_LANES = _GROUP_BYTES // np.dtype(BYTE_WORD).itemsize
+BIT_WORDS = 1 if COUNTS_BITS else 8  # rows of bits are padded to a multiple of so many int32
 
 
-def _assemble(difference: Callable[[Any, Any], Any]) -> Improver:
+@inlined
+def _as_they_are(sums: Any) -> Any:
+    return sums
+
+
+def _assemble(
+    part: Callable[..., Any],
+    step: int = 1,
+    lanes: int = _LANES,
+    finish: Callable[[Any], Any] = _as_they_are,
+) -> Improver:
+    """The search for one distance. `part(panel, train, row, column)` is what `step` columns add to
+    the sums between the panel's queries and a train row. `finish` makes distances of the sums."""
+
     def improve(
         query: np.ndarray,
         visitors: np.ndarray,
@@ -32,36 +66,35 @@ def _assemble(difference: Callable[[Any, Any], Any]) -> Improver:
     ) -> None:
         """Updates the neighbours of the visiting queries with these train rows."""
         width, last = query.shape[1], len(train) - 1
-        panel = np.zeros((width, _LANES), query.dtype)
-        indices, found = np.zeros(_LANES, np.int32), np.zeros((2, _LANES), query.dtype)
-        for start in range(0, len(visitors), _LANES):
-            group = visitors[start : start + _LANES]
-            state = _enter(query, group, neighbours, panel, indices, found)
+        panel = np.zeros((width, lanes), query.dtype)
+        indices, found = np.zeros(lanes, np.int32), np.zeros((2, lanes), neighbours[1].dtype)
+        zeros = load(panel, 0, lanes)
+        for start in range(0, len(visitors), lanes):
+            group = visitors[start : start + lanes]
+            _enter(query, group, neighbours, panel, indices, found)
+            state = load(indices, 0, lanes), load(found, 0, lanes), load(found, lanes, lanes)
             for row in range(0, last + 1, 4):
                 a, b = np.uint64(row), np.uint64(min(row + 1, last))
                 c, d = np.uint64(min(row + 2, last)), np.uint64(min(row + 3, last))
-                values = load(panel, 0, _LANES)
-                to_a, to_b = difference(values, train[a, 0]), difference(values, train[b, 0])
-                to_c, to_d = difference(values, train[c, 0]), difference(values, train[d, 0])
-                for column in range(1, width):
-                    values, at = load(panel, column * _LANES, _LANES), np.uint64(column)
-                    to_a += difference(values, train[a, at])
-                    to_b += difference(values, train[b, at])
-                    to_c += difference(values, train[c, at])
-                    to_d += difference(values, train[d, at])
-                state = _ranked(state, to_a, first_index + row)
+                to_a = to_b = to_c = to_d = zeros
+                for column in range(0, width, step):
+                    to_a += part(panel, train, a, column)
+                    to_b += part(panel, train, b, column)
+                    to_c += part(panel, train, c, column)
+                    to_d += part(panel, train, d, column)
+                state = _ranked(state, finish(to_a), first_index + row)
                 if row + 1 <= last:
-                    state = _ranked(state, to_b, first_index + row + 1)
+                    state = _ranked(state, finish(to_b), first_index + row + 1)
                 if row + 2 <= last:
-                    state = _ranked(state, to_c, first_index + row + 2)
+                    state = _ranked(state, finish(to_c), first_index + row + 2)
                 if row + 3 <= last:
-                    state = _ranked(state, to_d, first_index + row + 3)
+                    state = _ranked(state, finish(to_d), first_index + row + 3)
             _leave(state, group, neighbours, indices, found)
 
-    return compile_closure(improve, difference)
+    return compile_closure(improve, part)
 
 
-@inlined
+@borrowing
 def _enter(
     query: np.ndarray,
     group: np.ndarray,
@@ -69,8 +102,8 @@ def _enter(
     panel: np.ndarray,
     indices: np.ndarray,
     found: np.ndarray,
-) -> Any:
-    """Lays a group's descriptors across the panel, and returns their neighbours as lanes."""
+) -> None:
+    """Lays a group's descriptors across the panel, and their neighbours likewise."""
     nearest, distance, runner_up = neighbours
     for lane in range(len(group)):
         visitor = group[lane]
@@ -78,7 +111,6 @@ def _enter(
             panel[column, lane] = query[visitor, column]
         indices[lane] = nearest[visitor]
         found[0, lane], found[1, lane] = distance[visitor], runner_up[visitor]
-    return load(indices, 0, _LANES), load(found, 0, _LANES), load(found, _LANES, _LANES)
 
 
 @inlined
@@ -87,7 +119,7 @@ def _leave(
 ) -> None:
     store(indices, 0, state[0])
     store(found, 0, state[1])
-    store(found, _LANES, state[2])
+    store(found, len(indices), state[2])
     nearest, distance, runner_up = neighbours
     for lane in range(len(group)):
         visitor = group[lane]
@@ -98,6 +130,9 @@ def _leave(
 @inlined
 def _ranked(state: Any, distances: Any, index: int) -> Any:
     nearest, best, second = state
+    # SSE2 has no integer minimum, but so few lanes that most rows change none of them.
+    if X86_VECTOR_BYTES == 16 and not bits(distances < second):
+        return state
     return (
         where(distances < best, index, nearest),
         minimum(distances, best),
@@ -106,23 +141,71 @@ def _ranked(state: Any, distances: Any, index: int) -> Any:
 
 
 @inlined
-def _differing_bits(values: Any, value: Any) -> Any:
-    return popcount(values ^ value)
+def _squared_difference(panel: np.ndarray, train: np.ndarray, row: int, column: int) -> Any:
+    differences = load(panel, column * _LANES, _LANES) - train[row, np.uint64(column)]
+    return differences * differences
 
 
 @inlined
-def _squared_difference(values: Any, value: Any) -> Any:
-    return (values - value) * (values - value)
+def _absolute_difference(panel: np.ndarray, train: np.ndarray, row: int, column: int) -> Any:
+    return absolute(load(panel, column * _LANES, _LANES) - train[row, np.uint64(column)])
 
 
 @inlined
-def _absolute_difference(values: Any, value: Any) -> Any:
-    return absolute(values - value)
+def _squares_of_shorts(panel: np.ndarray, train: np.ndarray, row: int, column: int) -> Any:
+    return squared_distances(load(panel, column * _LANES, _LANES), train[row, np.uint64(column)])
 
 
-_hamming = _assemble(_differing_bits)
+@inlined
+def _differences_of_bytes(panel: np.ndarray, train: np.ndarray, row: int, column: int) -> Any:
+    return byte_distances(
+        load(panel, column * _BYTE_LANES, _BYTE_LANES), train[row, np.uint64(column)]
+    )
+
+
+@inlined
+def _narrowed(sums: Any) -> Any:
+    return convert(sums, np.int32)
+
+
+@inlined
+def _bits_of_a_word(panel: np.ndarray, train: np.ndarray, row: int, column: int) -> Any:
+    return popcount(load(panel, column * _LANES, _LANES) ^ train[row, np.uint64(column)])
+
+
+@inlined
+def _bits_of_eight_words(panel: np.ndarray, train: np.ndarray, row: int, column: int) -> Any:
+    """Where counting is dear, carry-save adders first reduce the eight words to four."""
+
+    def differing(word: int) -> Any:
+        return load(panel, (column + word) * _LANES, _LANES) ^ train[row, np.uint64(column + word)]
+
+    ones, first = _sum_and_carry(differing(0), differing(1), differing(2))
+    ones, second = _sum_and_carry(ones, differing(3), differing(4))
+    ones, third = _sum_and_carry(ones, differing(5), differing(6))
+    twos, fours = _sum_and_carry(first, second, third)
+    counts = _bits_by_byte(ones) + _bits_by_byte(differing(7))
+    counts += 2 * (_bits_by_byte(twos) + 2 * _bits_by_byte(fours))
+    counts += counts >> 16
+    return (counts & 255) + (counts >> 8 & 255)
+
+
+@inlined
+def _sum_and_carry(a: Any, b: Any, c: Any) -> Any:
+    odd = a ^ b
+    return odd ^ c, (a & b) ^ (odd & c)
+
+
+@inlined
+def _bits_by_byte(words: Any) -> Any:
+    return viewed(popcount(viewed(words, np.uint8)), np.int32)
+
+
+_hamming = _assemble(_bits_of_a_word if COUNTS_BITS else _bits_of_eight_words, BIT_WORDS)
 _ssd = _assemble(_squared_difference)
 _sad = _assemble(_absolute_difference)
+_short_ssd = _assemble(_squares_of_shorts)
+_byte_sad = _assemble(_differences_of_bytes, lanes=_BYTE_LANES, finish=_narrowed)
 
 
 @kernel
@@ -141,18 +224,23 @@ def improve_by_sad(*arguments: Any) -> None:
 
 
 @kernel
-def no_neighbours(query: np.ndarray, far: float) -> Neighbours:
-    """`far` is beyond every distance, in the type that the queries have."""
-    count = len(query)
-    nearest = np.empty(count, np.int32)
-    distance, runner_up = np.empty(count, query.dtype), np.empty(count, query.dtype)
-    for index in range(count):
-        nearest[index], distance[index], runner_up[index] = 0, far, far
-    return nearest, distance, runner_up
+def improve_by_short_ssd(*arguments: Any) -> None:
+    _short_ssd(*arguments)
 
 
-def two_nearest(query: np.ndarray, train: np.ndarray, improve: Improver, far: float) -> Neighbours:
+@kernel
+def improve_by_byte_sad(*arguments: Any) -> None:
+    _byte_sad(*arguments)
+
+
+@kernel
+def no_neighbours(count: int, far: Any) -> Neighbours:
+    """`far` is a NumPy number beyond every distance, whose type the distances get."""
+    return np.zeros(count, np.int32), np.full(count, far), np.full(count, far)
+
+
+def two_nearest(query: np.ndarray, train: np.ndarray, improve: Improver, far: Any) -> Neighbours:
     """Of train rows at the same distance, the first is the nearest."""
-    neighbours = no_neighbours(query, far)
+    neighbours = no_neighbours(len(query), far)
     improve(query, np.arange(len(query), dtype=np.uint32), train, 0, neighbours)
     return neighbours

@@ -1,17 +1,21 @@
 """The distances, and descriptors checked and put in the narrowest type that keeps them exact."""
 
-import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from feature_matching_ros.matching.brute_force import (
+    BIT_WORDS,
+    FAR_WHOLE,
     Improver,
+    improve_by_byte_sad,
     improve_by_hamming,
     improve_by_sad,
+    improve_by_short_ssd,
     improve_by_ssd,
 )
+from feature_matching_ros.matching.words import BYTE_WORD
 from feature_matching_ros.support.errors import InputError
 from feature_matching_ros.support.kernels import kernel
 
@@ -26,11 +30,14 @@ class Space(NamedTuple):
     query: np.ndarray
     train: np.ndarray
     improve: Improver
-    far: float  # beyond every distance
+    far: Any  # beyond every distance, and of their type
 
-    @property
-    def is_binary(self) -> bool:
-        return self.improve is improve_by_hamming
+    def values_of(self, rows: np.ndarray) -> np.ndarray:
+        """Some rows of either set, with one value in each column, whatever words they are in."""
+        if self.improve is improve_by_hamming:
+            return np.unpackbits(rows.view(np.uint8), axis=1)
+        packed = {improve_by_byte_sad: np.uint8, improve_by_short_ssd: np.int16}
+        return rows.view(packed.get(self.improve, rows.dtype))
 
 
 def space_of(query: ArrayLike | None, train: ArrayLike | None, distance: str) -> Space | None:
@@ -48,12 +55,37 @@ def space_of(query: ArrayLike | None, train: ArrayLike | None, distance: str) ->
     if distance == "hamming":
         if queries.dtype != trains.dtype:
             raise InputError(f"query is of {queries.dtype}, but train is of {trains.dtype}")
-        return Space(_as_words(queries), _as_words(trains), improve_by_hamming, 2.0**31)
-    improve = improve_by_ssd if distance == "ssd" else improve_by_sad
+        return Space(_as_bits(queries), _as_bits(trains), improve_by_hamming, FAR_WHOLE)
     if "f" in (queries.dtype.kind, trains.dtype.kind):
-        return Space(*_as_floats(queries, trains), improve, math.inf)
-    dtype, far = _exact_type(queries, trains, 2 if distance == "ssd" else 1)
-    return Space(_plain(queries, dtype), _plain(trains, dtype), improve, far)
+        return _float_space(*_as_floats(queries, trains), distance)
+    return _whole_space(queries, trains, distance)
+
+
+def _float_space(query: np.ndarray, train: np.ndarray, distance: str) -> Space:
+    improve = improve_by_ssd if distance == "ssd" else improve_by_sad
+    return Space(query, train, improve, query.dtype.type(np.inf))
+
+
+def _whole_space(query: np.ndarray, train: np.ndarray, distance: str) -> Space:
+    ends = [0, *_range(query), *_range(train)]
+    low, spread = min(ends), max(ends) - min(ends)
+    longest = query.shape[1] * spread ** (2 if distance == "ssd" else 1)
+    if distance == "sad" and spread < 2**8:
+        if low:
+            query, train = query.astype(np.int16) - low, train.astype(np.int16) - low
+        query, train = (_packed(rows, np.uint8, BYTE_WORD) for rows in (query, train))
+        return Space(query, train, improve_by_byte_sad, FAR_WHOLE)
+    if distance == "ssd" and spread < 2**15 and longest < int(FAR_WHOLE):
+        query, train = (_packed(rows, np.int16, np.int32) for rows in (query, train))
+        return Space(query, train, improve_by_short_ssd, FAR_WHOLE)
+    if longest > 2**53:  # floats hold whole numbers exactly up to 2**24 and 2**53
+        raise InputError(f"the descriptors span {spread:g}, which is too much for exact distances")
+    dtype = np.float32 if longest <= 2**24 else np.float64
+    return _float_space(_plain(query, dtype), _plain(train, dtype), distance)
+
+
+def _range(rows: np.ndarray) -> tuple[int, int]:
+    return (0, 255) if rows.dtype == np.uint8 else (int(rows.min()), int(rows.max()))
 
 
 def _as_rows(name: str, descriptors: ArrayLike | None) -> np.ndarray | None:
@@ -83,7 +115,14 @@ def _plain(rows: np.ndarray, dtype: type) -> np.ndarray:
     return rows if rows.dtype == dtype and rows.flags.carray else rows.astype(dtype, order="C")
 
 
-def _as_words(rows: np.ndarray) -> np.ndarray:
+def _packed(rows: np.ndarray, dtype: type, word: type, multiple: int = 1) -> np.ndarray:
+    """Values of `dtype` in words, with zeros to fill a multiple of so many."""
+    if spare := -rows.shape[1] % (multiple * np.dtype(word).itemsize // np.dtype(dtype).itemsize):
+        rows = np.concatenate((rows, np.zeros((len(rows), spare), rows.dtype)), axis=1)
+    return _plain(rows, dtype).view(word)
+
+
+def _as_bits(rows: np.ndarray) -> np.ndarray:
     if rows.dtype != np.uint8:
         if rows.dtype != bool:
             raise InputError(
@@ -91,9 +130,7 @@ def _as_words(rows: np.ndarray) -> np.ndarray:
                 "use the distance 'ssd' or 'sad'"
             )
         rows = np.packbits(rows, axis=1)
-    if spare := -rows.shape[1] % 4:
-        rows = np.pad(rows, ((0, 0), (0, spare)))
-    return _plain(rows, np.uint8).view(np.uint32)
+    return _packed(rows, np.uint8, np.int32, BIT_WORDS)
 
 
 def _as_floats(query: np.ndarray, train: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -115,18 +152,3 @@ def _sum_of_squares(rows: np.ndarray) -> float:
     for at in range(len(values)):
         total += values[at] * values[at]
     return total
-
-
-def _exact_type(query: np.ndarray, train: np.ndarray, power: int) -> tuple[type, float]:
-    ends = [0, *_range(query), *_range(train)]
-    spread = max(ends) - min(ends)
-    longest = query.shape[1] * spread**power
-    if longest < 2**15 - 1:
-        return np.int16, 2.0**15 - 1
-    if longest <= 2**53:  # floats hold whole numbers exactly up to 2**24 and 2**53
-        return (np.float32 if longest <= 2**24 else np.float64), math.inf
-    raise InputError(f"the descriptors span {spread:g}, which is too much for exact distances")
-
-
-def _range(rows: np.ndarray) -> tuple[int, int]:
-    return (0, 255) if rows.dtype == np.uint8 else (int(rows.min()), int(rows.max()))

@@ -22,14 +22,14 @@ _CHUNK_ROWS = 8192
 
 def two_nearest_in_tree(space: Space, leaves: int) -> Neighbours:
     """Each query visits this many leaves, best bin first."""
-    axes = _principal_axes(space.train, space.is_binary)
+    axes = _principal_axes(space)
     depth = max(0, math.ceil(math.log2(len(space.train) / LEAF_ROWS)))
-    split_axis, split_at, members = _grow(_projected(space.train, axes, space.is_binary), depth)
-    places = _projected(space.query, axes, space.is_binary)
+    split_axis, split_at, members = _grow(_projected(space, space.train, axes), depth)
+    places = _projected(space, space.query, axes)
     visitors, starts = _by_leaf(
         _nearest_leaves(places, split_axis, split_at, min(leaves, len(members))), len(members)
     )
-    neighbours, first = no_neighbours(space.query, space.far), 0
+    neighbours, first = no_neighbours(len(space.query), space.far), 0
     for leaf, rows in enumerate(members):
         visiting = visitors[starts[leaf] : starts[leaf + 1]]
         space.improve(space.query, visiting, space.train[rows], first, neighbours)
@@ -38,20 +38,21 @@ def two_nearest_in_tree(space: Space, leaves: int) -> Neighbours:
     return np.concatenate(members)[nearest], distance, runner_up
 
 
-def _coordinates(rows: np.ndarray, is_binary: bool) -> np.ndarray:
-    values = np.unpackbits(np.ascontiguousarray(rows).view(np.uint8), axis=1) if is_binary else rows
+def _coordinates(space: Space, rows: np.ndarray) -> np.ndarray:
+    values = space.values_of(np.ascontiguousarray(rows))
     return values[:, :: math.ceil(values.shape[1] / _SURVEYED_COLUMNS)].astype(np.float32)
 
 
-def _principal_axes(train: np.ndarray, is_binary: bool) -> np.ndarray:
-    survey = _coordinates(train[:: math.ceil(len(train) / _SURVEYED_ROWS)], is_binary).astype(float)
+def _principal_axes(space: Space) -> np.ndarray:
+    rows = space.train[:: math.ceil(len(space.train) / _SURVEYED_ROWS)]
+    survey = _coordinates(space, rows).astype(float)
     survey -= survey.mean(axis=0)
     return np.linalg.eigh(survey.T @ survey)[1][:, -_AXES:].astype(np.float32)
 
 
-def _projected(rows: np.ndarray, axes: np.ndarray, is_binary: bool) -> np.ndarray:
+def _projected(space: Space, rows: np.ndarray, axes: np.ndarray) -> np.ndarray:
     chunks = (rows[at : at + _CHUNK_ROWS] for at in range(0, len(rows), _CHUNK_ROWS))
-    return np.concatenate([_coordinates(chunk, is_binary) @ axes for chunk in chunks])
+    return np.concatenate([_coordinates(space, chunk) @ axes for chunk in chunks])
 
 
 def _grow(places: np.ndarray, depth: int) -> tuple[np.ndarray, np.ndarray, list[np.ndarray]]:

@@ -7,9 +7,11 @@ import numbers
 import numpy as np
 from numpy.typing import ArrayLike
 
-from feature_matching_ros.matching.brute_force import Neighbours, two_nearest
+from feature_matching_ros.matching.brute_force import Neighbours, improve_by_ssd, two_nearest
 from feature_matching_ros.matching.distances import Space, space_of
 from feature_matching_ros.matching.kd_tree import two_nearest_in_tree
+from feature_matching_ros.matching.rounding import two_nearest_by_rounding
+from feature_matching_ros.matching.words import X86_VECTOR_BYTES
 from feature_matching_ros.support.errors import InputError
 from feature_matching_ros.support.kernels import kernel
 
@@ -58,19 +60,21 @@ def match(
         return Pairs(np.empty(0, np.int64), np.empty(0, np.int64), np.empty(0))
     limit = math.inf if max_distance is None else float(max_distance)
     ratio = 1.0 if ratio is None or len(space.train) == 1 else float(ratio)
-    queries, trains, distances = _filtered(*_search(space, search, leaves), ratio, limit)
+    queries, trains, distances = _filtered(*_search(space, search, leaves, ratio), ratio, limit)
     if mutual and len(queries):
         claimed, claim = np.unique(trains, return_inverse=True)
-        back = _search(
-            space._replace(query=space.train[claimed], train=space.query), search, leaves
-        )
-        agreed = back[0][claim] == queries
+        back = space._replace(query=space.train[claimed], train=space.query)
+        agreed = _search(back, search, leaves, 1.0)[0][claim] == queries
         return Pairs(queries[agreed], trains[agreed], distances[agreed])
     return Pairs(queries, trains, distances)
 
 
-def _search(space: Space, search: str, leaves: int) -> Neighbours:
-    return two_nearest_in_tree(space, int(leaves)) if search == "kd_tree" else two_nearest(*space)
+def _search(space: Space, search: str, leaves: int, ratio: float) -> Neighbours:
+    if search == "kd_tree":
+        return two_nearest_in_tree(space, int(leaves))
+    if space.improve is improve_by_ssd and X86_VECTOR_BYTES:  # on ARM, floats are as quick as int16
+        return two_nearest_by_rounding(space.query, space.train, ratio)
+    return two_nearest(*space)
 
 
 @kernel

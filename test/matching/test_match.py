@@ -24,6 +24,8 @@ def all_distances(query, train, distance):
         ("ssd", np.uint8, 0, 256),
         ("sad", np.uint8, 0, 256),
         ("sad", np.int8, -128, 128),
+        ("sad", np.int16, -300, 300),
+        ("ssd", np.int16, -2000, 2000),  # too much for int32 at the greatest width
         ("ssd", np.int32, -(10**6), 10**6),
     ],
 )
@@ -59,12 +61,29 @@ def test_floats_agree_to_rounding_at_any_offset_and_scale(distance, offset, scal
     np.testing.assert_allclose(pairs.distance, table.min(axis=1), rtol=1e-5)
 
 
+@pytest.mark.parametrize("stray", [0, 1e3, 1e4, 1e5, 1e7])
+def test_a_stray_value_that_coarsens_the_rounding_changes_no_pair(stray):
+    random = np.random.default_rng(4)
+    for width in (3, 64):
+        query, train = random.integers(0, 100, (2, 300, width)).astype(float)
+        train[-1, -1] = stray
+        table = all_distances(query, train, "ssd")
+        best, second = np.sort(table, axis=1)[:, :2].T
+        for ratio in (1, np.median(best / second)):
+            kept = (best < ratio * second) | (ratio == 1)
+            pairs = match(query, train, "ssd", ratio)
+            assert pairs.query.tolist() == np.flatnonzero(kept).tolist()
+            assert pairs.train.tolist() == table.argmin(axis=1)[kept].tolist()
+            assert pairs.distance.tolist() == best[kept].tolist()
+
+
 def test_the_extremes_of_bytes_do_not_overflow():
-    for width in (128, 129, 258, 259):
+    for width in (128, 259, 33_025, 33_026, 65_536):
         query, train = np.zeros((1, width), np.uint8), np.full((1, width), 255, np.uint8)
         assert match(query, train, "sad").distance.tolist() == [255 * width]
         assert match(query, train, "ssd").distance.tolist() == [255**2 * width]
         assert match(query, train, "hamming").distance.tolist() == [8 * width]
+        assert match(query, train / 1, "ssd").distance.tolist() == [255**2 * width]
 
 
 def test_a_threshold_refuses_the_nearest_of_a_feature_that_has_no_partner():
@@ -124,13 +143,16 @@ def test_bad_input_is_named(query, train, options, cause):
         match(query, train, **options)
 
 
-@pytest.mark.parametrize("distance", ["hamming", "ssd", "sad"])
-def test_the_tree_finds_near_copies_and_is_exact_when_it_visits_every_leaf(distance):
+@pytest.mark.parametrize(
+    ("distance", "dtype"),
+    [("hamming", bool), ("ssd", "f4"), ("sad", "f4"), ("ssd", "i2"), ("sad", "i1")],
+)
+def test_the_tree_finds_near_copies_and_is_exact_when_it_visits_every_leaf(distance, dtype):
     random = np.random.default_rng(3)
     train = random.normal(size=(9000, 12)) @ random.normal(size=(12, 64))
     query = train[:500] + random.normal(0, 0.5, (500, 64))
     query, train = (
-        rows > 0 if distance == "hamming" else np.float32(rows) for rows in (query, train)
+        rows > 0 if distance == "hamming" else (4 * rows).astype(dtype) for rows in (query, train)
     )
     exact = match(query, train, distance, ratio=None)
     few = match(query, train, distance, ratio=None, search="kd_tree", leaves=6)
