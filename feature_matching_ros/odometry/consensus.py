@@ -79,7 +79,7 @@ def find_escorts(links: Links, current_from_keyframe: np.ndarray) -> np.ndarray:
         motion[:3, :2] @ links.landmarks[:2, :count] + motion[:3, 2:3],
     )
     parallax = np.hypot(*(seen - at_infinity[:2] / at_infinity[2]))
-    much = np.partition(parallax, 9 * count // 10)[9 * count // 10]
+    much = np.partition(parallax, 19 * count // 20)[19 * count // 20]
     is_crowd = np.count_nonzero(parallax < much / 12) > count / 3
     return (parallax < much / 6) & (is_crowd and much > 10 * _LEAST_FLOW)
 

@@ -95,7 +95,7 @@ class PoseEstimator:
         columns = link(self._window.track_ids, frame.track_ids)
         links = self._window.links(columns, frame.seen)
         try:
-            window, (motion, standing) = self._measure(self._window, links, columns, frame)
+            window, (motion, standing, _) = self._measure(self._window, links, columns, frame)
             frame.inliers[links.rows], frame.standing[links.rows] = motion.fits, standing
             return self._advance(window, frame, np.where(frame.inliers, columns, -1), motion)
         except LostError as error:
@@ -116,7 +116,8 @@ class PoseEstimator:
             return window, from_landmarks(links, may_triangulate=True)
         self._window, self._scale = window.newest(), Scale()
         self._depthless_keyframes = _MOST_DEPTHLESS  # or a sensor would take this unit for a metre
-        return self._window, from_two_views(self._window.links(columns, frame.seen))
+        links = self._window.links(columns, frame.seen)
+        return self._window, from_two_views(links, self._path.wheel_distance_m)
 
     def _advance(
         self, window: Window, frame: _Frame, continued: np.ndarray, motion: Motion

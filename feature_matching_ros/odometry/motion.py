@@ -29,6 +29,7 @@ _MAX_TURN_SIGMA = 0.02  # radians
 _MAX_NOISE = 25.0  # residuals of five sigmas: the images do not show a rigid scene to this camera
 _NO_PARALLAX_NOISE = 4.0
 _UNSEEN_SHIFT_M = 0.03  # about a pixel, of things ten metres away
+_SURELY_SEEN_SHIFT_M = 10 * _UNSEEN_SHIFT_M
 _TWO_VIEW_PAIRS = 300
 _LEAST_TRIANGULATED = 30
 _PLENTY = 80
@@ -42,6 +43,7 @@ class LostError(Exception):
 class Measured(NamedTuple):
     motion: Motion
     standing: np.ndarray  # of each link, should this frame become a keyframe
+    support: np.ndarray  # the links that the motion rests on
 
 
 def can_use_landmarks(links: Links) -> bool:
@@ -61,7 +63,11 @@ def from_landmarks(links: Links, may_triangulate: bool) -> Measured:
     found = find_consensus(links, known)
     if found is None:
         raise LostError(f"no one motion fits the {count} tracks that have a depth")
-    return _refined(links, found, _SLIGHT)
+    measured = _refined(links, found, _SLIGHT)
+    # Refining may have set aside the very tracks that gave the metres, as those of a lorry.
+    if (count := np.count_nonzero(measured.support & known)) < MIN_INLIERS:
+        raise LostError(f"only {count} of the tracks that agree have a depth")
+    return measured
 
 
 def at_rest(links: Links) -> Measured | None:
@@ -71,17 +77,22 @@ def at_rest(links: Links) -> Measured | None:
         return None
     turn = refine(links, np.eye(4), np.flatnonzero(fixed), fixed, _TURN_ONLY)
     motion = turn._replace(current_from_keyframe=np.eye(4))
-    return Measured(motion, new_standing(links, motion.fits, np.zeros_like(fixed)))
+    return Measured(motion, new_standing(links, motion.fits, np.zeros_like(fixed)), motion.fits)
 
 
-def from_two_views(links: Links) -> Measured:
-    """With no depths: a shift of about unit length, or of none where there is no parallax."""
+def from_two_views(links: Links, wheel_distance_m: float) -> Measured:
+    """With no depths: a shift of about unit length, or of none where there is no parallax.
+
+    Once the wheels have rolled, what shows no parallax travels with us or is of no use.
+    """
     _check_count(links)
     allowed = links.standing >= NEW
     turn = refine(links, np.eye(4), np.flatnonzero(allowed), allowed, _TURN_ONLY)
     is_turn = turn.noise < _NO_PARALLAX_NOISE and turn.fits.mean() > 0.5
+    if has_rolled := wheel_distance_m > _SURELY_SEEN_SHIFT_M:
+        allowed &= ~find_escorts(links, turn.current_from_keyframe)
     moving = np.flatnonzero(allowed & ~turn.fits if is_turn else allowed)
-    if not is_turn or shows_through(links.seen, moving, np.flatnonzero(turn.fits)):
+    if not is_turn or has_rolled or shows_through(links.seen, moving, np.flatnonzero(turn.fits)):
         found = _epipolar_consensus(links, moving[:: len(moving) // _TWO_VIEW_PAIRS + 1])
         if found:
             stiffness, shift = _SLIGHT.copy(), found.current_from_keyframe[:3, 3]
@@ -89,6 +100,8 @@ def from_two_views(links: Links) -> Measured:
             return _refined(links, found, stiffness)
         if not is_turn:
             raise LostError(f"no one motion fits the {len(moving)} tracks")
+        if has_rolled:
+            raise LostError("the wheels roll, but what is in view travels with the camera")
     turn.current_from_keyframe[:3, 3] = 0
     turn.covariance[:3, :3] = _UNSEEN_SHIFT_M**2 * np.eye(3)
     return _checked(links, turn, turn.fits & allowed, np.zeros_like(allowed))
@@ -145,4 +158,4 @@ def _checked(links: Links, motion: Motion, support: np.ndarray, carried: np.ndar
     if (count := np.count_nonzero(support)) < MIN_INLIERS or not is_sure:
         raise LostError(f"the {count} tracks that agree leave the motion uncertain")
     fits = motion.fits & ~carried
-    return Measured(motion._replace(fits=fits), new_standing(links, fits, carried))
+    return Measured(motion._replace(fits=fits), new_standing(links, fits, carried), support)

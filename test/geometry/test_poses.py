@@ -45,3 +45,9 @@ def test_a_calibration_that_cannot_be_right_is_named(left_scale, right_shift, ca
     right[0, 3] = right_shift
     with pytest.raises(InputError, match=cause):
         Camera.from_projections(left * left_scale, right)
+
+
+@pytest.mark.parametrize("numbers", [(1e-300, 1, 0, 0), (1, 1e308, 0, 0), (1, 1, np.nan, 0)])
+def test_a_camera_of_absurd_numbers_is_refused(numbers):
+    with pytest.raises(InputError, match="not calibrated"):
+        Camera(*numbers)

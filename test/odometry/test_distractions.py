@@ -87,3 +87,15 @@ def test_a_lorry_that_is_all_there_is_to_match_after_a_glare_is_not_followed():
     run = with_paint(footage, lambda at: 20 <= at < 28 and distractions.glare).follow()
     assert run.untracked == list(range(20, 29))
     assert run.scale == pytest.approx(1, abs=0.005)
+
+
+@pytest.mark.parametrize(
+    ("sensor", "speed_mps", "ahead_m"),
+    [("stereo", 8, 6), ("stereo", 1.5, 6), ("mono with wheels", 5, 6.5)],
+)
+def test_a_lorry_that_leaves_only_strips_of_the_world_is_not_followed(sensor, speed_mps, ahead_m):
+    lorry = Traffic(ahead_m, is_lorry=True)
+    run = Footage.simulated(Drive(30, speed_mps=speed_mps, traffic=(lorry,))).follow(sensor)
+    assert len(run.untracked) < 10
+    for each in run.estimates:
+        assert each.step[2, 3] == pytest.approx(speed_mps * each.step_seconds, rel=0.1)

@@ -167,3 +167,10 @@ def test_a_mount_may_be_a_list_but_must_be_a_pose():
 def test_a_bare_matrix_is_no_camera():
     with pytest.raises(InputError, match=r"must be a geometry\.Camera"):
         VisualOdometry(np.eye(3))
+
+
+def test_a_view_that_stands_still_while_the_wheels_roll_is_lost():
+    estimator = PoseEstimator()
+    for index, matches in enumerate(straight_ahead(3, 0.0, depths_from=3)):
+        estimate = estimator.update(matches, 0.1 * index, 8.0)
+    assert estimate.status == "lost" and "the wheels roll" in estimate.cause

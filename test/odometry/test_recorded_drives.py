@@ -51,6 +51,7 @@ def test_turn(shared_data):
     run = Footage.recorded(shared_data / "drives/turn").follow()
     assert not run.untracked
     assert run.drift([25]).rotation_deg_per_100m <= 2.5
+    assert run.end_error @ np.linalg.solve(run.estimates[-1].covariance, run.end_error) < 40
 
 
 def test_a_room_with_a_depth_camera(shared_data):
