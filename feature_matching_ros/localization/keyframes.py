@@ -6,14 +6,14 @@ import math
 from collections.abc import Iterable, Iterator
 
 import numpy as np
+from scipy.spatial import KDTree
 
 from feature_matching_ros.features.extractor import FeatureExtractor
 from feature_matching_ros.geometry import Camera, poses
 from feature_matching_ros.localization.describer import Describer, shrinking
-from feature_matching_ros.localization.pairing import Query, pair_by_looks
+from feature_matching_ros.localization.pairing import Pairs, Query, pair_around, pair_by_looks
 from feature_matching_ros.localization.photos import MIN_LANDMARKS, PLACE, Photo, new_landmarks
-from feature_matching_ros.localization.verification import consensus, refined
-from feature_matching_ros.matching import match
+from feature_matching_ros.localization.verification import Fix, consensus, fitting, refined
 from feature_matching_ros.support.errors import InputError
 
 _FEATURES = 2000
@@ -25,8 +25,11 @@ _DISPARITY_SIGMA_PX = 0.25
 _DEPTH_CAMERA_SIGMA = 0.004  # of the inverse depth, in 1/m
 _MISFIT_MEMORY = 0.8  # one pair of keyframes says little, so a run of them is averaged
 _WRONG_STEP = 0.7  # of a step's size: real poses miss by 0.01 to 0.4, and a body frame's by 1.4
-_STILL_PX = 1.0
-_MOVED_PX = 4.0
+_MOTIONS = 3  # the ground's, and those of two vehicles
+_CONFIRMING_RADIUS_PX = 12.0
+_DEPTH_GATE = 3.0  # sigmas
+_AROUND, _VOUCHERS = MIN_LANDMARKS, 2
+_DEPTH_WEIGHT = 0.3  # 10 % deeper is as far off as 0.03 rad aside
 
 
 @dataclasses.dataclass(frozen=True)
@@ -48,18 +51,18 @@ class _Keyframe:
     seen: Query
     points: np.ndarray  # in the optical frame
     depth_sigmas: np.ndarray  # as shares of the depth
-    is_ground: np.ndarray  # false for what travels with the camera
+    is_still: np.ndarray | None = None  # None until it has been compared with a neighbour
     variances: np.ndarray = dataclasses.field(default_factory=lambda: np.zeros(2))  # as in PLACE
 
     def covers(self, map_from_camera: np.ndarray) -> bool:
-        return self._spacings(self.map_from_camera, map_from_camera) < 1
+        return self.spacings(self.map_from_camera, map_from_camera) < 1
 
     def same_step(self, first: np.ndarray, second: np.ndarray) -> bool:
         """Whether the steps from here to two poses are alike, for their size."""
-        size = min(self._spacings(self.map_from_camera, end) for end in (first, second))
-        return self._spacings(first, second) < _WRONG_STEP * size
+        size = min(self.spacings(self.map_from_camera, end) for end in (first, second))
+        return self.spacings(first, second) < _WRONG_STEP * size
 
-    def _spacings(self, first: np.ndarray, second: np.ndarray) -> float:
+    def spacings(self, first: np.ndarray, second: np.ndarray) -> float:
         """How many keyframes apart two poses are here, by their distance or by their turn."""
         step = poses.inverse(first) @ second
         distance = math.hypot(*step[:3, 3]) / (_SPACING * float(np.median(self.points[:, 2])))
@@ -72,7 +75,35 @@ class _Keyframe:
         focal_px = math.sqrt(self.seen.camera.fx * self.seen.camera.fy)
         landmarks = new_landmarks(self.seen.features, offsets, doubts, depths / focal_px)
         place = np.array((origin, rotation[:, 2], np.median(depths), 0, self.variances), PLACE)
-        return Photo(place, landmarks[self.is_ground])
+        return Photo(place, landmarks)
+
+    def confirm(self, other: "_Keyframe", self_from_other: np.ndarray) -> None:
+        """Marks the landmarks that the other has at the same place, in the image and in depth."""
+        camera_from_map = self_from_other @ poses.inverse(other.map_from_camera)
+        pairs = pair_around(self.seen, [other.photo()], camera_from_map, _CONFIRMING_RADIUS_PX)
+        depths = self.points[pairs.features, 2]
+        gaps = poses.transform(camera_from_map, pairs.points)[:, 2] - depths
+        sigmas = np.hypot(
+            depths * self.depth_sigmas[pairs.features], pairs.doubts @ camera_from_map[2, :3]
+        )
+        agree = fitting(self.seen, pairs, camera_from_map) & (abs(gaps) < _DEPTH_GATE * sigmas)
+        if self.is_still is None:
+            self.is_still = np.zeros(len(self.points), bool)
+        self.is_still[pairs.features[agree]] = True
+
+    def still_photo(self) -> Photo:
+        """A bonnet or a moving vehicle, as landmarks, would place us here wherever we are.
+
+        Only every second blob is found again, so those around a landmark may vouch for it.
+        """
+        photo = self.photo()
+        if self.is_still is None:
+            return photo
+        depths = self.points[:, 2:]
+        places = np.hstack([self.points[:, :2] / depths, _DEPTH_WEIGHT * np.log(depths)])
+        around = KDTree(places).query(places, _AROUND)[1]
+        is_kept = self.is_still | (self.is_still[around].sum(axis=1) >= _VOUCHERS)
+        return Photo(photo.place, photo.landmarks[is_kept])
 
 
 def keyframe_photos(
@@ -86,9 +117,8 @@ def keyframe_photos(
         keyframe = _measured(images, describer)
         if len(keyframe.points) >= MIN_LANDMARKS:
             if last:
-                _mark_passengers(last, keyframe)
-                verdicts[_compare_poses(last, keyframe)] += 1
-                yield last.photo()
+                verdicts[_compare(last, keyframe)] += 1
+                yield last.still_photo()
             last = keyframe
     if verdicts[False] > verdicts[True]:
         raise InputError(
@@ -97,7 +127,7 @@ def keyframe_photos(
             "(x right, y down, z forward) in the map, in metres"
         )
     if last:
-        yield last.photo()
+        yield last.still_photo()
 
 
 def _measured(images: PosedImages, describer: Describer) -> _Keyframe:
@@ -117,43 +147,37 @@ def _measured(images: PosedImages, describer: Describer) -> _Keyframe:
         Query(features[known], camera, images.left.shape),
         rays / inverse_depths[:, None],
         np.hypot(sigma / inverse_depths, _CALIBRATION_SIGMA),
-        np.ones(len(rays), bool),
     )
 
 
-def _mark_passengers(earlier: _Keyframe, later: _Keyframe) -> None:
-    """The bonnet, or a car that keeps pace, stays put in the image where the ground would move.
-    As landmarks, they would place the vehicle here wherever it is."""
-    pairs = match(
-        earlier.seen.features["descriptor"], later.seen.features["descriptor"], distance="hamming"
-    )
-    later_from_earlier = poses.inverse(later.map_from_camera) @ earlier.map_from_camera
-    expected = later.seen.camera.project(
-        poses.transform(later_from_earlier, earlier.points[pairs.query])
-    )
-    before, after = earlier.seen.pixels[pairs.query], later.seen.pixels[pairs.train]
-    stayed = np.linalg.norm(after - before, axis=1) < _STILL_PX
-    stayed &= np.linalg.norm(expected - before, axis=1) > _MOVED_PX
-    earlier.is_ground[pairs.query[stayed]] = later.is_ground[pairs.train[stayed]] = False
-
-
-def _compare_poses(earlier: _Keyframe, later: _Keyframe) -> bool | None:
+def _compare(earlier: _Keyframe, later: _Keyframe) -> bool | None:
     """Whether the images bear out the step between the poses; None if they cannot tell.
 
     Poses from GNSS or odometry jitter. Fixes inherit that, so their covariance must know.
     """
     later.variances = _MISFIT_MEMORY * earlier.variances
-    pairs = pair_by_looks(later.seen, earlier.photo())
-    camera_from_map = consensus(later.seen, pairs)
-    if camera_from_map is None or not (fix := refined(later.seen, pairs, camera_from_map)):
+    given = later.map_from_camera
+    # Most pairs may be on a lorry, so the ground's motion is the one that is most like the poses'.
+    fixes = _motions(later.seen, pair_by_looks(later.seen, earlier.photo()))
+    fix = min(fixes, key=lambda each: earlier.spacings(given, each.map_from_camera), default=None)
+    if fix is None:
         return None
-    given, found = later.map_from_camera, fix.map_from_camera
-    misfit = poses.log(poses.inverse(given) @ found)
+    misfit = poses.log(poses.inverse(given) @ fix.map_from_camera)
     unexplained = (misfit**2 - fix.covariance.diagonal()).reshape(2, 3).mean(axis=1)
     later.variances += (1 - _MISFIT_MEMORY) * np.maximum(unexplained, 0)
     earlier.variances = np.maximum(earlier.variances, later.variances)
-    if earlier.same_step(given, found):
-        return True
-    # Most pairs may be on a lorry ahead, while the rest agree with the poses.
-    near = refined(later.seen, pairs, poses.inverse(given))
-    return bool(near and earlier.same_step(given, near.map_from_camera))
+    agrees = earlier.same_step(given, fix.map_from_camera)
+    step = poses.inverse(earlier.map_from_camera) @ (fix.map_from_camera if agrees else given)
+    earlier.confirm(later, step)
+    later.confirm(earlier, poses.inverse(step))
+    return agrees
+
+
+def _motions(seen: Query, pairs: Pairs) -> Iterator[Fix]:
+    """The pose that most pairs agree on, then that of most of the rest, and so on."""
+    for _ in range(_MOTIONS):
+        camera_from_map = consensus(seen, pairs)
+        if camera_from_map is None or not (fix := refined(seen, pairs, camera_from_map)):
+            return
+        yield fix
+        pairs = pairs.only(~fitting(seen, pairs, poses.inverse(fix.map_from_camera)))

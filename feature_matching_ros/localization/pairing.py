@@ -61,6 +61,9 @@ class Pairs:
     doubts: np.ndarray  # as in LANDMARK
     compared: np.ndarray  # the features that had a landmark to be like, paired or not
 
+    def only(self, chosen: np.ndarray) -> "Pairs":
+        return Pairs(self.features[chosen], self.points[chosen], self.doubts[chosen], self.compared)
+
 
 def pair_by_looks(query: Query, photo: Photo) -> Pairs:
     found = match(

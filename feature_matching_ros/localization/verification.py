@@ -54,14 +54,9 @@ def consensus(query: Query, pairs: Pairs) -> np.ndarray | None:
 
 def refined(query: Query, pairs: Pairs, camera_from_map: np.ndarray) -> Fix | None:
     """Robust Gauss-Newton, in which a landmark counts less where its unsure depth shows."""
-    camera, pixels = query.camera, query.pixels[pairs.features]
-    seen = camera.normalise(pixels)
-    sizes = query.features["size"][pairs.features].astype(float)
-    sigmas = np.hypot(_LEAST_SIGMA_PX * query.pixel, _BLOB_SIGMA * sizes) / camera.fx
+    seen = _sightings(query, pairs)
     for _ in range(_REFINEMENTS):
-        points = poses.transform(camera_from_map, pairs.points)
-        doubts = pairs.doubts @ camera_from_map[:3, :3].T
-        terms, errors = _linearise(points, doubts, seen, sigmas)
+        terms, errors = _linearise(*_in_camera(pairs, camera_from_map), *seen)
         inliers = errors < _INLIER_CHI_SQUARED
         products = terms.T @ terms
         if inliers.sum() < _LEAST_CONSENSUS or np.linalg.cond(products[:6, :6]) > 1e14:
@@ -74,11 +69,28 @@ def refined(query: Query, pairs: Pairs, camera_from_map: np.ndarray) -> Fix | No
     return Fix(
         map_from_camera,
         turned_covariance(covariance, map_from_camera[:3, :3]),
-        pixels[inliers],
-        float(np.median(points[inliers, 2])),
+        query.pixels[pairs.features[inliers]],
+        float(np.median(poses.transform(camera_from_map, pairs.points[inliers])[:, 2])),
         float(inliers.mean()),
         _coverage(query, pairs.features[inliers], pairs.compared),
     )
+
+
+def fitting(query: Query, pairs: Pairs, camera_from_map: np.ndarray) -> np.ndarray:
+    """Whether each pair's feature is where this pose puts its landmark."""
+    errors = _linearise(*_in_camera(pairs, camera_from_map), *_sightings(query, pairs))[1]
+    return errors < _INLIER_CHI_SQUARED
+
+
+def _in_camera(pairs: Pairs, camera_from_map: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    return poses.transform(camera_from_map, pairs.points), pairs.doubts @ camera_from_map[:3, :3].T
+
+
+def _sightings(query: Query, pairs: Pairs) -> tuple[np.ndarray, np.ndarray]:
+    """The paired features' normalised coordinates, and their sigmas."""
+    sizes = query.features["size"][pairs.features].astype(float)
+    sigmas = np.hypot(_LEAST_SIGMA_PX * query.pixel, _BLOB_SIGMA * sizes) / query.camera.fx
+    return query.camera.normalise(query.pixels[pairs.features]), sigmas
 
 
 def _coverage(query: Query, inliers: np.ndarray, compared: np.ndarray) -> float:

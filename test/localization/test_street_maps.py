@@ -15,7 +15,8 @@ from feature_matching_ros.localization.map_file import PhotoMap
 from feature_matching_ros.localization.map_writer import write_map
 from feature_matching_ros.localization.navigation import NavigationFilter
 from feature_matching_ros.recordings import pose_files
-from feature_matching_ros.simulation import LORRY, Drive, Light, Street, write_kitti
+from feature_matching_ros.simulation import LORRY, Drive, Light, Street, Traffic, write_kitti
+from feature_matching_ros.simulation.models import LORRY_SIZE_M
 
 SHORT = Drive(20)
 CHI_SQUARED_95 = 7.815  # with three degrees of freedom
@@ -199,9 +200,34 @@ def test_poses_that_the_images_contradict_are_named(recording, tmp_path, capsys,
     assert not (tmp_path / "out.map").exists()
 
 
-def test_a_lorry_ahead_in_a_bend_does_not_contradict_the_poses(tmp_path):
-    drive = Drive(20, start_m=50, traffic=(LORRY,))
-    assert PhotoMap(write_street_map(tmp_path / "out.map", drive)).photo_count == 20
+@pytest.mark.parametrize(
+    ("start_m", "lorry"),
+    [
+        (50, LORRY),
+        (0, dataclasses.replace(LORRY, speed_mps=10)),
+        (0, Traffic(ahead_m=14, lane_offset_m=1.6, speed_mps=2, is_lorry=True)),
+        (0, Traffic(ahead_m=4, lane_offset_m=1.6, speed_mps=11, is_lorry=True)),
+    ],
+    ids=["keeping pace in a bend", "pulling away", "crawling", "overtaking"],
+)
+def test_a_moving_lorry_stays_out_of_the_map(tmp_path, start_m, lorry):
+    drive = Drive(14, start_m=start_m, traffic=(lorry,))
+    photo_map, on_lorry = PhotoMap(write_street_map(tmp_path / "out.map", drive)), []
+    for photo in map(photo_map.photo, range(photo_map.photo_count)):
+        origin = photo.place["origin"]
+        [frame] = (each for each in drive if np.allclose(each.world_from_camera[:3, 3], origin))
+        lorry_from_world = poses.inverse(drive.world_from_traffic(frame.stamp)[0])
+        points = poses.transform(lorry_from_world, photo.landmarks["position"] + origin)
+        beside = (abs(points[:, :2]) < np.divide(LORRY_SIZE_M[:2], 2) + 0.2).all(axis=1)
+        on_lorry += (beside & (points[:, 2] > 0.3)).tolist()
+    assert np.mean(on_lorry) < 0.04
+    later, localizer = (
+        dataclasses.replace(drive, frames=9, start_m=start_m + 1.2),
+        Localizer(photo_map),
+    )
+    for frame in later:
+        fix = localizer.locate(frame.left, later.camera, frame.stamp)
+        assert distance(fix.map_from_camera, frame.world_from_camera) < 0.05
 
 
 def test_the_map_ends_where_the_odometry_is_lost(tmp_path, capsys):
