@@ -38,7 +38,7 @@ class FreezeWatch:
             return None
         side = repeats.index(True)
         change = np.abs(samples[1 - side].astype(np.int16) - self._samples[1 - side])
-        is_blank = np.ptp(samples[side]) <= _CHANGE  # a covered lens, which is bridged
+        is_blank = min(map(np.ptp, samples)) <= _CHANGE  # a covered lens, which is bridged
         return SIDES[side] if np.mean(change > _CHANGE) > _CHANGED_SHARE and not is_blank else None
 
 
