@@ -7,8 +7,9 @@ from std_msgs.msg import Header
 from feature_matching_ros.geometry import poses
 from feature_matching_ros.odometry import estimator
 from feature_matching_ros.odometry.estimate import Estimate, Status
-from feature_matching_ros.ros.base_odometry import BaseOdometry
+from feature_matching_ros.ros.base_odometry import BaseOdometry, LastSeen
 from feature_matching_ros.ros.camera import SensorSettings
+from feature_matching_ros.ros.handover import Handover
 from feature_matching_ros.ros.mount import Mount, MountSettings, OdometryFrameSettings
 from feature_matching_ros.ros.node import PerceptionNode
 from feature_matching_ros.ros.odometry_topics import (
@@ -36,6 +37,7 @@ class PoseEstimator(PerceptionNode):
         self.estimator = estimator.PoseEstimator(settings)
         self.frames = self.declare_settings(OdometryFrameSettings)
         self.mount, self.base, self.wheels = Mount(self), BaseOdometry(), WheelSpeed()
+        self.handover = Handover(self, (MATCHES, RECTIFIED_CAMERA), len(self.base.last.numbers()))
         self.optical_from_rectified = np.eye(4)
         self.odometry, self.pose = self.advertise(ODOMETRY), self.advertise(POSE)
         self.inliers = self.advertise(INLIERS)
@@ -50,7 +52,10 @@ class PoseEstimator(PerceptionNode):
         mount, stamp = self.mount.of(header.frame_id, self.optical_from_rectified), seconds(header)
         self.estimator.base_from_camera = mount.base_from_camera if mount.is_known else None
         estimate = self.estimator.update(matches, stamp, self.wheels.speed_at(stamp))
-        motion = self.base.motion(estimate, mount.frame, mount.base_from_camera)
+        self.resume_after_restart(stamp)
+        motion = self.base.motion(estimate, stamp, mount.frame, mount.base_from_camera)
+        if estimate.status is not Status.LOST:  # a restart's gap lasts until the view is back
+            self.handover.leave(self.base.last.numbers())
         in_odom = in_frame(header, self.frames.odom_frame)
         self.odometry.publish(in_odom, motion)
         self.pose.publish(in_odom, UncertainPose(motion.pose, motion.covariance))
@@ -69,19 +74,31 @@ class PoseEstimator(PerceptionNode):
         self.optical_from_rectified = poses.pose_from(rotation.T, 0)
 
     def on_set_pose(self, header: Header, given: UncertainPose) -> None:
-        if header.frame_id not in ("", self.frames.odom_frame):
+        if header.frame_id.lstrip("/") not in ("", self.frames.odom_frame):
             raise InputError(f"set_pose must be in {self.frames.odom_frame}, not {header.frame_id}")
         self.begin_epoch()
-        self.estimator.reset()
-        self.base.restart(given.pose)
+        self.restart_at(given.pose)
 
     def reset(self) -> None:
+        self.restart_at(np.eye(4))
+
+    def restart_at(self, odom_from_base: np.ndarray) -> None:
         self.estimator.reset()
-        self.base.restart(np.eye(4))
+        self.base.restart(odom_from_base)
+        self.handover.leave(self.base.last.numbers())
 
     def resume_after_gap(self) -> None:
+        """How much of a long gap is time, and how much a clock that was set, cannot be told."""
         self.estimator.reset()
-        self.base.carry_on()
+        self.base.carry_on(self.base.last, self.node_settings.max_gap_s)
+
+    def resume_after_restart(self, stamp: float) -> None:
+        if (numbers := self.handover.inherit()) is None:
+            return
+        last = LastSeen.of(numbers)
+        if (unseen_s := np.nan_to_num(stamp - last.stamp)) >= 0:  # or else a bag has looped
+            self.base.carry_on(last, unseen_s)
+            self.warn(f"restarted: going on from the last pose, blind for {unseen_s:.1f} s")
 
 
 def _flags(matches: np.ndarray, estimate: Estimate) -> np.ndarray:

@@ -1,14 +1,34 @@
 """From a camera's estimates to the vehicle's odometry, as REP 105 has it."""
 
+import math
+from typing import NamedTuple
+
 import numpy as np
 
 from feature_matching_ros.geometry import poses
 from feature_matching_ros.geometry.poses import UNKNOWN_VARIANCE
 from feature_matching_ros.odometry.estimate import Estimate, Status
+from feature_matching_ros.odometry.path import unseen_turn, unseen_way_m
 from feature_matching_ros.ros.pose_topics import Motion
 
 _UNKNOWN = UNKNOWN_VARIANCE * np.eye(6)
 _FLOOR = 1e-12 * np.eye(6)  # filters invert a covariance, even that of the first pose
+
+
+class LastSeen(NamedTuple):
+    """The base, in the last frame that was not lost."""
+
+    stamp: float  # NaN if the pose was given and not seen
+    speed_mps: float
+    pose: np.ndarray
+    covariance: np.ndarray
+
+    def numbers(self) -> np.ndarray:
+        return np.concatenate([self[:2], self.pose.ravel(), self.covariance.ravel()])
+
+    @classmethod
+    def of(cls, numbers: np.ndarray) -> "LastSeen":
+        return cls(numbers[0], numbers[1], numbers[2:18].reshape(4, 4), numbers[18:].reshape(6, 6))
 
 
 class BaseOdometry:
@@ -17,49 +37,55 @@ class BaseOdometry:
     def __init__(self) -> None:
         self.restart(np.eye(4))
 
-    def restart(self, odom_from_base: np.ndarray, covariance: np.ndarray | None = None) -> None:
+    def restart(self, odom_from_base: np.ndarray) -> None:
         """The next estimate is a new estimator's first, with the base at this pose."""
-        self._pose = odom_from_base
-        self._covariance = self._inherited = _FLOOR if covariance is None else covariance + _FLOOR
+        self.carry_on(LastSeen(math.nan, 0.0, odom_from_base, _FLOOR), 0.0)
+
+    def carry_on(self, last: LastSeen, unseen_s: float) -> None:
+        """As `restart`, from where the base was last seen, owning up to how it may have moved."""
+        sigmas = np.repeat([unseen_way_m(last.speed_mps, unseen_s), unseen_turn(unseen_s)], 3)
+        self.last = last
+        self._start, self._inherited = last.pose, last.covariance + np.diag(sigmas**2)
         self._odom_from_first: np.ndarray | None = None
         self._frame: str | None = None
         self._base_from_camera = self._camera_from_base = np.eye(4)
 
-    def carry_on(self) -> None:
-        """As `restart`, from where the base last was."""
-        self.restart(self._pose, self._covariance)
-
-    def motion(self, estimate: Estimate, frame: str, base_from_camera: np.ndarray) -> Motion:
+    def motion(
+        self, estimate: Estimate, stamp: float, frame: str, base_from_camera: np.ndarray
+    ) -> Motion:
         previous_base_from_camera = self._base_from_camera
         is_new_frame = frame != self._frame
         if base_from_camera is not self._base_from_camera:
             self._base_from_camera = base_from_camera
             self._camera_from_base = poses.inverse(base_from_camera)
             self._base_from_camera_twist = poses.adjoint(base_from_camera)
-        if self._odom_from_first is None:
-            self._start = self._pose
         if self._odom_from_first is None or is_new_frame:
             self._frame, previous_base_from_camera = frame, base_from_camera
             self._odom_from_first = self._start @ base_from_camera
         if estimate.status is Status.LOST:
-            return Motion(frame, self._pose, _UNKNOWN, np.zeros(6), _UNKNOWN)
+            return Motion(frame, self.last.pose, _UNKNOWN, np.zeros(6), _UNKNOWN)
         odom_from_camera = self._odom_from_first @ estimate.pose
-        self._pose = odom_from_camera @ self._camera_from_base
-        self._covariance = self._inherited + self._pose_covariance(estimate, odom_from_camera)
-        twist, twist_covariance = np.zeros(6), _UNKNOWN
+        pose = odom_from_camera @ self._camera_from_base
+        # An error of heading also moves the base, by its lever: from the camera, or from the start.
+        lever = odom_from_camera[:3, 3] - pose[:3, 3]
+        covariance = _levered(self._odom_from_first[:3, :3], lever, estimate.covariance)
+        if self._inherited[5, 5] > _FLOOR[5, 5]:
+            covariance += _levered(np.eye(3), self._start[:3, 3] - pose[:3, 3], self._inherited)
+        else:
+            covariance += self._inherited
+        twist, twist_covariance, speed_mps = np.zeros(6), _UNKNOWN, self.last.speed_mps
         if estimate.step_seconds > 0:
             step = previous_base_from_camera @ estimate.step @ self._camera_from_base
             twist = poses.log(step) / estimate.step_seconds
             per_second = self._base_from_camera_twist / estimate.step_seconds
             twist_covariance = _carried(per_second, estimate.step_covariance) + _FLOOR
-        return Motion(frame, self._pose, self._covariance, twist, twist_covariance)
+            speed_mps = math.hypot(*twist[:3].tolist())
+        self.last = LastSeen(stamp, speed_mps, pose, covariance)
+        return Motion(frame, pose, covariance, twist, twist_covariance)
 
-    def _pose_covariance(self, estimate: Estimate, odom_from_camera: np.ndarray) -> np.ndarray:
-        """An error in the camera's heading also moves the base, by the lever between them."""
-        assert self._odom_from_first is not None
-        rotation = self._odom_from_first[:3, :3]
-        lever = odom_from_camera[:3, 3] - self._pose[:3, 3]
-        return _carried(poses.adjoint(poses.pose_from(rotation, lever)), estimate.covariance)
+
+def _levered(rotation: np.ndarray, lever: np.ndarray, covariance: np.ndarray) -> np.ndarray:
+    return _carried(poses.adjoint(poses.pose_from(rotation, lever)), covariance)
 
 
 def _carried(jacobian: np.ndarray, covariance: np.ndarray) -> np.ndarray:
