@@ -17,6 +17,7 @@ from pathlib import Path
 
 import numpy as np
 import rclpy
+from rclpy.duration import Duration
 from rclpy.executors import SingleThreadedExecutor
 from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
 from sensor_msgs.msg import CameraInfo, Image
@@ -26,9 +27,10 @@ from feature_matching_ros.ros.domain import isolated_domain
 from feature_matching_ros.ros.processes import NodeProcesses
 from feature_matching_ros.ros.readiness import Readiness
 from feature_matching_ros.ros.status import DIAGNOSTICS, status_topic
-from feature_matching_ros.ros.topics import Output, header_at, nanoseconds
+from feature_matching_ros.ros.topics import Output, header_at, nanoseconds, seconds
 
 PATIENCE_S = 90
+ASK_AGAIN_S = 2
 START_PATIENCE_S = 400  # kernels may have to be compiled on a busy machine
 RELIABLE = QoSProfile(depth=10)
 BEST_EFFORT = QoSProfile(depth=10, reliability=ReliabilityPolicy.BEST_EFFORT)
@@ -64,6 +66,12 @@ def camera_info(projection, shape, stamp=0.0, frame_id=OPTICAL_FRAME):
     return info
 
 
+def flush(publishers):
+    for publisher in publishers:
+        is_acked = publisher.wait_for_all_acked(Duration(seconds=PATIENCE_S))
+        assert is_acked, f"a subscriber of {publisher.topic_name} does not acknowledge"
+
+
 class Graph:
     """Starts `nodes`, a list as for `--nodes`, or whole command lines by name."""
 
@@ -77,6 +85,7 @@ class Graph:
             parameters = {"stall_timeout_s": 600.0, **(parameters or {})}
             self.commands = wiring.commands(wiring.select(nodes), parameters, remappings)
         self._namespace = (remappings or {}).get("__ns", "")
+        self._cameras = []
 
     def __enter__(self):
         with contextlib.ExitStack() as stack:
@@ -134,11 +143,22 @@ class Graph:
         return Output(self.node, topic, depth=100)
 
     def camera(self, camera, **options):
-        return CameraDriver(self.node, camera, **options)
+        self._cameras.append(driver := CameraDriver(self.node, camera, **options))
+        return driver
 
     def connect(self):
-        """Waits until the nodes are up and hear all that was advertised, and we hear them."""
-        self.wait(lambda: not self.readiness.missing(), self.readiness.missing, START_PATIENCE_S)
+        """Waits until the nodes are up and have all that we published, and we hear them."""
+
+        def missing():
+            unfollowed = (topic for camera in self._cameras for topic in camera.unfollowed())
+            return next(unfollowed, "") or self.readiness.missing()
+
+        self.wait(lambda: not missing(), missing, START_PATIENCE_S)
+        self.flush()
+
+    def flush(self):
+        """Waits until the nodes have what we published: DDS keeps no order between topics."""
+        flush(self.node.publishers)
 
     def wait(self, condition, what="a condition", patience_s=PATIENCE_S):
         """Returns what `condition()` gives, once that is true. Fails if a node ends or breaks."""
@@ -147,25 +167,34 @@ class Graph:
             self.processes.check()
             for report in self.readiness.reports.values():
                 assert "internal error" not in report.message, report.message
-            assert time.monotonic() < deadline, f"waited for {what() if callable(what) else what}"
+            assert time.monotonic() < deadline, self._complaint(what() if callable(what) else what)
             self._executor.spin_once(timeout_sec=0.05)
         return result
 
-    def spin(self, seconds):
-        deadline = time.monotonic() + seconds
+    def _complaint(self, what):
+        lines = (f"{r.node}: {r.message} {r.values}" for r in self.readiness.reports.values())
+        return "\n".join([f"waited for {what}, and the nodes last said:", *lines])
+
+    def spin(self, duration_s):
+        deadline = time.monotonic() + duration_s
         self._executor.spin_once(timeout_sec=0)
         while (left_s := deadline - time.monotonic()) > 0:
             self._executor.spin_once(timeout_sec=left_s)
 
     def call(self, name, service_type, **request):
-        """The service's response."""
+        """The service's response. It may be asked twice."""
         client = self.node.create_client(service_type, name)
         self.wait(client.service_is_ready, f"the service {name}")
-        self.spin(0.2)  # for the server to discover the client in its turn
-        answer = client.call_async(service_type.Request(**request))
-        self.wait(answer.done, f"an answer from {name}")
+
+        def ask():
+            """A server that has not yet discovered the client drops its response."""
+            answer = client.call_async(service_type.Request(**request))
+            self._executor.spin_until_future_complete(answer, ASK_AGAIN_S)
+            return answer.result()
+
+        response = self.wait(ask, f"an answer from {name}")
         self.node.destroy_client(client)
-        return answer.result()
+        return response
 
     def at(self, heard, stamp):
         """Waits for the latest value with this stamp in a list from `record`."""
@@ -174,7 +203,10 @@ class Graph:
         def found():
             return next(([v] for h, v in reversed(heard) if nanoseconds(h) == stamp_ns), None)
 
-        return self.wait(found, f"a message stamped {stamp}")[0]
+        def what():
+            return f"a message stamped {stamp} after {[seconds(h) for h, _ in heard[-3:]]}"
+
+        return self.wait(found, what)[0]
 
     def status(self, node, stamp):
         """Waits for a node's `Report` on the frame with this stamp."""
@@ -199,7 +231,7 @@ class CameraDriver:
     def __init__(
         self, node, camera, second="", qos=RELIABLE, info_qos=None, prefix="", image_type=Image
     ):
-        self.camera, self.frame_id = camera, OPTICAL_FRAME
+        self._node, self.camera, self.frame_id = node, camera, OPTICAL_FRAME
         second = ("right" if camera.baseline_m else None) if second == "" else second
         folders = [prefix, f"{prefix}{second}/"] if second else [prefix]
         self.images = [
@@ -225,6 +257,16 @@ class CameraDriver:
         for publisher, projection in zip(self.infos, self.camera.projections(), strict=False):
             publisher.publish(camera_info(projection, shape, stamp, self.frame_id))
 
-    def close(self, node):
+    def unfollowed(self):
+        """A node that has yet to take our QoS is about to subscribe anew, and to miss a frame."""
         for publisher in self.images + self.infos:
-            node.destroy_publisher(publisher)
+            ours = publisher.qos_profile
+            for each in self._node.get_subscriptions_info_by_topic(publisher.topic_name):
+                theirs = each.qos_profile
+                if (theirs.reliability, theirs.durability) != (ours.reliability, ours.durability):
+                    yield f"{each.node_name} to take the QoS of {publisher.topic_name}"
+
+    def close(self):
+        for publisher in self.images + self.infos:
+            self._node.destroy_publisher(publisher)
+        self.images = self.infos = []

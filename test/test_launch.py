@@ -56,14 +56,15 @@ def process(command, log):
         print(log.read_text())
 
 
-def assert_follows_the_drive(graph, odometry):
-    """The player does not wait for us, so we may miss a pose. Nodes that miss one fall short."""
-    whole_way_m = pytest.approx(np.linalg.norm(DRIVE.poses[-1][:3, 3]), rel=0.02)
+def await_every_frame(graph, estimator):
+    """By /diagnostics: the player does not wait for us, so we may miss every pose."""
 
-    def has_arrived():
-        return odometry and np.linalg.norm(odometry[-1][1].pose[:3, 3]) == whole_way_m
+    def has_had_them():
+        report = graph.readiness.reports.get(estimator)
+        counts = report and [report.values[key] for key in ("frames", "dropped", "skipped")]
+        return counts == [str(len(DRIVE)), "0", "0"]
 
-    graph.wait(has_arrived, "the pose at the end of the drive", START_PATIENCE_S)
+    graph.wait(has_had_them, f"{estimator} to have had every frame", START_PATIENCE_S)
 
 
 def test_every_node_has_an_executable():
@@ -128,30 +129,29 @@ def test_the_player_waits_for_the_nodes(recording, tmp_path):
     arguments = {"bag": str(recording), "nodes": "odometry", "queue_size": str(len(DRIVE))}
     plan = broadcast.fitted_to_bag(plan_launch(arguments, PRESETS))
     player = [sys.executable, *broadcast.player_arguments(arguments, PRESETS)]
-    with Graph("odometry", plan.parameters) as graph:
-
-        def has_had_every_frame():
-            """By /diagnostics, as the drive may be over before the nodes have discovered us."""
-            report = graph.readiness.reports.get("/pose_estimator")
-            counts = report and [report.values[key] for key in ("frames", "dropped", "skipped")]
-            return counts == [str(len(DRIVE)), "0", "0"]
-
-        with process(player, tmp_path / "log") as playing:
-            graph.wait(has_had_every_frame, "every frame to be tracked", START_PATIENCE_S)
-            assert playing.wait(60) == 0
+    with Graph("odometry", plan.parameters) as graph, process(player, tmp_path / "log") as playing:
+        await_every_frame(graph, "/pose_estimator")
+        assert playing.wait(60) == 0
 
 
 @needs_ros2_launch
-def test_two_stacks_play_side_by_side_and_a_dead_node_is_restarted(recording, tmp_path):
-    arguments = [f"bag:={recording}", "nodes:=odometry", f"queue_size:={len(DRIVE)}"]
+def test_two_stacks_run_side_by_side_and_a_dead_node_is_restarted(recording, tmp_path):
+    stacks = {"a": [f"bag:={recording}", f"queue_size:={len(DRIVE)}"], "b": ["odom_frame:=b_odom"]}
     with Graph({}) as graph, contextlib.ExitStack() as stack:
-        heard = {name: graph.record(odometry_topic(f"/{name}/odometry")) for name in ("a", "b")}
-        for name in heard:
-            command = [*LAUNCH, *arguments, f"namespace:={name}", f"odom_frame:={name}_odom"]
+        for name, arguments in stacks.items():
+            command = [*LAUNCH, "nodes:=odometry", f"namespace:={name}", *arguments]
             stack.enter_context(process(command, tmp_path / name))
-        for name, odometry in heard.items():
-            assert_follows_the_drive(graph, odometry)
-            assert odometry[0][0].frame_id == f"{name}_odom"
+        camera = graph.camera(DRIVE.camera, prefix="/b/")
+        odometry = graph.record(odometry_topic("/b/odometry"))
+        names = [f"/b/{node.name}" for node in wiring.select("odometry")]
+        graph.readiness.nodes += names
+        graph.connect()
+        for frame in DRIVE:
+            camera.send(1 + frame.stamp, frame.left, frame.right)
+            way_m = np.linalg.norm(graph.at(odometry, 1 + frame.stamp).pose[:3, 3])
+        assert way_m == pytest.approx(np.linalg.norm(DRIVE.poses[-1][:3, 3]), rel=0.02)
+        assert odometry[0][0].frame_id == "b_odom"
+        await_every_frame(graph, "/a/pose_estimator")
 
         log = (tmp_path / "a").read_text
         os.kill(int(re.search(r"feature_matcher.*pid \[(\d+)", log())[1]), signal.SIGKILL)

@@ -25,6 +25,7 @@ class Health:
         self._recent: collections.deque[tuple[float, float, float | None]]
         self._recent = collections.deque(maxlen=100)
         self._troubles: dict[str, tuple[float, str]] = {}
+        self._reported_at = time.monotonic()
         self._logged_at: dict[str, float] = {}
 
     def warn(self, cause: str) -> None:
@@ -54,6 +55,7 @@ class Health:
             side = "behind" if age_s > 0 else "ahead of"
             self.warn(f"the stamps are {abs(age_s):.1f} s {side} this computer's clock")
         self._forget_troubles(now)
+        self._reported_at = time.monotonic()
         span_s = recent[-1][0] - recent[0][0] if recent else 0.0
         state = self.state if recent else "waiting"
         values = {
@@ -68,10 +70,11 @@ class Health:
         return Report(self._node_name, WARN if causes else OK, causes or state, values)
 
     def _forget_troubles(self, now: float) -> None:
+        """One that no report has shown is kept, however long the node was held up."""
         self._troubles = {
             kind: shown
             for kind, shown in self._troubles.items()
-            if now - shown[0] < TROUBLE_SHOWN_S
+            if now - shown[0] < TROUBLE_SHOWN_S or shown[0] > self._reported_at
         }
         self._logged_at = {
             kind: at for kind, at in self._logged_at.items() if now - at < TROUBLE_LOGGED_EVERY_S

@@ -47,7 +47,7 @@ class Input:
         self.on_ready = on_ready
         self.source = sources[0]
         self.subscription: Any = None
-        self.has_publisher = False
+        self.publishers = 0  # as of the last `connect`
         self.received = 0
         self.heard_at = time.monotonic()
         self._node, self._sources, self._depth = node, sources, depth
@@ -56,6 +56,10 @@ class Input:
         self._received_at_check = 0
         self._sequence_number = 0
         self._overrun = 0
+
+    @property
+    def has_publisher(self) -> bool:
+        return self.publishers > 0
 
     def take(self) -> list[bytes]:
         """What has arrived, oldest first."""
@@ -82,7 +86,7 @@ class Input:
         if self._when and not self._when():
             self._subscribe(None)
         elif is_flowing and self._link:
-            self.has_publisher = True
+            self.publishers = max(1, self._node.count_publishers(self.source.topic))
         else:
             self._subscribe(self._best_link())
 
@@ -96,11 +100,11 @@ class Input:
                 if publisher.topic_type == source.type_name
             ]
             if offers:
-                self.has_publisher = True
+                self.publishers = len(offers)
                 reliable = all(qos.reliability == ReliabilityPolicy.RELIABLE for qos in offers)
                 kept = [qos.durability == DurabilityPolicy.TRANSIENT_LOCAL for qos in offers]
                 return _Link(source, reliable, self._latched is not False and all(kept))
-        self.has_publisher = False
+        self.publishers = 0
         return self._link or _Link(self.source, reliable=True, latched=bool(self._latched))
 
     def _subscribe(self, link: _Link | None) -> None:

@@ -240,8 +240,12 @@ class PerceptionNode(Node):  # type: ignore[misc]
             self.attempt(source.connect)
         for check in self.checks:
             self.attempt(check)
-        topics = [source.source.topic for source in self.inputs if source.subscription]
-        links = {"inputs": ",".join(topics), "subscribers": ",".join(counts)}
+        inputs = [source for source in self.inputs if source.subscription]
+        links = {
+            "inputs": ",".join(each.source.topic for each in inputs),
+            "publishers": ",".join(f"{each.source.topic}={each.publishers}" for each in inputs),
+            "subscribers": ",".join(counts),
+        }
         now = time.monotonic()
         if now - self._diagnosed[0] >= DIAGNOSTICS_EVERY_S or links != self._diagnosed[1]:
             self._diagnosed = now, links

@@ -33,13 +33,16 @@ class Driver:
             graph.node.create_publisher(CameraInfo, f"{f}/camera_info", 10) for f in folders
         ]
         self._keypoints, self._stamps = graph.record(KEYPOINTS), itertools.count(1)
+        self._calibrations = None
         graph.connect()
-        graph.wait(lambda: all(each.get_subscription_count() for each in self._images))
 
     def send(self, images, calibrations=PLAIN, frames=(OPTICAL_FRAME,) * 2):
         stamp = next(self._stamps)
         for publisher, calibration in zip(self._infos, calibrations, strict=False):
             publisher.publish(camera_info(calibration))
+        if calibrations is not self._calibrations:
+            self._calibrations = calibrations
+            self.graph.flush()
         for publisher, image, frame in zip(self._images, images, frames, strict=True):
             fields = habits.raw_fields(image, "mono8") if isinstance(image, np.ndarray) else image
             fields = vars(fields) | {"data": array.array("B", fields.data)}

@@ -20,9 +20,8 @@ def test_a_camera_that_restarts_with_another_qos_is_followed():
         rig.connect()
         rig.drive_through(range(3))
         for start, qos, info_qos in ((3, BEST_EFFORT, BEST_EFFORT), (6, RELIABLE, LATCHED)):
-            rig.driver.close(rig.node)
+            rig.driver.close()
             rig.driver = rig.camera(rig.drive.camera, qos=qos, info_qos=info_qos)
-            rig.spin(1.5)
             rig.connect()
             rig.drive_through(range(start, start + 3))
 
@@ -45,7 +44,7 @@ def test_compressed_images_with_camera_info_beside_them(remapped, published):
             rig.node.create_publisher(CompressedImage, topic + published, RELIABLE)
             for topic in sides.values()
         ]
-        rig.wait(lambda: all(each.get_subscription_count() for each in rig.driver.images))
+        rig.wait(lambda: all(p.get_subscription_count() for p in rig.driver.images), "subscribers")
         rig.connect()
         for frame in rig.frames[:3]:
             stamp = START + frame.stamp

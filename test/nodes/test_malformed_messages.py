@@ -107,7 +107,7 @@ def test_random_bytes_on_every_topic():
             for publisher, seed in seeds.items():
                 publisher.publish(damaged(seed, 120, random))
             rig.spin(0.02)
-        rig.spin(1)
+        rig.flush()
         for stamp in (10, 20, 30):  # past whatever stamps and calibrations the noise has left
             rig.send(0, stamp)
             rig.spin(0.3)
@@ -147,5 +147,5 @@ def test_random_bytes_on_the_other_nodes_topics(tmp_path):
             graph.spin(0.5)
             return any(r[0].values["state"] == "fixed" for _, r in graph.statuses["map_localizer"])
 
-        graph.wait(has_recovered)
+        graph.wait(has_recovered, "a map fix")
         assert "internal error" not in graph.log()

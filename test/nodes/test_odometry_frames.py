@@ -61,7 +61,6 @@ def test_the_mount_comes_from_tf_and_an_ekf_that_starts_later_takes_over():
             ("camera_link", OPTICAL_FRAME, poses.BODY_FROM_OPTICAL),
         )
         rig.connect()
-        rig.spin(1)
         motion = rig.drive_through(range(8))[-1]
         (transform,) = rig.at(heard, START + 0.7)
         assert (transform.parent, transform.child) == ("odom", "base_link")
@@ -88,7 +87,6 @@ def test_a_base_with_a_parent_and_images_that_name_a_body_frame():
             ("base_link", "camera_link", pose_of(MOUNT)),
         )
         rig.connect()
-        rig.spin(1)
         rig.drive_through(range(6))
         rig.warning("publishes base_footprint -> base_link", meanwhile=rig.keep_sending)
         rig.warning("taking it as a body frame")
@@ -150,6 +148,6 @@ def test_a_camera_on_a_joint_turns_while_the_base_stands_still():
             rig.spin(0.3)
             return rig.step(frame.index, rig.next_stamp())
 
-        rig.wait(lambda: step(rig.frames[0]).child_frame == "base_link")
+        rig.wait(lambda: step(rig.frames[0]).child_frame == "base_link", "the joint to be found")
         motion = [step(frame) for frame in rig.frames[1:5]][-1]
     assert np.abs(poses.log(motion.pose)).max() < 0.06 and np.abs(motion.twist).max() < 0.4

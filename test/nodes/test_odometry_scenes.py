@@ -75,6 +75,6 @@ def test_the_wheels_give_metres_to_one_camera_that_swings_wide_in_a_bend():
             twist = np.array([frame.speed_mps, 0, 0, 0, 0, 0.6])
             motion = Motion("base_link", np.eye(4), np.eye(6), twist, np.eye(6))
             wheels.publish(header(START + frame.stamp), motion)
-        rig.spin(0.5)
+        rig.flush()
         motion = [rig.step(index) for index in range(12)][-1]
     assert_near(motion.pose, true_motion(rig.frames[0], rig.frames[11]), share=0.01)

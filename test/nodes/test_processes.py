@@ -1,5 +1,6 @@
 """Starting, stopping, killing and reconfiguring the nodes' processes."""
 
+import itertools
 import os
 import signal
 import subprocess
@@ -9,10 +10,10 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from odometry_rig import MOUNT, Rig, is_unknown
+from odometry_rig import MOUNT, START, Rig, is_unknown
 from rcl_interfaces.srv import DescribeParameters, SetParameters
 from rclpy.parameter import Parameter
-from ros_harness import Graph, header
+from ros_harness import START_PATIENCE_S, Graph, header
 
 from feature_matching_ros.features.keypoints import KEYPOINT
 from feature_matching_ros.ros import processes
@@ -58,24 +59,66 @@ def run():
             process.terminate()
 
 
-def test_each_node_is_killed_and_the_chain_resumes():
+def restart(rig, *names, number=signal.SIGKILL):
+    for name in names:
+        rig.processes.running[name].send_signal(number)
+        rig.processes.running[name].wait()
+    for name in names:
+        rig.processes.start(name)
+
+
+def pose_after_restart(rig, name, stamps):
+    """Of the first frame again, sent until we hear: DDS counts a killed node for a while yet."""
+    rig.odometry.clear()
+    rig.statuses[name].clear()
+
+    def is_heard():
+        rig.driver.send(next(stamps), rig.frames[0].left, rig.frames[0].right)
+        rig.spin(0.1)
+        return rig.odometry and rig.statuses[name]
+
+    rig.wait(is_heard, f"poses after {name} was restarted", START_PATIENCE_S)
+    first = rig.odometry[0][1]
+    settled = rig.step(0, stamp := next(stamps))
+    rig.status("pose_estimator", stamp)  # the last that is on its way
+    return first, settled, rig.epoch(stamp, name)
+
+
+def test_each_node_is_killed_and_the_chain_resumes_where_it_was():
     with Rig({"camera_mount": MOUNT}) as rig:
         rig.connect()
-        rig.drive_through(range(3), shift_s=-1)
-        for name, process in list(rig.processes.running.items()):
-            epoch = rig.readiness.reports[f"/{name}"].values["epoch"]
-            process.kill()
-            process.wait()
-            rig.processes.start(name)
-            rig.odometry.clear()
-            rig.statuses[name].clear()
-            heard = rig.odometry, rig.statuses[name]
-            rig.wait(lambda heard=heard: rig.keep_sending() or all(heard), "poses")
-            # The others' messages may all go by before we have discovered a restarted estimator.
-            assert name != "feature_matcher" or is_unknown(rig.odometry[0][1].covariance)
-            assert rig.statuses[name][-1][1][0].values["epoch"] != epoch
-            rig.step(0, rig.next_stamp())
-        assert not is_unknown(rig.drive_through(range(6), shift_s=1000)[-1].covariance)
+        for index in (3, 2, 1, 0):
+            before = rig.step(index, START - index / 10)
+        assert before.pose[0, 3] < -2
+        epochs = {name: rig.epoch(START, name) for name in rig.commands}
+        stamps = itertools.count(START + 1, 0.001)
+        for name in rig.commands:
+            restart(rig, name)
+            first, settled, epoch = pose_after_restart(rig, name, stamps)
+            assert epoch != epochs[name]
+            assert name != "feature_matcher" or is_unknown(first.covariance)
+            for motion in (first, settled):
+                np.testing.assert_allclose(motion.pose, before.pose, atol=0.02)
+        assert not is_unknown(rig.drive_through(range(6), shift_s=3)[-1].covariance)
+
+
+def test_a_restarted_estimator_owns_up_to_its_gap_and_a_new_drive_begins_at_the_origin():
+    with Rig({"camera_mount": MOUNT}) as rig:
+        rig.connect()
+        before = rig.drive_through(range(4))[-1]
+        restart(rig, "pose_estimator", number=signal.SIGTERM)
+        _, after, _ = pose_after_restart(rig, "pose_estimator", itertools.count(START + 2.3, 0.001))
+        np.testing.assert_allclose(after.pose, before.pose, atol=0.02)
+        assert 2 * 8 < np.sqrt(after.covariance[0, 0]) < 40  # it was doing 8 m/s, 2 s earlier
+
+        restart(rig, "pose_estimator")
+        _, looped, _ = pose_after_restart(rig, "pose_estimator", itertools.count(START - 50, 0.001))
+        np.testing.assert_allclose(looped.pose, np.eye(4), atol=1e-9)
+
+        assert rig.drive_through(range(3))[-1].pose[0, 3] > 1
+        restart(rig, *rig.commands)
+        _, anew, _ = pose_after_restart(rig, "pose_estimator", itertools.count(START + 1, 0.001))
+        np.testing.assert_allclose(anew.pose, np.eye(4), atol=1e-9)
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
@@ -187,7 +230,8 @@ def test_a_frozen_node_is_named_by_the_one_before_it(frozen, witness):
     with Rig({"camera_mount": MOUNT}) as rig:
         rig.connect()
         rig.step(0)
-        rig.spin(2.5)  # the witness knows it only from its diagnostics, which come once a second
+        for _ in range(2):  # the witness knows it only from its diagnostics, as we do
+            rig.warning("", frozen)
         rig.processes.running[frozen].send_signal(signal.SIGSTOP)
         try:
             rig.warning(f"/{frozen} has stopped answering", witness, meanwhile=rig.keep_sending)

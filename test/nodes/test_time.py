@@ -1,16 +1,16 @@
 """Stamps and clocks that misbehave, and a camera that is too fast."""
 
 import signal
-import subprocess
-import sys
 import time
-from pathlib import Path
 
 import numpy as np
 from odometry_rig import MOUNT, START, Rig, assert_near, is_unknown, true_motion
-from ros_harness import Graph, header
+from ros_harness import START_PATIENCE_S, Graph, header
+from rosbags.highlevel import AnyReader
 from rosgraph_msgs.msg import Clock
+from sensor_msgs import msg
 
+from feature_matching_ros.ros.node import SILENCE_S
 from feature_matching_ros.ros.pose_topics import ODOMETRY
 from feature_matching_ros.ros.topics import seconds
 
@@ -39,7 +39,7 @@ def test_a_jump_forward_keeps_the_pose_and_a_jump_back_starts_again():
         after = rig.drive_through(range(20, 24), shift_s=3600)[0]
         epochs.add(rig.epoch(START + 3602.3))
         np.testing.assert_allclose(after.pose, before.pose, atol=1e-9)
-        assert is_unknown(after.twist_covariance)
+        assert is_unknown(after.twist_covariance) and 8**2 < after.covariance[0, 0] < 1e6
         again = rig.drive_through(range(4), shift_s=-50)[0]
         epochs.add(rig.epoch(START - 49.7))
         np.testing.assert_allclose(again.pose, np.eye(4), atol=1e-9)
@@ -50,7 +50,11 @@ def test_stamps_away_from_the_computers_clock_are_named():
     with Rig({"camera_mount": MOUNT}) as rig:
         rig.connect()
         rig.drive_through(range(3), shift_s=time.time() + 1000 - START)
-        warning = rig.warning("ahead of this computer's clock", "feature_extractor")
+        warning = rig.warning(
+            "ahead of this computer's clock",
+            "feature_extractor",
+            meanwhile=lambda: rig.step(2, time.time() + 1000.3),
+        )
         assert 900 < float(warning.split("the stamps are ")[1].split()[0]) <= 1001
 
 
@@ -58,11 +62,17 @@ def test_a_paused_bag_from_years_ago_is_no_trouble():
     with Rig({"camera_mount": MOUNT, "use_sim_time": True}) as rig:
         clock = rig.node.create_publisher(Clock, "/clock", 1)
         rig.connect()
-        rig.wait(lambda: clock.get_subscription_count() == 3)
+        rig.wait(lambda: clock.get_subscription_count() == 3, "the nodes to follow /clock")
         clock.publish(Clock(clock=header(START).stamp))
         rig.drive_through(range(3))
-        rig.spin(6)
-        assert [report.message for report in rig.readiness.reports.values()] == ["waiting"] * 3
+        rig.spin(SILENCE_S + 1)
+
+        def is_calm():
+            """A node says "waiting" only well after it would have named a silence."""
+            said = {(r.message, r.values["frames"]) for r in rig.readiness.reports.values()}
+            return said == {("waiting", "3")}
+
+        rig.wait(is_calm, "each node to wait without a warning")
         assert_near(rig.step(3).pose, true_motion(rig.frames[0], rig.frames[3]))
 
 
@@ -83,7 +93,33 @@ def test_the_newest_frame_wins_and_the_others_are_counted():
         ]
         assert states[-1] == "ok" and set(states) <= {"ok", "dropped"}
         dropped = str(states.count("dropped"))
-        rig.wait(lambda: rig.readiness.reports["/feature_extractor"].values["dropped"] == dropped)
+        reports = rig.readiness.reports
+        rig.wait(lambda: reports["/feature_extractor"].values["dropped"] == dropped, "the count")
+
+
+def bag_player(graph, bag):
+    """Gives a function that publishes the bag's own bytes, as `ros2 bag play --clock` does."""
+    with AnyReader([bag]) as reader:
+        connections = [each for each in reader.connections if "sensor_msgs" in each.msgtype]
+        messages = [(c.topic, at, bytes(data)) for c, at, data in reader.messages(connections)]
+    kinds = {each.topic: getattr(msg, each.msgtype.split("/")[-1]) for each in connections}
+    publishers = {topic: graph.node.create_publisher(kinds[topic], topic, 30) for topic in kinds}
+    clock = graph.node.create_publisher(Clock, "/clock", 1)
+    graph.wait(
+        lambda: all(each.get_subscription_count() for each in publishers.values()),
+        "the nodes to find the compressed images",
+        START_PATIENCE_S,
+    )
+    graph.connect()
+
+    def play():
+        offset_s = time.monotonic() - messages[0][1] / 1e9
+        for topic, at_ns, data in messages:
+            graph.spin(at_ns / 1e9 + offset_s - time.monotonic())
+            clock.publish(Clock(clock=header(at_ns / 1e9).stamp))
+            publishers[topic].publish(data)
+
+    return play
 
 
 def test_a_looping_bag_with_its_clock(shared_data):
@@ -91,11 +127,10 @@ def test_a_looping_bag_with_its_clock(shared_data):
     remappings = {"image": "/stereo/left/image_raw", "right/image": "/stereo/right/image_raw"}
     parameters = {"use_sim_time": True, "camera_mount": [1.08, 0, 1.65, 0, 0, 0], "queue_size": 30}
     with Graph("odometry", parameters, remappings) as graph:
-        heard = graph.record(ODOMETRY)
-        graph.connect()
-        player = [sys.executable, Path(__file__).parents[1] / "bag_player.py", bag, "3"]
-        with subprocess.Popen(player, stdin=subprocess.PIPE):
-            graph.wait(lambda: len(heard) == 75, lambda: f"75 poses, not {len(heard)}")
+        heard, play = graph.record(ODOMETRY), bag_player(graph, bag)
+        for count in (25, 50, 75):
+            play()
+            graph.wait(lambda count=count: len(heard) == count, f"{count} poses")
     stamps = np.reshape([seconds(stamped) for stamped, _ in heard], (3, 25))
     assert (stamps == stamps[0]).all() and (np.diff(stamps) > 0).all()
     truth = np.loadtxt(f"{bag}.poses.txt")[-1].reshape(3, 4)[:, 3]

@@ -25,13 +25,6 @@ def visualizer_inputs(graph):
     return set(graph.readiness.reports["/visualizer"].values["inputs"].split(","))
 
 
-def connect(graph, *inputs):
-    """The visualizer subscribes only after it has seen our subscriptions."""
-    graph.connect()
-    graph.wait(lambda: visualizer_inputs(graph) >= set(inputs), "the visualizer to subscribe")
-    graph.connect()
-
-
 def cars(*places):
     objects = np.zeros(len(places), OBJECT)
     objects["track_id"] = np.arange(len(places)) + 1
@@ -48,7 +41,7 @@ def test_it_shows_the_odometry_of_a_drive():
         pictures, clouds, paths, matches, flags = map(
             graph.record, (DEBUG_IMAGE, LANDMARKS, PATH, MATCHES, INLIERS)
         )
-        connect(graph, "/image", "/inliers", "/odometry")
+        graph.connect()
         for frame in drive:
             camera.send(stamp := 1 + frame.stamp, frame.left, frame.right)
             graph.status("pose_estimator", stamp)
@@ -57,9 +50,7 @@ def test_it_shows_the_odometry_of_a_drive():
         cloud, path = graph.at(clouds, stamp), graph.at(paths, stamp)
         camera.send(2.0, *[np.zeros_like(frame.left)] * 2)
         dark = graph.at(pictures, 2.0)
-        reset = graph.node.create_client(Empty, "pose_estimator/reset")
-        graph.wait(reset.service_is_ready)
-        graph.wait(reset.call_async(Empty.Request()).done)
+        graph.call("pose_estimator/reset", Empty)
         camera.send(2.1, frame.left, frame.right)
         assert len(graph.at(paths, 2.1).poses) == 1
 
@@ -96,12 +87,13 @@ def test_it_draws_another_detectors_objects_and_outlasts_its_silence():
     with Graph("view", {"show_heatmap": True}) as graph:
         camera, pictures = graph.camera(camera_for((320, 120), 0)), graph.record(DEBUG_IMAGE)
         objects, heatmaps = graph.advertise(OBJECTS), graph.advertise(HEATMAP)
-        connect(graph, "/image", "/objects", "/heatmap")
+        graph.connect()
         heat = np.zeros((30, 80), np.uint8)
         heat[20:, 60:] = 255
         for stamp, rows in ((1.0, cars()), (1.1, cars((9, 1))), (1.2, cars())):
             objects.publish(header(stamp), rows)
             heatmaps.publish(header(stamp), heat)
+        graph.flush()
         camera.send(1.1, GREY)
         picture = graph.at(pictures, 1.1)
         assert tuple(picture[100, 70]) == overlay.VEHICLE and (picture[110, 300] != 100).any()
@@ -112,7 +104,7 @@ def test_it_draws_another_detectors_objects_and_outlasts_its_silence():
 def test_markers_stand_where_the_vehicles_do_and_go_with_them():
     with Graph("view") as graph:
         objects, heard = graph.advertise(OBJECTS), graph.record(MARKERS)
-        connect(graph, "/objects")
+        graph.connect()
         objects.publish(header(1.0, "base_link"), cars((12, -5), (np.nan, np.nan)))
         objects.publish(header(1.1, "base_link"), cars())
         graph.wait(lambda: len(heard) == 2)
@@ -137,7 +129,7 @@ def test_the_path_is_bounded_and_starts_again_when_a_bag_loops():
 
     with Graph("view") as graph:
         odometry, paths = graph.advertise(ODOMETRY), graph.record(PATH)
-        connect(graph, "/odometry")
+        graph.connect()
         for at in range(MAX_PATH_POSES + 80):
             send(10.0 + at, 0.06 * at)
             if at % 90 == 89:
@@ -146,6 +138,17 @@ def test_the_path_is_bounded_and_starts_again_when_a_bag_loops():
         assert [seconds(path.poses[end].header) for end in (0, -1)] == [10, 10 + at]
         send(1.0, 0.0)
         assert len(graph.at(paths, 1.0).poses) == 1
+
+
+def test_the_path_goes_on_when_the_pose_has_grown_very_uncertain():
+    with Graph("view") as graph:
+        odometry, paths = graph.advertise(ODOMETRY), graph.record(PATH)
+        graph.connect()
+        for stamp, twist_variance in ((1, 1e-3), (2, 1e6), (3, 1e-3)):  # lost at the second
+            pose = pose_from(np.eye(3), (stamp, 0, 0))
+            spreads = 2e6 * np.eye(6), np.zeros(6), twist_variance * np.eye(6)
+            odometry.publish(header(stamp, "odom"), Motion("base_link", pose, *spreads))
+        assert [each.pose.position.x for each in graph.at(paths, 3).poses] == [1, 3]
 
 
 def test_the_rviz_view_shows_topics_that_exist():
