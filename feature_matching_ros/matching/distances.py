@@ -15,7 +15,7 @@ from feature_matching_ros.matching.brute_force import (
     improve_by_short_ssd,
     improve_by_ssd,
 )
-from feature_matching_ros.matching.words import BYTE_WORD
+from feature_matching_ros.matching.words import BYTE_WORD, SUMS_BYTES, X86_VECTOR_BYTES
 from feature_matching_ros.support.errors import InputError
 from feature_matching_ros.support.kernels import kernel
 
@@ -70,12 +70,12 @@ def _whole_space(query: np.ndarray, train: np.ndarray, distance: str) -> Space:
     ends = [0, *_range(query), *_range(train)]
     low, spread = min(ends), max(ends) - min(ends)
     longest = query.shape[1] * spread ** (2 if distance == "ssd" else 1)
-    if distance == "sad" and spread < 2**8:
+    if distance == "sad" and SUMS_BYTES and spread < 2**8:
         if low:
             query, train = query.astype(np.int16) - low, train.astype(np.int16) - low
         query, train = (_packed(rows, np.uint8, BYTE_WORD) for rows in (query, train))
         return Space(query, train, improve_by_byte_sad, FAR_WHOLE)
-    if distance == "ssd" and spread < 2**15 and longest < int(FAR_WHOLE):
+    if distance == "ssd" and X86_VECTOR_BYTES and spread < 2**15 and longest < int(FAR_WHOLE):
         query, train = (_packed(rows, np.int16, np.int32) for rows in (query, train))
         return Space(query, train, improve_by_short_ssd, FAR_WHOLE)
     if longest > 2**53:  # floats hold whole numbers exactly up to 2**24 and 2**53

@@ -1,9 +1,9 @@
 """Lanes of words that each pack several small integers, and the sums within each word.
 
-x86 sums a word's byte differences in one instruction, which LLVM never chooses unasked. Every other
-processor gets plain vector arithmetic.
+x86 and ARM each have instructions for summing bytes, which LLVM never chooses unasked.
 """
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -14,6 +14,7 @@ from numba.extending import intrinsic
 
 from feature_matching_ros.support.lanes import Lanes, shuffle, spread
 
+_TRIPLE, _CPU, _FEATURES = cpu_target.target_context.codegen().magic_tuple()
 _PSADBW = {16: "sse2.psad.bw", 32: "avx2.psad.bw", 64: "avx512.psad.bw.512"}
 _PROBE = """
 declare <16 x i32> @llvm.ctpop.v16i32(<16 x i32>)
@@ -27,10 +28,9 @@ define <16 x i32> @probe(<64 x i8> %bytes) {
 
 def _abilities() -> tuple[int, bool]:
     """Read from a sample of machine code, as Numba may know only the name of the CPU."""
-    triple, name, features = cpu_target.target_context.codegen().magic_tuple()
-    if not triple.startswith("x86_64"):
+    if not _TRIPLE.startswith("x86_64"):
         return 0, True
-    machine = binding.Target.from_triple(triple).create_target_machine(name, features)
+    machine = binding.Target.from_triple(_TRIPLE).create_target_machine(_CPU, _FEATURES)
     code = machine.emit_assembly(binding.parse_assembly(_PROBE))
     addition = next(line for line in code.splitlines() if "paddb" in line)
     return 64 if "zmm" in addition else 32 if "ymm" in addition else 16, "vpopcnt" in code
@@ -38,7 +38,8 @@ def _abilities() -> tuple[int, bool]:
 
 # The size of a vector of bytes, or 0 if this is no x86; whether vectors can count their bits.
 X86_VECTOR_BYTES, COUNTS_BITS = _abilities()
-BYTE_WORD = np.uint64 if X86_VECTOR_BYTES else np.uint32  # what `byte_distances` is quickest on
+SUMS_BYTES = _TRIPLE.startswith(("x86_64", "aarch64", "arm64"))  # whether `byte_distances` works
+BYTE_WORD = np.uint64 if X86_VECTOR_BYTES else np.uint32  # the words that it takes
 
 
 @intrinsic
@@ -58,15 +59,10 @@ def byte_distances(_: Any, words: Any, word: Any) -> Any:
     """For each of the words, the sum of the absolute differences from the bytes of `word`."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        left, right = _unpacked(context, builder, signature, values, 8)
-        if X86_VECTOR_BYTES and word.bitwidth == 64:
-            return _psadbw(builder, left, right)
-        less = builder.icmp_unsigned("<", left, right)
-        sums = builder.sub(builder.select(less, right, left), builder.select(less, left, right))
-        while sums.type.count > words.count:
-            wider = ir.VectorType(ir.IntType(2 * sums.type.element.width), sums.type.count // 2)
-            sums = builder.add(*(builder.zext(half, wider) for half in _dealt(builder, sums)))
-        return sums
+        emit, size = (
+            (_x86_byte_sums, X86_VECTOR_BYTES) if X86_VECTOR_BYTES else (_arm_byte_sums, 16)
+        )
+        return _by_vector(builder, emit, size, *_unpacked(context, builder, signature, values, 8))
 
     return words(words, word), generate
 
@@ -78,7 +74,9 @@ def squared_distances(_: Any, words: Any, word: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         narrow = builder.sub(*_unpacked(context, builder, signature, values, 16))
         wide = builder.sext(narrow, ir.VectorType(ir.IntType(32), narrow.type.count))
-        return builder.add(*_dealt(builder, builder.mul(wide, wide)))
+        squares = builder.mul(wide, wide)
+        even, odd = (range(first, 2 * words.count, 2) for first in (0, 1))
+        return builder.add(*(shuffle(builder, squares, squares, half) for half in (even, odd)))
 
     return words(words, word), generate
 
@@ -90,19 +88,32 @@ def _unpacked(context: Any, builder: Any, signature: Any, values: Any, bits: int
     return [builder.bitcast(value, parts) for value in both]
 
 
-def _dealt(builder: Any, value: Any) -> list[Any]:
-    """The even lanes and the odd ones."""
-    return [shuffle(builder, value, value, range(first, value.type.count, 2)) for first in (0, 1)]
-
-
-def _psadbw(builder: Any, left: Any, right: Any) -> Any:
+def _by_vector(builder: Any, emit: Callable[..., Any], size: int, left: Any, right: Any) -> Any:
+    """Applies an instruction, which takes only `size` lanes, to all of them."""
     count = left.type.count
-    if count > X86_VECTOR_BYTES:
-        halves = (
-            _psadbw(builder, *(shuffle(builder, side, side, half) for side in (left, right)))
-            for half in (range(count // 2), range(count // 2, count))
-        )
-        return shuffle(builder, *halves, range(count // 8))
-    kind = ir.FunctionType(ir.VectorType(ir.IntType(64), count // 8), [left.type, right.type])
-    name = f"llvm.x86.{_PSADBW[count]}"
-    return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), [left, right])
+    if count == size:
+        return emit(builder, left, right)
+    low, high = (
+        _by_vector(builder, emit, size, *(shuffle(builder, v, v, half) for v in (left, right)))
+        for half in (range(count // 2), range(count // 2, count))
+    )
+    return shuffle(builder, low, high, range(2 * low.type.count))
+
+
+def _x86_byte_sums(builder: Any, left: Any, right: Any) -> Any:
+    size = left.type.count
+    return _call(builder, f"x86.{_PSADBW[size]}", size // 8, 64, left, right)
+
+
+def _arm_byte_sums(builder: Any, left: Any, right: Any) -> Any:
+    differences = _call(builder, "aarch64.neon.uabd.v16i8", 16, 8, left, right)
+    pairs = _call(builder, "aarch64.neon.uaddlp.v8i16.v16i8", 8, 16, differences)
+    return _call(builder, "aarch64.neon.uaddlp.v4i32.v8i16", 4, 32, pairs)
+
+
+def _call(builder: Any, name: str, count: int, bits: int, *values: Any) -> Any:
+    """An intrinsic of LLVM's, whose result is `count` integers of so many bits."""
+    kind = ir.FunctionType(ir.VectorType(ir.IntType(bits), count), [v.type for v in values])
+    return builder.call(
+        cgutils.get_or_insert_function(builder.module, kind, f"llvm.{name}"), values
+    )
