@@ -18,6 +18,8 @@ from feature_matching_ros.ros.topics import seconds
 from feature_matching_ros.support.errors import InputError
 from feature_matching_ros.support.settings import Settings, setting
 
+NO_POSITIONS = "our objects have no positions: the detector needs camera_height or a mount"
+
 
 @dataclasses.dataclass(frozen=True)
 class DetectionSettings(Settings):
@@ -50,9 +52,7 @@ class ObjectMatcher(PerceptionNode):
 
     def on_objects(self, header: Header, objects: np.ndarray) -> None:
         ours = Sighting.of(seconds(header), objects)
-        if len(objects) and not len(ours.rows):
-            self.warn("our objects have no positions: the detector needs camera_height or a mount")
-        self._answer(header, ours)
+        self._answer(header, ours, NO_POSITIONS if len(objects) and not len(ours.rows) else "")
 
     def on_detections(self, header: Header, message: Any) -> None:
         if self._objects_input.received and not self.is_silent(self._objects_input):
@@ -68,16 +68,14 @@ class ObjectMatcher(PerceptionNode):
     def reset(self) -> None:
         self.streams.reset()
 
-    def _answer(self, header: Header, ours: Sighting) -> None:
+    def _answer(self, header: Header, ours: Sighting, trouble: str = "") -> None:
         answer = self.streams.see(ours)
         self.correspondences.publish(header, answer.pairs)
         self.unseen_objects.publish(header, answer.unseen)
         if answer.base_from_peer is not None and answer.covariance is not None:
             self.peer_pose.publish(header, UncertainPose(answer.base_from_peer, answer.covariance))
-        if answer.trouble:
-            self.warn(answer.trouble)
         # To find no match is an answer like any other; to hear no peer is worth a warning.
-        cause = answer.cause if answer.state == "no_peer" else ""
+        cause = trouble or answer.trouble or (answer.cause if answer.state == "no_peer" else "")
         counts = {"pairs": len(answer.pairs), "unseen": len(answer.unseen)}
         self.report(answer.state, cause, reason=answer.cause, **counts)
 
