@@ -1,6 +1,7 @@
 """Each view as a graph: a node for each object and one for the observer, and edges between."""
 
 import math
+import statistics
 from typing import NamedTuple
 
 import numpy as np
@@ -23,6 +24,8 @@ _CROWD_SIGMA = 0.11  # about a lane's width in a street
 _ROW_SIGMA = 0.01  # how straight cars park
 _ROW_NEIGHBOURS = 6
 _FLOOR_SHARE, _CROWD_SHARE, _ROW_SHARE = 0.35, 0.26, 0.13  # the crowd's counts for each view
+# Mean deviations of the logarithm of the gap to the nearest neighbour.
+_SCATTERED_GAPS, _EVENEST_GAPS = 0.36, 0.08
 
 
 class Graphs(NamedTuple):
@@ -55,6 +58,20 @@ def edges_of(nodes: np.ndarray, starts: np.ndarray, neighbours: int) -> np.ndarr
     edges = np.empty((len(starts), min(neighbours, len(nodes) - 1)), EDGE)
     _fill_edges(edges, nodes, starts)
     return edges
+
+
+def regularity(graphs: Graphs) -> float:
+    """The log odds that a pair gets for nothing among evenly spaced objects, such as parked cars.
+
+    It is 0 for objects that are scattered at random. Each view must have two or more.
+    """
+    gaps = []
+    for objects in (graphs.ego[:-1], graphs.other[:-1]):
+        edges = edges_of(objects, np.arange(len(objects)), 1)[:, 0]
+        gaps += (np.log(edges["length"] ** 2 + edges["length_variance"]) / 2).tolist()
+    usual = statistics.median(gaps)
+    spread = math.hypot(sum(abs(gap - usual) for gap in gaps) / len(gaps), _EVENEST_GAPS)
+    return max(math.log(_SCATTERED_GAPS / spread), 0.0)
 
 
 @kernel

@@ -6,7 +6,7 @@ import math
 import numpy as np
 
 from feature_matching_ros.correspondence.alignment import pair_cost, pair_probabilities
-from feature_matching_ros.correspondence.graph import Graphs, graphs_of
+from feature_matching_ros.correspondence.graph import Graphs, graphs_of, regularity
 from feature_matching_ros.correspondence.search import best_fans
 from feature_matching_ros.correspondence.terms import ALL_TERMS, Terms
 from feature_matching_ros.correspondence.verification import MIN_PAIRS, verify
@@ -80,9 +80,13 @@ def match_graphs(graphs: Graphs, settings: MatcherSettings, terms: Terms) -> Cor
     cost = terms.pair_cost * pair_cost(paired, len(graphs.ego), len(graphs.other))
     probabilities = pair_probabilities(poses[best], covariances[best], *graphs, cost)[:-1, :-1]
     pairs = likely_pairs(probabilities)
-    return Correspondences(
-        pairs, probabilities[tuple(pairs.T)], poses[best], covariances[best], float(evidence[best])
-    )
+    chosen = tuple(pairs.T)
+    looks = max(graphs.attributes[chosen].sum(), 0.0)
+    unearned = max(len(pairs) * regularity(graphs) - looks / 2, 0.0)
+    log_odds = float(evidence[best] - unearned)
+    if log_odds <= math.log(settings.min_odds) + unearned:  # a margin, as that estimate is rough
+        return _no_answer(THIN, log_odds)
+    return Correspondences(pairs, probabilities[chosen], poses[best], covariances[best], log_odds)
 
 
 def likely_pairs(probabilities: np.ndarray, above: float = 0.5) -> np.ndarray:

@@ -75,6 +75,21 @@ def test_even_rows_of_identical_cars_get_no_answer(rows, count, shift):
         assert np.isnan(match.pose).all()
 
 
+@pytest.mark.parametrize("attribute_count", [0, 4])
+@pytest.mark.parametrize("gaps_m", [(5, 8), (6, 12)])
+def test_like_cars_along_both_kerbs_seldom_match_another_street(gaps_m, attribute_count):
+    random = np.random.default_rng(0)
+
+    def street():
+        along = np.cumsum(random.uniform(*gaps_m, (2, 12)), axis=1) - random.uniform(5, 15, (2, 1))
+        cars = np.column_stack([along.ravel(), np.repeat([-3, 6], 12)])
+        cars = cars[(cars[:, 0] > 3) & (cars[:, 0] < 40) & (random.random(24) > 0.1)]
+        looks = random.normal(0, 0.1, (len(cars), attribute_count))
+        return View.of(cars + random.normal(0, 0.25, cars.shape), 0.25, looks, 0.1)
+
+    assert sum(bool(correspond(street(), street())) for _ in range(300)) <= 6
+
+
 def test_distinct_looks_settle_an_even_row():
     cars = np.array([(8 + 6.0 * index, 3) for index in range(9)])
     looks = np.random.default_rng(0).normal(size=(9, 8))

@@ -8,6 +8,7 @@ from two_vehicles import Tally, observers
 from benchmarks.two_views import rotation
 from feature_matching_ros.correspondence.sightings import Sighting
 from feature_matching_ros.correspondence.streams import ObjectStreams
+from feature_matching_ros.simulation import Drive, Observer, Street
 from feature_matching_ros.support.errors import InputError
 from feature_matching_ros.vehicles.objects import OBJECT
 
@@ -70,12 +71,27 @@ def test_two_moving_vehicles_agree_with_the_truth(delay_s, loss):
     assert 0.4 < np.mean(tally.unseen_squares) < 3  # two
 
 
-def test_vehicles_in_different_streets_never_match():
-    first, second = observers(seed=1)[0], observers(seed=2)[1]
+@pytest.mark.parametrize(("seed", "has_looks"), [(1, True), (301, False)])
+def test_vehicles_in_different_streets_never_match(seed, has_looks):
+    first = Observer(Drive(street=Street(seed), start_m=12))
+    second = Observer(Drive(street=Street(seed + 1)), seed=1)
     streams = ObjectStreams()
     for stamp in np.arange(0, 26, 0.1):
-        sightings = (Sighting.of(stamp, observer.see(stamp)[0]) for observer in (first, second))
+        tables = [observer.see(stamp)[0] for observer in (first, second)]
+        for rows in tables:
+            rows["appearance"] *= has_looks
+        sightings = (Sighting.of(stamp, rows) for rows in tables)
         assert step(streams, *sightings).state == "unmatched"
+
+
+def test_cars_that_all_look_alike_are_still_followed():
+    both, streams, states = observers(), ObjectStreams(), []
+    for stamp in np.arange(0, 10, 0.1):
+        tables = [observer.see(stamp)[0] for observer in both]
+        for rows in tables:
+            rows["appearance"] = 0
+        states.append(step(streams, *(Sighting.of(stamp, rows) for rows in tables)).state)
+    assert states.count("unmatched") < 40
 
 
 @pytest.mark.parametrize("shared", [[0], [0, 3]])
@@ -129,6 +145,17 @@ def test_a_silent_link_gives_nothing_and_two_old_pairs_resume_it(locked):
     answer = step(locked, ours(8.0, [0, 3]), theirs(8.0, [0, 3], moved))
     assert pairs_in(answer) == {0: 100, 3: 103}
     assert answer.base_from_peer[:2, 3] == pytest.approx(moved[:2], abs=0.1)
+
+
+@pytest.mark.parametrize("shared", [[], [0], [0, 3]])
+@pytest.mark.parametrize("start", [1e4, 2e9])
+def test_a_leap_of_both_clocks_gives_no_wrong_pose(locked, start, shared):
+    moved = np.array([30.0, -25, 2.5])
+    for index, cars in enumerate([shared] * 3 + [range(7)] * 5):
+        stamp = start + index / 10
+        answer = step(locked, ours(stamp, cars), theirs(stamp, cars, moved))
+        if answer.base_from_peer is not None or index == 7:
+            assert answer.base_from_peer[:2, 3] == pytest.approx(moved[:2], abs=0.5)
 
 
 def test_a_track_that_jumps_to_another_car_loses_its_pair(locked):
