@@ -29,6 +29,7 @@ BORROWING: dict[str, Any] = {"_nrt": False}
 def compile_kernel(function: Function, signature: Any = None, **options: Any) -> Function:
     """`kernel`, with an explicit signature or Numba options of its own."""
     defaults = {"nogil": True, "cache": True, "error_model": "numpy", "fastmath": set(FAST_MATH)}
+    defaults["no_cfunc_wrapper"] = True  # nothing calls them from C, and it compiles faster
     defaults["_nrt"] = True  # or a callee would inherit `BORROWING` from its first caller
     users_folder = numba.config.CACHE_DIR
     numba.config.CACHE_DIR = str(cache_root() / _fingerprint(function.__module__))
@@ -60,7 +61,7 @@ def compile_closure(function: Function, captured: Callable[..., Any], **options:
     """Compiles a closure over the kernel `captured`. Only a kernel that calls it can be cached."""
     # Machine code is linked by name, so each closure needs a name of its own.
     function.__qualname__ += f".{captured.__module__}.{captured.__name__}"
-    options |= {"cache": False, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+    options |= {"cache": False, "no_cpython_wrapper": True}
     return compile_kernel(function, **options)
 
 
