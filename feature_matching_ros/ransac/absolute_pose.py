@@ -15,7 +15,6 @@ from feature_matching_ros.ransac.vectors import (
     cofactors,
     cross,
     cross_matrix,
-    dot,
     longest,
     matrix_of,
     plus,
@@ -27,6 +26,7 @@ from feature_matching_ros.ransac.vectors import (
     unit,
     vector_at,
 )
+from feature_matching_ros.support.formulas import dot
 from feature_matching_ros.support.kernels import borrowing, kernel
 
 

@@ -4,10 +4,12 @@ import math
 
 import numpy as np
 
-from feature_matching_ros.ransac.vectors import Matrix, Vector, cofactors, dot, inner
+from feature_matching_ros.ransac.vectors import Matrix, Vector, cofactors, inner
+from feature_matching_ros.support.formulas import dot
 from feature_matching_ros.support.kernels import borrowing, inlined, kernel
 
 _CAUCHY_WIDTH = 2.385  # in sigmas: this costs 5 % of efficiency under Gaussian noise
+_MOST_LEVERAGE = 5.0  # times the mean
 _FAR = 1e12
 _MOST_STEPS = 80
 
@@ -59,12 +61,14 @@ def least_squares(terms: np.ndarray) -> np.ndarray:
 @kernel
 def robustly_weighed(terms: np.ndarray) -> np.ndarray:
     """Scales the columns of `least_squares`' terms, in place, by Cauchy's weights for the residuals
-    that they would have if they were left out."""
+    that they would have if they were left out, and so that none has a great leverage."""
     residuals, weights = terms[-1], _leverages(terms[:-1].copy())
     width = _CAUCHY_WIDTH**2 * _sum_of_products(residuals, residuals) / len(residuals) + 1e-300
+    # Among thousands of pairs, many wrong ones agree by chance, and leaving one out shows nothing.
+    most = _MOST_LEVERAGE * (len(terms) - 1) / len(weights)
     for at in range(len(weights)):
         left_out = residuals[at] / max(1 - weights[at], 0.01)
-        weights[at] = 1 / math.sqrt(1 + left_out * left_out / width)
+        weights[at] = 1 / math.sqrt((1 + left_out * left_out / width) * max(weights[at] / most, 1))
     for row in terms:
         for at in range(len(weights)):
             row[at] *= weights[at]

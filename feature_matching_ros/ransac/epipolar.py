@@ -8,7 +8,6 @@ from feature_matching_ros.ransac.algebra import least_squares, robustly_weighed
 from feature_matching_ros.ransac.vectors import (
     Matrix,
     Vector,
-    dot,
     matrix_of,
     plus,
     ray_at,
@@ -16,6 +15,7 @@ from feature_matching_ros.ransac.vectors import (
     times,
     transposed,
 )
+from feature_matching_ros.support.formulas import dot
 from feature_matching_ros.support.kernels import inlined, kernel
 
 _ARBITRARY = np.sin(np.arange(81.0) ** 2).reshape(9, 9)

@@ -22,7 +22,6 @@ from feature_matching_ros.ransac.vectors import (
     cofactors,
     cross,
     cross_matrix,
-    dot,
     inner,
     longest,
     matrix_of,
@@ -37,6 +36,7 @@ from feature_matching_ros.ransac.vectors import (
     vector_at,
 )
 from feature_matching_ros.support.errors import InputError
+from feature_matching_ros.support.formulas import dot
 from feature_matching_ros.support.kernels import borrowing, inlined, kernel
 
 

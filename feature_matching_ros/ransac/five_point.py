@@ -15,13 +15,13 @@ from feature_matching_ros.ransac.vectors import (
     blend,
     cofactors,
     cross,
-    dot,
     inner,
     longest,
     matrix_of,
     product,
     transposed,
 )
+from feature_matching_ros.support.formulas import dot
 from feature_matching_ros.support.kernels import borrowing, kernel
 
 _ELIMINATED = ("xxx", "yyy", "xxy", "xyy", "xxz", "xx", "yyz", "yy", "xyz", "xy")

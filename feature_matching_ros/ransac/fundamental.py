@@ -11,7 +11,6 @@ from feature_matching_ros.ransac.vectors import (
     blend,
     cofactors,
     cross,
-    dot,
     inner,
     longest,
     matrix_of,
@@ -20,6 +19,7 @@ from feature_matching_ros.ransac.vectors import (
     times,
     transposed,
 )
+from feature_matching_ros.support.formulas import dot
 from feature_matching_ros.support.kernels import borrowing, inlined, kernel
 
 

@@ -7,7 +7,6 @@ from feature_matching_ros.ransac.loop import Found, Rules, assemble_compiled
 from feature_matching_ros.ransac.planar import PlanarMap, measure_transfer
 from feature_matching_ros.ransac.vectors import (
     cofactors,
-    dot,
     matrix_of,
     product,
     ray_at,
@@ -16,6 +15,7 @@ from feature_matching_ros.ransac.vectors import (
     times,
     transposed,
 )
+from feature_matching_ros.support.formulas import dot
 from feature_matching_ros.support.kernels import borrowing, kernel
 
 

@@ -71,9 +71,12 @@ def assemble(
 
     @prepare
     def polish(
-        parameters: np.ndarray, data: np.ndarray, errors: np.ndarray, limit: float, final: bool
+        parameters: np.ndarray, data: np.ndarray, errors: np.ndarray, limit: float, final: np.bool_
     ) -> tuple[np.ndarray, float, int]:
-        """Refits to the inliers for as long as that pays. `errors` follow the parameters."""
+        """Refits to the inliers for as long as that pays. `errors` follow the parameters.
+
+        `final` is NumPy's, as Numba would compile this once for `True` and again for `False`.
+        """
         count = data.shape[1]
         most, worthwhile = (count, 1e-4) if final else (_INLIERS_OF_A_QUICK_REFIT, 1e-2)
         score, inliers = _score(errors, count, limit)
@@ -91,7 +94,7 @@ def assemble(
                 break
         return parameters, score, inliers
 
-    @prepare
+    @functools.partial(prepare, inline="always")  # or LLVM would optimise it all a second time
     def search(data: np.ndarray, candidates: Any, rules: Rules) -> Found:
         sample_size, limit, confidence, most_iterations, enough_inliers, seed = rules
         count, random = data.shape[1], seeded(seed)
@@ -116,7 +119,7 @@ def assemble(
                 score_to_beat, share = score, max(inliers / count, share)
                 parameters = candidates[index].copy()
                 if inliers > sample_size:
-                    parameters, score, inliers = polish(parameters, data, errors, limit, False)
+                    parameters, score, inliers = polish(parameters, data, errors, limit, np.False_)
                 if score > best_score:
                     best, best_score = parameters, score
                     needed = min(needed, _draws_needed(confidence, inliers, count, sample_size))
@@ -124,7 +127,7 @@ def assemble(
         if best_score == 0:
             return best, errors[:0], iterations, tried
         measure(best, data, count, errors)
-        return polish(best, data, errors, limit, True)[0], errors, iterations, tried
+        return polish(best, data, errors, limit, np.True_)[0], errors, iterations, tried
 
     return search
 

@@ -8,13 +8,13 @@ from feature_matching_ros.ransac.model import CompiledModel
 from feature_matching_ros.ransac.motions import align_triangles, as_pose, stepped
 from feature_matching_ros.ransac.vectors import (
     cross,
-    dot,
     matrix_of,
     plus,
     point_at,
     times,
     vector_at,
 )
+from feature_matching_ros.support.formulas import dot
 from feature_matching_ros.support.kernels import borrowing, kernel
 
 

@@ -49,6 +49,17 @@ def test_noisy_pairs_among_outliers_give_nearly_the_least_squares_error(name, co
     assert max(errors) < 2 * np.sqrt(8 / case.is_inlier.sum())
 
 
+@pytest.mark.parametrize("name", ["Essential", "Fundamental"])
+def test_the_wrong_pairs_that_lie_near_their_lines_among_thousands_do_not_bend_the_model(name):
+    losses = []
+    for seed in range(11):
+        case = problem(name, 20_000, 0.5, seed)
+        found = ransac(case.model, case.source, case.target)
+        ideal = ransac(case.model, case.source[case.is_inlier], case.target[case.is_inlier], 7)
+        losses.append(case.error(found.parameters) / case.error(ideal.parameters))
+    assert np.median(losses) < 1.2
+
+
 @pytest.mark.parametrize("name", NAMES)
 def test_unrelated_pairs_give_no_model(name):
     for seed, count in enumerate((8, 12, 30, 100, 1000)):
@@ -62,10 +73,9 @@ def test_unrelated_pairs_give_no_model(name):
 def test_too_few_or_repeated_points_give_no_model(name):
     case = problem(name, 50, 0)
     size = case.model.sample_size
-    for rows in ([], np.arange(size), np.zeros(50, int), np.arange(300) % size):
+    clusters = [] if name == "Line" else [np.arange(300) % size]  # two do lie on a line
+    for rows in ([], np.arange(size), np.zeros(50, int), *clusters):
         target = None if name == "Line" else case.target[rows]
-        if name == "Line" and len(rows) == 300:
-            continue  # two clusters do lie on a line
         assert not ransac(case.model, case.source[rows], target, max_iterations=500)
 
 
