@@ -1,6 +1,6 @@
 """Homographies between the Oxford photos: each feature of ours, against OpenCV's with MAGSAC."""
 
-from benchmarks.timing import DATA, cpu_ms, print_table  # isort: skip
+from benchmarks.timing import DATA, SIZES, cpu_ms, print_table  # isort: skip
 
 import itertools
 import time
@@ -18,7 +18,6 @@ from feature_matching_ros.matching.photos import relate_photos
 from feature_matching_ros.matching.relating import MatchSettings
 
 CLOSE_PX = 5.0
-FRAME_SIZES = ((320, 240), (1242, 375), (1920, 1080))
 
 
 def photo_pairs(folder: Path) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
@@ -64,7 +63,7 @@ def motion_row(feature: str) -> list[object]:
     ground = read_image(min((DATA / "terrain/tiles").glob("*.jpg")))
     truth = np.array([[1.02, 0.03, -4], [-0.02, 1.01, 8], [2e-5, -2e-5, 1]])
     cells: list[object] = [feature]
-    for size in FRAME_SIZES:
+    for size in SIZES:
         first = cv2.resize(ground, size, interpolation=cv2.INTER_AREA)
         frames = itertools.cycle([first, cv2.warpPerspective(first, truth, size)])
         estimator = ImageMotionEstimator(ImageMotionSettings(feature))
@@ -81,7 +80,7 @@ def main() -> None:
     rows.append(row("OpenCV's SIFT", partial(by_opencv, cv2.SIFT_create())))
     header = ["feature", "of 15 within 5 px", "median ms", "errors in px: graf, boat, leuven"]
     print_table("Homographies between photos", header, rows)
-    header = ["feature", *(f"{width}×{height}" for width, height in FRAME_SIZES)]
+    header = ["feature", *SIZES]
     print_table("Image motion: time a frame, and error", header, list(map(motion_row, KINDS)))
 
 

@@ -35,8 +35,13 @@ OPTIONS = {
 Solver = Callable[[np.ndarray, np.ndarray], np.ndarray]
 
 
-def with_last_row(matrix: np.ndarray) -> np.ndarray:
-    return np.vstack([matrix, np.eye(matrix.shape[1])[-1]])
+def squared_up(found: np.ndarray) -> np.ndarray:
+    """A peer's shift, or matrix without its last row, as we give it. This is not timed."""
+    if found.shape == (2,):
+        found = np.column_stack([np.eye(2), found])
+    if found.shape in ((2, 3), (3, 4)):
+        return np.vstack([found, np.eye(found.shape[1])[-1]])
+    return found
 
 
 def usac_pose(points: np.ndarray, pixels: np.ndarray) -> np.ndarray:
@@ -59,28 +64,22 @@ RULES = {
 }
 USAC = {"method": cv2.USAC_FAST, **RULES}
 OPENCV: dict[str, Solver] = {  # USAC_FAST where it is offered, and plain RANSAC elsewhere
-    "Translation": lambda a, b: with_last_row(
-        np.column_stack([np.eye(2), cv2.estimateTranslation2D(a, b, **RULES)[0]])
-    ),
-    "Similarity": lambda a, b: with_last_row(cv2.estimateAffinePartial2D(a, b, **RULES)[0]),
-    "Affine": lambda a, b: with_last_row(cv2.estimateAffine2D(a, b, **USAC)[0]),
+    "Translation": lambda a, b: cv2.estimateTranslation2D(a, b, **RULES)[0],
+    "Similarity": lambda a, b: cv2.estimateAffinePartial2D(a, b, **RULES)[0],
+    "Affine": lambda a, b: cv2.estimateAffine2D(a, b, **USAC)[0],
     "Homography": lambda a, b: cv2.findHomography(a, b, **USAC)[0],
     "Fundamental": lambda a, b: cv2.findFundamentalMat(a, b, **USAC)[0],
     "Essential": lambda a, b: cv2.findEssentialMat(
         a, b, CAMERA.matrix, cv2.USAC_FAST, CONFIDENCE, THRESHOLD_PX, MOST_ITERATIONS
     )[0],
     "AbsolutePose": usac_pose,
-    "Rigid": lambda a, b: with_last_row(
-        cv2.estimateAffine3D(a, b, None, None, THRESHOLD_PX, CONFIDENCE)[1]
-    ),
+    "Rigid": lambda a, b: cv2.estimateAffine3D(a, b, None, None, THRESHOLD_PX, CONFIDENCE)[1],
 }
 POSELIB: dict[str, Solver] = {
     "Homography": lambda a, b: poselib.estimate_homography(a, b, OPTIONS)[0],
     "Fundamental": lambda a, b: poselib.estimate_fundamental(a, b, OPTIONS)[0],
     "Essential": poselib_essential,
-    "AbsolutePose": lambda a, b: with_last_row(
-        poselib.estimate_absolute_pose(b, a, LENS, OPTIONS)[0].Rt
-    ),
+    "AbsolutePose": lambda a, b: poselib.estimate_absolute_pose(b, a, LENS, OPTIONS)[0].Rt,
 }
 
 
@@ -89,8 +88,9 @@ def measured(solve: Solver, problems: list[Problem]) -> tuple[float, float]:
     times, errors = [], []
     for each in problems:
         start = time.process_time()
-        errors.append(each.error(solve(each.source, each.target)))
+        found = solve(each.source, each.target)
         times.append(1000 * (time.process_time() - start))
+        errors.append(each.error(squared_up(np.array(found))))
         if times[-1] < 1:
             times[-1] = cpu_ms(lambda each=each: solve(each.source, each.target), seconds=0)
     return float(np.mean(times)), float(np.median(errors))

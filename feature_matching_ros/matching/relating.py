@@ -1,7 +1,6 @@
 """From two images' features to the model between them, with every step the user's choice."""
 
 import dataclasses
-import math
 
 import numpy as np
 
@@ -94,7 +93,7 @@ def _pairs(source: Features, target: Features, settings: MatchSettings) -> Pairs
         target.descriptors,
         distance,
         ratio,
-        max_distance=settings.max_match_distance or math.inf,
+        max_distance=settings.max_match_distance or None,
         mutual=settings.mutual_check,
         search=settings.search,
     )
