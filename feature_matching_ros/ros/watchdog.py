@@ -55,7 +55,7 @@ class Watchdog:
                 self._on_stuck(waited_s)
             elif not self._on_stuck and waited_s > SLOW_START_S and not has_explained:
                 has_explained = True
-                reason = "its kernels are compiled the first time, which can take a minute"
+                reason = "unless its kernels are compiled already, that can take a minute"
                 print(f"{self._name} is still starting: {reason}", file=sys.stderr, flush=True)
         self.is_stopping = True
         time.sleep(GRACE_S)
