@@ -9,16 +9,17 @@ import math
 from typing import Any
 
 import numpy as np
-from numpy import float32, uint32
+from numpy import float32, int32
 
 from feature_matching_ros.features.blobs import (
     FIRST_SIGMA_PX,
     LEVELS_PER_OCTAVE,
-    find_blobs,
     octaves,
+    spread_out,
 )
+from feature_matching_ros.support import lanes
 from feature_matching_ros.support.formulas import peak_offset
-from feature_matching_ros.support.kernels import inlined, kernel
+from feature_matching_ros.support.kernels import borrowing, inlined, kernel
 
 HISTOGRAM_SIZE = 128  # 4 x 4 cells of 8 directions
 _SIDE = 16  # gradients along a patch
@@ -28,6 +29,7 @@ _COMPASS_SIDE = 10  # the same two, for the patch that gives the direction
 _COMPASS_SPACING_SIGMAS = 1.1
 _COMPASS_POINTS = 16
 _SECOND_PEAK = 0.85  # a direction this strong, relative to the best, gets a row of its own
+_LANES = 16
 
 
 def _unit_vectors(count: int) -> np.ndarray:
@@ -57,9 +59,9 @@ def described_blobs(
     """
     frames = [np.empty((0, 4), np.float32)]
     histograms = [np.empty((0, HISTOGRAM_SIZE), np.float32)]
-    for octave, levels in enumerate(itertools.islice(octaves(image), octave_count)):
+    for octave, (levels, blobs) in enumerate(itertools.islice(octaves(image), octave_count)):
         step = 2**octave
-        blobs = find_blobs(levels, count // 2, None if mask is None else mask[::step, ::step])
+        blobs = spread_out(blobs, count // 2, None if mask is None else mask[::step, ::step])
         count -= len(blobs)
         found, described = _histograms(levels, blobs)
         frames.append(found * np.array([step, step, step, 1], np.float32))
@@ -80,7 +82,7 @@ def _orient(levels: np.ndarray, blobs: np.ndarray) -> np.ndarray:
     """Rows of u, v, sigma, angle and the level to sample."""
     frames = np.empty((2 * len(blobs), 5), np.float32)
     pitch = _COMPASS_SIDE + 2
-    patch = np.zeros(pitch * pitch + 2, np.float32)
+    sampler, patch = _sampler(pitch), np.zeros(pitch * pitch + _LANES, np.float32)
     gradients = np.empty((3, _COMPASS_SIDE * pitch), np.float32)
     across, down, length = gradients[0], gradients[1], gradients[2]
     votes = np.empty(_COMPASS_POINTS, np.float32)
@@ -89,7 +91,13 @@ def _orient(levels: np.ndarray, blobs: np.ndarray) -> np.ndarray:
         u, v, level = blobs[row, 0], blobs[row, 1], round(blobs[row, 2])
         sigma = FIRST_SIGMA_PX * 2 ** (blobs[row, 2] / LEVELS_PER_OCTAVE)
         _sample(
-            levels[level], u, v, float32(_COMPASS_SPACING_SIGMAS * sigma), float32(0), pitch, patch
+            levels[level],
+            u,
+            v,
+            float32(_COMPASS_SPACING_SIGMAS * sigma),
+            float32(0),
+            sampler,
+            patch,
         )
         _gradients(patch, pitch, gradients)
         best = float32(0)
@@ -113,7 +121,7 @@ def _orient(levels: np.ndarray, blobs: np.ndarray) -> np.ndarray:
 def _pool_rows(levels: np.ndarray, frames: np.ndarray) -> np.ndarray:
     """For each frame: 4 rows of cells x 8 directions x the patch's columns."""
     pooled = np.zeros((len(frames), 4, 8 * _SIDE), np.float32)
-    patch = np.zeros(_PITCH * _PITCH + 2, np.float32)
+    sampler, patch = _sampler(_PITCH), np.zeros(_PITCH * _PITCH + _LANES, np.float32)
     gradients = np.empty((3, _SIDE * _PITCH), np.float32)
     across, down, length = gradients[0], gradients[1], gradients[2]
     shares = np.empty((_SIDE, 8 * _SIDE), np.float32)
@@ -121,7 +129,7 @@ def _pool_rows(levels: np.ndarray, frames: np.ndarray) -> np.ndarray:
         image, u, v = levels[int(frames[row, 4])], frames[row, 0], frames[row, 1]
         spacing, angle = _SPACING_SIGMAS * frames[row, 2], frames[row, 3]
         step_u, step_v = float32(spacing * math.cos(angle)), float32(spacing * math.sin(angle))
-        _sample(image, u, v, step_u, step_v, _PITCH, patch)
+        _sample(image, u, v, step_u, step_v, sampler, patch)
         _gradients(patch, _PITCH, gradients)
         for line in range(_SIDE):
             for column in range(_SIDE):
@@ -156,25 +164,39 @@ def _gradients(patch: np.ndarray, pitch: int, out: np.ndarray) -> None:
 
 
 @inlined
+def _sampler(side: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """For each point of a square grid: its offsets from the middle and, for `_sample` to fill, its
+    offsets from a pixel, that pixel's index, and the four values around it."""
+    count = -(-side * side // _LANES) * _LANES
+    places = np.empty((4, count), np.float32)
+    for at in range(count):
+        places[0, at], places[1, at] = at % side - (side - 1) / 2, at // side - (side - 1) / 2
+    return places, np.empty(count, np.uint32), np.empty((2, 2 * count), np.float32)
+
+
+@borrowing
 def _sample(
-    image: np.ndarray, u: float, v: float, step_u: Any, step_v: Any, side: int, out: np.ndarray
+    image: np.ndarray, u: float, v: float, step_u: Any, step_v: Any, sampler: Any, out: np.ndarray
 ) -> None:
-    """A turned square grid around (u, v), bilinear, with the image's edge repeated outwards."""
+    """A turned square grid around (u, v), bilinear, with the image's edge repeated outwards.
+
+    In three loops, as the first and last vectorise and gathers are slower than plain loads.
+    """
+    places, corners, around = sampler
     height, width = image.shape
-    pixels, pitch, one = image.reshape(-1), uint32(width), uint32(1)
-    last_u, last_v, middle = float32(width - 1.01), float32(height - 1.01), float32((side - 1) / 2)
-    for at in range(side * side):
-        down, across = (
-            float32(uint32(at) // uint32(side)) - middle,
-            float32(uint32(at) % uint32(side)) - middle,
-        )
+    last_u, last_v, count = float32(width - 1.01), float32(height - 1.01), len(corners)
+    for at in range(count):
+        across, down = places[0, at], places[1, at]
         x = min(max(u + across * step_u - down * step_v, float32(0)), last_u)
         y = min(max(v + across * step_v + down * step_u, float32(0)), last_v)
-        column, row = uint32(x), uint32(y)
-        corner = uint32(row * pitch + column)
-        x, y = x - float32(column), y - float32(row)
-        top = pixels[corner] + x * (pixels[corner + one] - pixels[corner])
-        bottom = pixels[corner + pitch] + x * (
-            pixels[corner + pitch + one] - pixels[corner + pitch]
-        )
-        out[at] = top + y * (bottom - top)
+        column, row = int32(x), int32(y)
+        corners[at] = row * int32(width) + column
+        places[2, at], places[3, at] = x - float32(column), y - float32(row)
+    tops, bottoms = around[0], around[1]
+    for at in range(count):
+        lanes.store(tops, 2 * at, lanes.load(image, corners[at], 2))
+        lanes.store(bottoms, 2 * at, lanes.load(image, corners[at] + width, 2))
+    for at in range(count):
+        top = tops[2 * at] + places[2, at] * (tops[2 * at + 1] - tops[2 * at])
+        bottom = bottoms[2 * at] + places[2, at] * (bottoms[2 * at + 1] - bottoms[2 * at])
+        out[at] = top + places[3, at] * (bottom - top)

@@ -1,51 +1,57 @@
 """Blobs in scale space: the maxima of the Hessian's determinant, spread evenly over the image."""
 
 from collections.abc import Iterator
+from typing import Any
 
-import cv2
 import numpy as np
-from numpy import float32
 
+from feature_matching_ros.support import lanes
 from feature_matching_ros.support.formulas import peak_offset
-from feature_matching_ros.support.kernels import inlined, kernel
+from feature_matching_ros.support.kernels import borrowing, inlined, kernel
 
 LEVELS_PER_OCTAVE = 3
 FIRST_SIGMA_PX = 1.2
 _CAMERA_SIGMA_PX = 0.5  # the blur that any image is taken to have already
 _SIGMAS_PX = FIRST_SIGMA_PX * 2 ** (np.arange(LEVELS_PER_OCTAVE + 2) / LEVELS_PER_OCTAVE)
 _BLURS_PX = np.sqrt(np.diff(np.square([_CAMERA_SIGMA_PX, *_SIGMAS_PX])))
-_TAPS = [cv2.getGaussianKernel(2 * round(2.6 * blur) + 1, blur, cv2.CV_32F) for blur in _BLURS_PX]
+_RADII = np.rint(2.6 * _BLURS_PX).astype(np.int64)
+_STEPS = np.arange(_RADII.max() + 1)
+_BELLS = np.exp(-0.5 * np.square(_STEPS / _BLURS_PX[:, None])) * (_RADII[:, None] >= _STEPS)
+_TAPS = (_BELLS / (2 * _BELLS.sum(axis=1, keepdims=True) - 1)).astype(np.float32)  # from the middle
 _NORMALISERS = (_SIGMAS_PX**4).astype(np.float32)
 _SMALLEST_SIDE_PX = 24
 _BORDER_PX = 5
 _CELL_PX = 40
 _WEAKEST = 0.02  # in grey levels squared: about what rounding to 8 bits gives
+_BLUR_LANES, _LANES = 64, 16
 
 
-def octaves(image: np.ndarray) -> Iterator[np.ndarray]:
-    """Stacks of ever more blurred copies. Pixel (u, v) of one is (2u, 2v) of the one before."""
-    levels = np.empty((len(_TAPS), *image.shape), np.float32)
-    cv2.sepFilter2D(image, cv2.CV_32F, _TAPS[0], _TAPS[0], dst=levels[0])
-    while min(levels.shape[1:]) >= _SMALLEST_SIDE_PX:
-        for level, taps in enumerate(_TAPS[1:]):
-            cv2.sepFilter2D(levels[level], cv2.CV_32F, taps, taps, dst=levels[level + 1])
-        yield levels
-        halved = levels[LEVELS_PER_OCTAVE, ::2, ::2]
-        levels = np.empty((len(_TAPS), *halved.shape), np.float32)
-        levels[0] = halved
+def octaves(image: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Stacks of ever more blurred copies, each with its blobs: u, v, level and strength.
+
+    Pixel (u, v) of one stack is (2u, 2v) of the one before.
+    """
+    depth, first_blurred = len(_TAPS), 0
+    while min(image.shape) >= _SMALLEST_SIDE_PX:
+        # Vectors read beyond the end of a row, so there is a level to spare.
+        levels = np.empty((depth + 1, *image.shape), np.float32)[:depth]
+        levels[first_blurred - 1] = image  # the last level is not written until this has been read
+        pitch = (image.shape[1] // _BLUR_LANES + 2) * _BLUR_LANES
+        line, response = np.zeros(pitch, np.float32), np.zeros((depth, 3, pitch), np.float32)
+        blobs = np.empty((image.size // 16, 4), np.float32)
+        yield levels, blobs[: _sweep(levels, first_blurred, line, response, blobs)]
+        image, first_blurred = levels[LEVELS_PER_OCTAVE, ::2, ::2], 1
 
 
-def find_blobs(levels: np.ndarray, count: int, usable: np.ndarray | None = None) -> np.ndarray:
-    """Rows of u, v and fractional level. Every cell of the image gives its strongest first, so
-    that the choice depends on neither the exposure nor what else is in view."""
-    blobs = _maxima(levels, _NORMALISERS)
-    u, v = blobs[:, :2].T.astype(np.intp)
+def spread_out(blobs: np.ndarray, count: int, usable: np.ndarray | None = None) -> np.ndarray:
+    """Every cell of the image gives its strongest first, so that the choice depends on neither
+    the exposure nor what else is in view."""
+    u, v = blobs[:, :2].T.astype(np.int32)
     if usable is not None:
         keep = usable[v, u] != 0
         blobs, u, v = blobs[keep], u[keep], v[keep]
-    cells = v // _CELL_PX * (levels.shape[2] // _CELL_PX + 1) + u // _CELL_PX
-    chosen = _in_turns(np.argsort(-blobs[:, 3]), cells, count)
-    return np.ascontiguousarray(blobs[chosen, :3])
+    cells = v // _CELL_PX * (u.max(initial=0) // _CELL_PX + 1) + u // _CELL_PX
+    return blobs[_in_turns(np.argsort(-blobs[:, 3]), cells, count)]
 
 
 @kernel
@@ -68,66 +74,128 @@ def _in_turns(strongest_first: np.ndarray, cells: np.ndarray, count: int) -> np.
     return chosen
 
 
-@kernel
-def _maxima(levels: np.ndarray, normalisers: np.ndarray) -> np.ndarray:
-    """Rows of u, v, level and strength, from one sweep that keeps three rows of each level."""
-    depth, height, width = levels.shape
-    response = np.zeros((depth, 3, width), np.float32)
-    peaks = np.zeros(width + 8, np.uint8)
-    eight_peaks = peaks[: len(peaks) // 8 * 8].view(np.uint64)
-    blobs = np.empty((height * width // 16, 4), np.float32)
+@borrowing
+def _sweep(
+    levels: np.ndarray,
+    first_blurred: int,
+    line: np.ndarray,
+    response: np.ndarray,
+    blobs: np.ndarray,
+) -> int:
+    """Blurs the levels and counts the blobs. Each step trails the one before by only a few rows,
+    which are then still in the cache."""
+    depth, height, _ = levels.shape
     found = 0
-    for v in range(_BORDER_PX - 2, height - _BORDER_PX):
-        above, here, below = (v - 1) % 3, v % 3, (v + 1) % 3
-        for level in range(depth):
-            _determinants(levels[level], v + 1, normalisers[level], response[level, below])
-        for level in range(1, depth - 1 if v >= _BORDER_PX else 0):
-            _mark_peaks(response, level, above, here, below, peaks)
-            for group in range(len(eight_peaks)):
-                if eight_peaks[group] == 0:
-                    continue
-                for u in range(max(8 * group, _BORDER_PX), min(8 * group + 8, width - _BORDER_PX)):
-                    if peaks[u] and found < len(blobs):
-                        found += _refine(response, level, v, u, blobs[found])
-    return blobs[:found]
+    for front in range(height + depth * _TAPS.shape[1]):
+        v = front
+        for level in range(first_blurred, depth):
+            v -= _RADII[level]
+            if 0 <= v < height:
+                _blur_row(levels[level - 1], v, level, line, levels[level, v])
+        if _BORDER_PX <= v <= height - _BORDER_PX + 1:
+            _respond(levels, v - 1, response)
+            if v - 2 >= _BORDER_PX:
+                found = _add_peaks(response, v - 2, levels.shape[2], blobs, found)
+    return found
 
 
 @inlined
-def _determinants(image: np.ndarray, v: int, normaliser: float, out: np.ndarray) -> None:
-    above, here, below, inner = image[v - 1], image[v], image[v + 1], out[1:]
-    for u in range(len(here) - 2):
-        twice = here[u + 1] + here[u + 1]
-        uu, vv = here[u] + here[u + 2] - twice, above[u + 1] + below[u + 1] - twice
-        uv = float32(0.25) * (above[u] + below[u + 2] - above[u + 2] - below[u])
-        inner[u] = normaliser * (uu * vv - uv * uv)
+def _blur_row(image: np.ndarray, v: int, level: int, line: np.ndarray, out: np.ndarray) -> None:
+    """Down the columns and then along the row, with the image mirrored about its edges."""
+    height, width = image.shape
+    radius, taps, bottom = _RADII[level], _TAPS[level], height - 1
+    for u in range(0, width, _BLUR_LANES):
+        total = lanes.load(image, v * width + u, _BLUR_LANES) * taps[0]
+        for step in range(1, radius + 1):
+            above, below = abs(v - step) * width, (bottom - abs(bottom - v - step)) * width
+            total += _both(image, above + u, below + u) * taps[step]
+        lanes.store(line, radius + u, total)
+    last = radius + width - 1
+    for step in range(1, radius + 1):
+        line[radius - step], line[last + step] = line[radius + step], line[last - step]
+    for u in range(0, width, _BLUR_LANES):
+        total = lanes.load(line, u + radius, _BLUR_LANES) * taps[0]
+        for step in range(1, radius + 1):
+            total += _both(line, u + radius - step, u + radius + step) * taps[step]
+        if u + _BLUR_LANES <= width:
+            lanes.store(out, u, total)
+        else:
+            lanes.store(line, 0, total)
+            rest = out[u:]
+            for at in range(len(rest)):
+                rest[at] = line[at]
 
 
 @inlined
-def _mark_peaks(
-    response: np.ndarray, level: int, above: int, here: int, below: int, peaks: np.ndarray
-) -> None:
-    top, row, bottom = response[level, above], response[level, here], response[level, below]
-    finer, coarser, inner = response[level - 1, here], response[level + 1, here], peaks[1:]
-    for u in range(len(row) - 2):
-        value = row[u + 1]
-        inner[u] = (
-            (value > float32(_WEAKEST))
-            & ((value > top[u]) & (value > top[u + 1]) & (value > top[u + 2]))
-            & ((value > row[u]) & (value >= row[u + 2]))
-            & ((value >= bottom[u]) & (value >= bottom[u + 1]) & (value >= bottom[u + 2]))
-            & ((value > finer[u + 1]) & (value >= coarser[u + 1]))
-        )
+def _both(values: np.ndarray, first: int, second: int) -> Any:
+    return lanes.load(values, first, _BLUR_LANES) + lanes.load(values, second, _BLUR_LANES)
 
 
-@kernel
+@inlined
+def _respond(levels: np.ndarray, v: int, response: np.ndarray) -> None:
+    """The Hessian's determinant along one row. `response` keeps three rows of each level."""
+    width = levels.shape[2]
+    for level in range(len(levels)):
+        image, out = levels[level], response[level, v % 3]
+        for u in range(1, width - 1, _LANES):
+            at = v * width + u
+            up, down, twice = at - width, at + width, _at(image, at) * 2
+            uu = _at(image, at - 1) + _at(image, at + 1) - twice
+            vv = _at(image, up) + _at(image, down) - twice
+            uv = _at(image, up - 1) + _at(image, down + 1)
+            uv = (uv - _at(image, up + 1) - _at(image, down - 1)) * 0.25
+            lanes.store(out, u, (uu * vv - uv * uv) * _NORMALISERS[level])
+
+
+@inlined
+def _add_peaks(response: np.ndarray, v: int, width: int, blobs: np.ndarray, found: int) -> int:
+    depth, _, pitch = response.shape
+    above, here, below = (v - 1) % 3 * pitch, v % 3 * pitch, (v + 1) % 3 * pitch
+    for level in range(1, depth - 1):
+        for first in range(_BORDER_PX, width - _BORDER_PX, _LANES):
+            at = 3 * level * pitch + first
+            peaks = _peaks(response, at + above, at + here, at + below, 3 * pitch)
+            while peaks:
+                u = first + lanes.first_bit(peaks)
+                peaks &= peaks - 1
+                if u < width - _BORDER_PX and found < len(blobs):
+                    found += _refine(response, level, v, u, blobs[found])
+    return found
+
+
+@inlined
+def _at(values: np.ndarray, index: int) -> Any:
+    return lanes.load(values, index, _LANES)
+
+
+@inlined
+def _greatest(values: np.ndarray, at: int) -> Any:
+    """Of three columns."""
+    return lanes.maximum(lanes.maximum(_at(values, at - 1), _at(values, at + 1)), _at(values, at))
+
+
+@inlined
+def _peaks(response: np.ndarray, above: int, here: int, below: int, level_step: int) -> Any:
+    """A bit for each value over its 26 neighbours. Of equal ones, the first is the peak."""
+    value = _at(response, here)
+    before = lanes.maximum(_greatest(response, above), _at(response, here - 1))
+    after = lanes.maximum(_greatest(response, below), _at(response, here + 1))
+    before = lanes.maximum(lanes.maximum(before, _at(response, here - level_step)), _WEAKEST)
+    after = lanes.maximum(after, _at(response, here + level_step))
+    peaks = lanes.bits((value > before) & (value >= after))
+    if peaks:
+        for row in (above, here, below):
+            after = lanes.maximum(after, _greatest(response, row - level_step))
+            after = lanes.maximum(after, _greatest(response, row + level_step))
+        peaks &= lanes.bits(value >= after)
+    return peaks
+
+
+@inlined
 def _refine(response: np.ndarray, level: int, v: int, u: int, blob: np.ndarray) -> int:
     """Fits a quadratic around a peak. Returns how many blobs that gave: 1, or 0 on a ridge."""
     above, here, below = (v - 1) % 3, v % 3, (v + 1) % 3
     value = response[level, here, u]
-    for row in range(3):
-        for column in range(u - 1, u + 2):
-            if max(response[level - 1, row, column], response[level + 1, row, column]) > value:
-                return 0
     left, right = response[level, here, u - 1], response[level, here, u + 1]
     up, down = response[level, above, u], response[level, below, u]
     uu, vv = left + right - 2 * value, up + down - 2 * value

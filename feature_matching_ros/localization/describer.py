@@ -1,12 +1,15 @@
 """Features that are the same at any heading, scale and exposure, as 256 bits each."""
 
 import dataclasses
+import functools
 import math
 
 import cv2
 import numpy as np
 
 from feature_matching_ros.features.blob_histograms import HISTOGRAM_SIZE, described_blobs
+from feature_matching_ros.support import lanes
+from feature_matching_ros.support.kernels import borrowing
 
 BITS = 256
 FEATURE = np.dtype(
@@ -19,6 +22,7 @@ FEATURE = np.dtype(
     ]
 )
 MAX_PIXELS = 500_000  # larger images are shrunk to this, which bounds the time a frame
+_LANES = 32
 
 
 @dataclasses.dataclass(frozen=True)
@@ -61,13 +65,41 @@ class Describer:
                 mask = cv2.resize(mask, image.shape[::-1], interpolation=cv2.INTER_NEAREST)
         frames, histograms = described_blobs(image, count, mask, octave_count)
         features = np.empty(len(frames), FEATURE)
-        features["descriptor"] = np.packbits(
-            histograms @ self.planes[:-1] > self.planes[-1], axis=1
-        )
+        features["descriptor"] = self.bits(histograms)
         features["u"] = (frames[:, 0] + 0.5) * (width / image.shape[1]) - 0.5
         features["v"] = (frames[:, 1] + 0.5) * (height / image.shape[0]) - 0.5
         features["size"], features["angle"] = frames[:, 2] * shrink, frames[:, 3]
         return features
+
+    def bits(self, histograms: np.ndarray) -> np.ndarray:
+        """As `np.packbits` packs them. ROS machines often have only the slow reference BLAS."""
+        words = np.empty((len(histograms), BITS // _LANES), "<u4")
+        _sides(histograms, self._planes_by_word, words)
+        return words.view(np.uint8)
+
+    @functools.cached_property
+    def _planes_by_word(self) -> np.ndarray:
+        lowest_bit_first = self.planes[:, np.arange(BITS) ^ 7]
+        return lowest_bit_first.reshape(len(self.planes), -1, _LANES).transpose(1, 0, 2).copy()
+
+
+@borrowing
+def _sides(histograms: np.ndarray, planes: np.ndarray, words: np.ndarray) -> None:
+    """Four histograms at a time, summed in registers."""
+    last = len(histograms) - 1
+    for word in range(len(planes)):
+        offsets = lanes.load(planes[word], HISTOGRAM_SIZE * _LANES, _LANES)
+        for row in range(0, len(histograms), 4):
+            rows = row, min(row + 1, last), min(row + 2, last), min(row + 3, last)
+            a = b = c = d = offsets * 0
+            for at in range(HISTOGRAM_SIZE):
+                normals = lanes.load(planes[word], at * _LANES, _LANES)
+                a += normals * histograms[rows[0], at]
+                b += normals * histograms[rows[1], at]
+                c += normals * histograms[rows[2], at]
+                d += normals * histograms[rows[3], at]
+            for index, heights in enumerate((a, b, c, d)):
+                words[rows[index], word] = lanes.bits(heights > offsets)
 
 
 def shrinking(shape: tuple[int, ...]) -> float:

@@ -24,6 +24,7 @@ _LEAST_COVERAGE_WHERE_EXPECTED = 0.25  # the last fix vouches for it, so more ma
 _MAX_ANGLE_SIGMA = math.radians(1.5)
 _MAX_POSITION_SIGMA = 0.03  # of the distance to the landmarks
 _SAME_PLACE = 0.05  # likewise, and in radians
+_SAME_PHOTOS = 0.02  # likewise
 _NEARBY_TRIED = 4
 _CANDIDATES = 12
 _CANDIDATES_WITHOUT_FIX = 6
@@ -54,6 +55,7 @@ class Localizer:
         self.map = photo_map
         self.settings = settings or LocalizerSettings()
         self.cause = ""  # why the last image gave no fix
+        self._looked_up: tuple[np.ndarray, list[Photo]] | None = None  # for the present image
         self.reset()
 
     def reset(self) -> None:
@@ -74,7 +76,7 @@ class Localizer:
             return None
         query, seconds = Query(features, camera, image.shape), stamp - self._last_stamp
         last = self._last if 0 < seconds <= self.settings.search_all_after else None
-        self.cause = ""
+        self.cause, self._looked_up = "", None
         if last and (fix := self._follow(query, last, seconds)):
             step = poses.inverse(last.map_from_camera) @ fix.map_from_camera
             self._velocity = poses.log(step) / seconds
@@ -165,10 +167,15 @@ class Localizer:
         )
 
     def _nearby(self, query: Query, map_from_camera: np.ndarray, depth_m: float) -> list[Photo]:
+        if self._looked_up:
+            offset = poses.inverse(self._looked_up[0]) @ map_from_camera
+            if _is_within(offset, _SAME_PHOTOS, depth_m):
+                return self._looked_up[1]
         focal_px = query.camera.fx
         spread, pixel = math.hypot(*query.shape) / (2 * focal_px), query.pixel / focal_px
         ids = nearby_photos(self.map, map_from_camera, depth_m, spread, pixel)
-        return [self.map.photo(photo_id) for photo_id in ids]
+        self._looked_up = map_from_camera, [self.map.photo(photo_id) for photo_id in ids]
+        return self._looked_up[1]
 
 
 def _support(fix: Fix | None) -> int:
@@ -177,8 +184,12 @@ def _support(fix: Fix | None) -> int:
 
 def _is_same_place(map_from_camera: np.ndarray, fix: Fix) -> bool:
     offset = poses.inverse(fix.map_from_camera) @ map_from_camera
+    return _is_within(offset, _SAME_PLACE, fix.depth_m)
+
+
+def _is_within(offset: np.ndarray, share: float, depth_m: float) -> bool:
     distance, angle = math.hypot(*offset[:3, 3]), math.hypot(*poses.rotation_vector(offset))
-    return distance < _SAME_PLACE * fix.depth_m and angle < _SAME_PLACE
+    return distance < share * depth_m and angle < share
 
 
 def warm_up(photo_map: PhotoMap) -> None:

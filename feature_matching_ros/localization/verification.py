@@ -15,6 +15,7 @@ INLIER_PX = 3.0
 _MAX_DRAWS = 400
 _LEAST_CONSENSUS = 7
 _REFINEMENTS = 4
+_SETTLED = 0.5**2  # a step of half a sigma
 _BLOB_SIGMA = 0.12  # how well a blob is placed, as a share of its size, ...
 _LEAST_SIGMA_PX = 0.3  # ... and at best
 _INLIER_CHI_SQUARED = 12.0
@@ -59,10 +60,16 @@ def refined(query: Query, pairs: Pairs, camera_from_map: np.ndarray) -> Fix | No
         terms, errors = _linearise(*_in_camera(pairs, camera_from_map), *seen)
         inliers = errors < _INLIER_CHI_SQUARED
         products = terms.T @ terms
-        if inliers.sum() < _LEAST_CONSENSUS or np.linalg.cond(products[:6, :6]) > 1e14:
+        if inliers.sum() < _LEAST_CONSENSUS:
             return None
-        covariance = np.linalg.inv(products[:6, :6])
-        camera_from_map = poses.exp(covariance @ products[:6, 6]) @ camera_from_map
+        strengths, axes = np.linalg.eigh(products[:6, :6])
+        if strengths[0] < 1e-14 * strengths[-1]:
+            return None
+        covariance = axes / strengths @ axes.T
+        step = covariance @ products[:6, 6]
+        camera_from_map = poses.exp(step) @ camera_from_map
+        if step @ products[:6, 6] < _SETTLED:
+            break
     map_from_camera = poses.inverse(camera_from_map)
     misfit = max(errors[inliers].mean() / 2, _LEAST_MISFIT)
     covariance *= misfit * (1 + inliers.sum() / _INDEPENDENT_LANDMARKS)

@@ -2,7 +2,9 @@ import cv2
 import numpy as np
 import pytest
 from map_scenes import describer, ground
+from scipy import ndimage
 
+from feature_matching_ros.features import blobs
 from feature_matching_ros.features.blob_histograms import described_blobs
 from feature_matching_ros.localization.vocabulary import cluster, nearest_centres, packed
 from feature_matching_ros.matching import match
@@ -20,6 +22,35 @@ def test_a_blob_is_found_at_its_place_and_size(sigma):
     nearest = frames[np.argmin(np.hypot(frames[:, 0] - 111.3, frames[:, 1] - 92.6))]
     assert nearest[:2] == pytest.approx([111.3, 92.6], abs=0.05 * sigma)
     assert nearest[2] == pytest.approx(sigma, rel=0.12)
+
+
+@pytest.mark.parametrize("shape", [(24, 24), (50, 63), (49, 64), (97, 131), (60, 200)])
+def test_levels_and_blobs_agree_with_scipy(shape):
+    image = ground(0, *shape[::-1])
+    sigmas = blobs.FIRST_SIGMA_PX * 2 ** (np.arange(5) / 3)
+    expected = ndimage.gaussian_filter(image / 1, 1.19**0.5, mode="mirror", truncate=2.6)
+    for levels, found in blobs.octaves(image):
+        stack = [expected]
+        for blur in np.sqrt(np.diff(sigmas**2)):
+            stack.append(ndimage.gaussian_filter(stack[-1], blur, mode="mirror", truncate=2.6))
+        np.testing.assert_allclose(levels, stack, atol=1e-3)
+        uu, vv = (ndimage.correlate1d(stack, [1, -2, 1], axis) for axis in (2, 1))
+        uv = np.gradient(np.gradient(stack, axis=1), axis=2)
+        response = (uu * vv - uv**2) * sigmas[:, None, None] ** 4
+        is_peak = (response == ndimage.maximum_filter(response, 3)) & (response > 0.02)
+        peaks = response[1:-1, 5:-5, 5:-5][is_peak[1:-1, 5:-5, 5:-5]]
+        assert 0.8 * len(peaks) <= len(found) <= len(peaks)  # those on ridges are left out
+        assert all(np.isclose(strength, peaks, rtol=1e-3).any() for strength in found[:, 3])
+        expected = stack[3][::2, ::2]
+
+
+@pytest.mark.parametrize("count", [0, 1, 7, 64])
+def test_each_bit_is_the_side_of_a_plane(count):
+    histograms = described_blobs(ground(0, 200, 200), 200)[1][:count]
+    heights = histograms @ describer().planes[:-1].astype(float) - describer().planes[-1]
+    bits = np.unpackbits(describer().bits(histograms), axis=1)
+    assert bits.shape == heights.shape
+    assert ((bits == (heights > 0)) | (abs(heights) < 1e-4)).all()
 
 
 @pytest.mark.parametrize("seed", range(6))
