@@ -68,7 +68,6 @@ def _assemble(
         width, last = query.shape[1], len(train) - 1
         panel = np.zeros((width, lanes), query.dtype)
         indices, found = np.zeros(lanes, np.int32), np.zeros((2, lanes), neighbours[1].dtype)
-        zeros = load(panel, 0, lanes)
         for start in range(0, len(visitors), lanes):
             group = visitors[start : start + lanes]
             _enter(query, group, neighbours, panel, indices, found)
@@ -76,8 +75,9 @@ def _assemble(
             for row in range(0, last + 1, 4):
                 a, b = np.uint64(row), np.uint64(min(row + 1, last))
                 c, d = np.uint64(min(row + 2, last)), np.uint64(min(row + 3, last))
-                to_a = to_b = to_c = to_d = zeros
-                for column in range(0, width, step):
+                to_a, to_b = part(panel, train, a, 0), part(panel, train, b, 0)
+                to_c, to_d = part(panel, train, c, 0), part(panel, train, d, 0)
+                for column in range(step, width, step):
                     to_a += part(panel, train, a, column)
                     to_b += part(panel, train, b, column)
                     to_c += part(panel, train, c, column)

@@ -23,8 +23,8 @@ _LANES = 16
 
 def two_nearest_by_rounding(query: np.ndarray, train: np.ndarray, ratio: float) -> Neighbours:
     """The second distance is only close enough to give the right answer to this ratio's test."""
-    *rounded, unit = _rounded_alike(query, train)
-    nearest, _, runner_up = two_nearest(*rounded, improve_by_short_ssd, FAR_WHOLE)
+    short_query, short_train, unit = _rounded_alike(query, train)
+    nearest, _, runner_up = two_nearest(short_query, short_train, improve_by_short_ssd, FAR_WHOLE)
     neighbours, doubtful = _settled(query, train, nearest, runner_up, unit, ratio)
     improve_by_ssd(query, doubtful, train, 0, neighbours)
     return neighbours
