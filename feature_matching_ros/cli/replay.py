@@ -12,6 +12,8 @@ from feature_matching_ros.support.errors import InputError
 if TYPE_CHECKING:
     from feature_matching_ros.replay.results import Results
 
+CAUSES_NAMED = 3  # the report has them all
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
@@ -44,10 +46,7 @@ def run(arguments: argparse.Namespace) -> None:
     path, folder = arguments.input, arguments.out
     if arguments.rate is not None and not 0 < arguments.rate < math.inf:
         raise InputError(f"--rate must be above 0, not {arguments.rate:g}")
-    if folder.resolve() == path.resolve() or (
-        arguments.record and path.resolve().is_relative_to(folder.resolve() / "bag")
-    ):
-        raise InputError(f"the results would overwrite files of {path}: choose another --out")
+    _check_overlap(arguments)
     nodes, parameters, remappings = chosen_nodes(arguments)
 
     from feature_matching_ros.replay.setup import open_for_nodes
@@ -72,12 +71,28 @@ def run(arguments: argparse.Namespace) -> None:
 
 def print_results(results: "Results", folder: Path) -> None:
     from feature_matching_ros.replay.report import headline
+    from feature_matching_ros.replay.troubles import commonest_causes
 
     for warning in results.warnings:
         print(f"warning: {warning}", file=sys.stderr)
     if results.frames:
         print(", ".join(f"{figure.value} {figure.meaning}" for figure in headline(results)))
+        for cause, count in commonest_causes(results, CAUSES_NAMED):
+            print(f"In {count} of {len(results.frames)} frames: {cause}")
         print(f"The results {'so far ' * results.interrupted}are in {folder}: open report.html")
+
+
+def _check_overlap(arguments: argparse.Namespace) -> None:
+    """A recording's folder may hold its true poses, and it may be an earlier replay's output."""
+    path, folder = arguments.input.resolve(), arguments.out.resolve()
+    if (
+        folder == (path.parent if path.name == "metadata.yaml" else path)
+        or (arguments.record and path.is_relative_to(folder / "bag"))
+        or (arguments.video and path == folder / "video.mp4")
+    ):
+        raise InputError(
+            f"the results would overwrite files of {arguments.input}: choose another --out"
+        )
 
 
 def _check(results: "Results", must_be_whole: bool) -> None:

@@ -10,9 +10,9 @@ from typing import Any
 
 from feature_matching_ros.nodes import wiring
 from feature_matching_ros.recordings.recording import Recording
+from feature_matching_ros.replay.interruption import Interruption
 from feature_matching_ros.replay.pictures import Pictures
 from feature_matching_ros.replay.playback import FRAMES_IN_FLIGHT, VIEW, VISUALIZER, Playback
-from feature_matching_ros.replay.progress import Interruption
 from feature_matching_ros.replay.result_files import write_results
 from feature_matching_ros.replay.results import Results
 from feature_matching_ros.replay.running_graph import running_graph

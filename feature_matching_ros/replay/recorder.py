@@ -40,6 +40,8 @@ class Recorder:
         topics = graph.outputs(nodes)
         types: dict[str, str] = {}
         while not types.keys() >= topics:
+            if is_stopped():
+                return
             graph.serve()
             types = {topic: kinds[0] for topic, kinds in graph.node.get_topic_names_and_types()}
         for topic in sorted(topics):

@@ -9,9 +9,9 @@ import numpy as np
 
 from feature_matching_ros.nodes.wiring import select
 from feature_matching_ros.recordings.drift import drift
-from feature_matching_ros.replay.report_troubles import troubles
 from feature_matching_ros.replay.results import Results
 from feature_matching_ros.replay.summary import timings
+from feature_matching_ros.replay.troubles import troubles
 from feature_matching_ros.support.files import written_whole
 
 TROUBLES_IN_VIEW = 30  # the rest are folded away

@@ -114,6 +114,15 @@ def test_the_recordings_own_poses_are_never_overwritten(sequence):
     assert (sequence / "poses.txt").read_bytes() == truth
 
 
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [("video.mp4", ["--video"]), ("bag/bag.mcap", ["--record"]), ("metadata.yaml", [])],
+)
+def test_an_input_among_the_results_is_refused(tmp_path, capsys, name, options):
+    replay(tmp_path / name, tmp_path, *options, status=1)
+    assert "would overwrite" in capsys.readouterr().err
+
+
 def test_a_mounted_camera_with_wheels_is_recorded_as_the_base(tmp_path):
     calibration = Calibration.from_matrices(*DRIVE.size, p=DRIVE.camera.projections()[0])
     (tmp_path / "camera.yaml").write_text(habits.calibration_yaml(calibration))
@@ -226,6 +235,8 @@ def test_a_bag_without_a_usable_camera_says_so(shared_data, tmp_path, capsys, na
     assert cause in capsys.readouterr().err
 
 
-def test_odd_bags_give_a_result(shared_data, tmp_path):
-    assert replay(shared_data / "bags/ros1_one_frame.bag", tmp_path)["frames"] == 1
+def test_odd_bags_give_a_result(shared_data, tmp_path, capsys):
+    assert replay(shared_data / "bags/ros1_one_frame.bag", tmp_path, "--video")["frames"] == 1
+    assert "In 1 of 1 frames: one camera has no scale" in capsys.readouterr().out
+    assert cv2.VideoCapture(str(tmp_path / "video.mp4")).get(cv2.CAP_PROP_FRAME_COUNT) == 1
     assert replay(shared_data / "bags/tiny_images", tmp_path, "--nodes", "vehicles")["frames"] == 3

@@ -10,8 +10,8 @@ import pytest
 
 from feature_matching_ros.geometry.poses import pose_from
 from feature_matching_ros.replay.report import headline, write_report
-from feature_matching_ros.replay.report_troubles import troubles
 from feature_matching_ros.replay.results import Answer, FrameResult, Results
+from feature_matching_ros.replay.troubles import commonest_causes, troubles
 
 MARKUP = '<img src=x id="injected"></title> & {{ 7 * 7 }} $é$'
 # The page allows no script, so this runs in a page that frames it.
@@ -61,8 +61,11 @@ def test_the_headline_has_the_drift_and_the_counts():
 def test_frames_in_a_row_with_one_cause_are_one_trouble():
     results = drive(lost=[*range(40, 45), 46])
     results.frames[42].fault = "the file is cut short"
-    found = [(each.source, each.first.number, each.last.number) for each in troubles(results)]
+    found = [
+        (each.complaint.source, each.first.number, each.last.number) for each in troubles(results)
+    ]
     assert found == [("pose_estimator", 40, 44), ("recording", 42, 42), ("pose_estimator", 46, 46)]
+    assert commonest_causes(results, 1) == [(f"only 40 tracks {MARKUP}", 6)]
 
 
 def test_every_trouble_is_listed(tmp_path):
