@@ -2,12 +2,13 @@
 
 import time
 
-from benchmarks.timing import print_table  # isort: skip
-
+from benchmarks.timing import STREET, print_table, run_parts  # isort: skip
 
 import numpy as np
+from ros_harness import Graph
 
-from benchmarks.feeding import SETTLING_S, Feed, Footage, Graph, run_parts
+from benchmarks.drives import Footage
+from benchmarks.feeding import SETTLING_S, Feed, camera_channels
 from feature_matching_ros.simulation import Drive
 
 OVERLOAD = 5
@@ -21,23 +22,23 @@ def total_cpu_seconds(graph: Graph) -> float:
 
 def overload() -> None:
     """Each frame of `street` is sent five times, as PNG, whose decoding makes it dear enough."""
-    street = Footage.street(OVERLOAD_FRAMES)
+    street = Footage.recorded(STREET).cut(range(OVERLOAD_FRAMES))
     with Graph("odometry", statuses=False, quiet=True) as graph:
-        feed = Feed(graph, street, compressed=True)
+        feed = Feed(graph, camera_channels(street, compressed=True))
         graph.connect()
         feed.step()
         before = {name: graph.cpu_seconds(name) for name in graph.processes.running}
         for _ in range(OVERLOAD_FRAMES - 1):  # the way there, at the nodes' own pace
             feed.step()
         work_s = [(graph.cpu_seconds(name) - at) / OVERLOAD_FRAMES for name, at in before.items()]
-        far_end = feed.pose()
+        far_end = feed.answer().pose
         started = time.monotonic()
         feed.play(OVERLOAD * OVERLOAD_FRAMES, OVERLOAD / max(work_s), repeats=OVERLOAD)
         rate_hz = OVERLOAD * OVERLOAD_FRAMES / (time.monotonic() - started - SETTLING_S)
         latency_ms, answered = np.percentile(feed.latencies_ms, 95), len(feed.latencies_ms)
         feed.position = 0  # the way back ends at the first frame, whose pose is the origin
         feed.step()
-        error_m = np.linalg.norm(feed.pose()[:3, 3])
+        error_m = np.linalg.norm(feed.answer().pose[:3, 3])
     rows = [
         ["a frame's work in the three nodes, ms", 1000 * sum(work_s)],
         ["frames sent, × what the extractor can take", rate_hz * max(work_s)],
@@ -52,7 +53,7 @@ def soak() -> None:
     """On small images, so that it ends in a minute."""
     drive = Drive(60, size=(320, 120))
     with Graph("odometry", statuses=False, quiet=True) as graph:
-        feed = Feed(graph, Footage(drive.camera, [(each.left, each.right) for each in drive]))
+        feed = Feed(graph, camera_channels(Footage.simulated(drive)))
         graph.connect()
         rows = []
         for frames in (1000, *[(SOAK_FRAMES - 1000) // 4] * 4):
@@ -73,7 +74,7 @@ def soak() -> None:
 
 def restarts() -> None:
     with Graph("odometry", statuses=False, quiet=True) as graph:
-        feed, rows = Feed(graph, Footage.street(50)), []
+        feed, rows = Feed(graph, camera_channels(Footage.recorded(STREET))), []
         graph.connect()
         for name in graph.processes.running:
             outages_s = []

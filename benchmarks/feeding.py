@@ -1,82 +1,91 @@
-"""Feeds the live nodes over DDS as a camera's driver would, and times their answers."""
+"""Feeds the live nodes over DDS as a driver would, and times their answers."""
 
-import argparse
 import array
-import dataclasses
 import functools
 import struct
-import sys
 import time
-from collections.abc import Callable, Sequence
-from pathlib import Path
-from typing import Any
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
+import ros_harness
 from rclpy.serialization import serialize_message
-from sensor_msgs.msg import CompressedImage, Image
+from sensor_msgs.msg import CompressedImage
 
-from benchmarks.timing import DATA
-from feature_matching_ros.geometry import Camera
+from benchmarks.drives import Footage
 from feature_matching_ros.ros.cdr import Reader
 from feature_matching_ros.ros.pose_topics import ODOMETRY
-from feature_matching_ros.ros.topics import seconds
+from feature_matching_ros.ros.topics import Topic, header_at, nanoseconds
 
-sys.path.append(str(Path(__file__).parents[1] / "test"))
-import ros_harness
-
-STREET = DATA / "drives" / "street"
 SETTLING_S = 0.3
-Graph = ros_harness.Graph
 
 
-@dataclasses.dataclass(frozen=True)
-class Footage:
-    camera: Camera
-    pairs: Sequence[Sequence[np.ndarray]]
+class Channel(NamedTuple):
+    """A topic's message for each frame, serialised beforehand so that sending is cheap."""
+
+    name: str
+    message_type: Any
+    messages: list[bytes]
 
     @classmethod
-    def street(cls, frames: int | None = None) -> "Footage":
-        rows = (STREET / "calib.txt").read_text().splitlines()[:2]
-        camera = Camera.from_projections(*(np.array(row.split()[1:], float) for row in rows))
-        names = sorted(path.name for path in (STREET / "image_0").iterdir())[:frames]
-        sides = STREET / "image_0", STREET / "image_1"
-        return cls(camera, [[cv2.imread(str(side / name), 0) for side in sides] for name in names])
+    def of(cls, topic: Topic[Any], values: Iterable[Any], frame_id: str) -> "Channel":
+        messages = [topic.encode(header_at(0, frame_id), value) for value in values]
+        return cls(topic.name, topic.message_type, messages)
+
+
+def camera_channels(footage: Footage, sensor: str = "stereo", compressed: bool = False) -> list:
+    shots = footage.shots
+    encode = _png_message if compressed else functools.partial(ros_harness.image_message, stamp=0)
+    left, right = (
+        [ros_harness.camera_info(projection, shots[0].left.shape)] * len(shots)
+        for projection in footage.camera.projections()
+    )
+    topics = {"camera_info": left}
+    if sensor == "stereo":
+        topics |= {"right/camera_info": right, "right/image": [encode(s.right) for s in shots]}
+    if sensor == "rgbd":
+        topics["depth/image"] = [encode((1000 * s.depth_m).astype(np.uint16)) for s in shots]
+    topics["image"] = [encode(shot.left) for shot in shots]
+    return [
+        Channel(name, type(messages[0]), list(map(serialize_message, messages)))
+        for name, messages in topics.items()
+    ]
 
 
 class Feed:
-    """A camera and a listener on `odometry`, in a graph that is not yet connected.
+    """Publishers, and a listener on `answers`, in a graph that is not yet connected.
 
-    It plays the footage forwards, then backwards, and so on, so that it lasts with no cut.
+    It plays the frames forwards, then backwards, and so on, so that it lasts with no cut.
     """
 
-    def __init__(self, graph: Any, footage: Footage, compressed: bool = False) -> None:
+    def __init__(self, graph: Any, channels: Sequence[Channel], answers: Topic = ODOMETRY) -> None:
         self.latencies_ms: list[float] = []
         self.position = 0
-        self._graph, self._shape, self._odometry = graph, footage.pairs[0][0].shape, b""
-        encode = (
-            _png_message if compressed else functools.partial(ros_harness.image_message, stamp=0)
-        )
-        self._messages = [
-            [serialize_message(encode(each)) for each in pair] for pair in footage.pairs
+        self._graph, self._answers, self._answer = graph, answers, b""
+        self._sent_at: dict[int, float] = {}
+        self._last = len(channels[0].messages) - 1
+        self._publishers = [
+            (graph.node.create_publisher(kind, name, ros_harness.RELIABLE), messages)
+            for name, kind, messages in channels
         ]
-        image_type = CompressedImage if compressed else Image
-        self._driver = graph.camera(footage.camera, image_type=image_type)
-        graph.node.create_subscription(ODOMETRY.message_type, "odometry", self._hear, 100, raw=True)
+        graph.node.create_subscription(
+            answers.message_type, answers.name, self._hear, 100, raw=True
+        )
 
-    def send(self, advance: bool = True) -> None:
-        """The stamp is taken before publishing, so the latency includes the driver's share."""
-        last = len(self._messages) - 1
-        messages = self._messages[last - abs(self.position % (2 * last) - last)]
+    def send(self, advance: bool = True, stamp_ns: int | None = None) -> None:
+        """The latency includes the driver's share, as its clock starts before publishing."""
+        index = self._last - abs(self.position % (2 * self._last) - self._last)
         self.position += advance
-        stamp = struct.pack("<iI", *divmod(time.time_ns(), 10**9))
-        if advance:
-            self._driver.send_info(self._shape, time.time())
-        for publisher, message in zip(self._driver.images, messages, strict=True):
-            publisher.publish(b"".join([message[:4], stamp, memoryview(message)[12:]]))
+        stamp_ns = stamp_ns or time.time_ns()
+        self._sent_at[stamp_ns] = time.monotonic()
+        stamp = struct.pack("<iI", *divmod(stamp_ns, 10**9))
+        for publisher, messages in self._publishers:
+            message = memoryview(messages[index])
+            publisher.publish(b"".join([message[:4], stamp, message[12:]]))
 
     def play(self, frames: int, rate_hz: float, repeats: int = 1) -> None:
-        """Sends `frames` pairs, moving on in the footage after every `repeats` of them."""
+        """Sends `frames` times, moving on to the next frame after every `repeats` of them."""
         self.latencies_ms.clear()
         start = time.monotonic()
         for sent in range(1, frames + 1):
@@ -84,28 +93,20 @@ class Feed:
             self._graph.spin(start + sent / rate_hz - time.monotonic())
         self._graph.spin(SETTLING_S)
 
-    def step(self) -> None:
-        """Sends a frame and waits for its pose."""
+    def step(self, stamp_ns: int | None = None) -> float:
+        """Sends a frame, waits for its answer, and returns the latency in ms."""
         self.latencies_ms.clear()
-        self.send()
-        self._graph.wait(lambda: self.latencies_ms)
+        self.send(stamp_ns=stamp_ns)
+        return self._graph.wait(lambda: self.latencies_ms, f"an answer on {self._answers.name}")[0]
 
-    def pose(self) -> np.ndarray:
-        return ODOMETRY.decode(self._odometry)[1].pose
+    def answer(self) -> Any:
+        """The latest."""
+        return self._answers.decode(self._answer)[1]
 
     def _hear(self, message: bytes) -> None:
-        self.latencies_ms.append(1000 * (time.time() - seconds(Reader(message).header())))
-        self._odometry = message
-
-
-def run_parts(description: str | None, *parts: Callable[[], None]) -> None:
-    """Runs all of a benchmark's parts, or the one that `--only` names."""
-    parser = argparse.ArgumentParser(description=description)
-    parser.add_argument("--only", choices=[part.__name__ for part in parts])
-    only = parser.parse_args().only
-    for part in parts:
-        if only in (None, part.__name__):
-            part()
+        if sent_at := self._sent_at.pop(nanoseconds(Reader(message).header()), None):
+            self.latencies_ms.append(1000 * (time.monotonic() - sent_at))
+            self._answer = message
 
 
 def _png_message(image: np.ndarray) -> CompressedImage:

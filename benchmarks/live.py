@@ -1,23 +1,22 @@
 """The live nodes, fed by another process: CPU a frame, latency, drops, memory and start-up."""
 
 import dataclasses
-import subprocess
-import sys
 import tempfile
 import time
 from pathlib import Path
 from typing import Any
 
-from benchmarks.timing import print_table, yardstick  # isort: skip
+from benchmarks.timing import STREET, print_table, run_parts, yardstick  # isort: skip
 
 import numpy as np
+from ros_harness import Graph
 
-from benchmarks.feeding import STREET, Feed, Footage, Graph, run_parts
+from benchmarks.commands import run_command
+from benchmarks.drives import Footage
+from benchmarks.feeding import Feed, camera_channels
 from feature_matching_ros.nodes import wiring
-from feature_matching_ros.simulation import Drive
 
 FRAMES = 300
-SIZES = (320, 240), (1242, 375), (1920, 1080)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -34,9 +33,10 @@ class Run:
         return sum(self.cpu_ms.values())
 
 
-def measure(nodes: str, footage: Footage, frames: int, rate_hz: float, **parameters: Any) -> Run:
+def measure(nodes: str, rate_hz: float, **parameters: Any) -> Run:
+    channels = camera_channels(Footage.recorded(STREET))
     with Graph(nodes, parameters, statuses=False, quiet=True) as graph:
-        feed, names = Feed(graph, footage), list(graph.processes.running)
+        feed, names = Feed(graph, channels), list(graph.processes.running)
         graph.connect()
 
         def cpu_seconds() -> np.ndarray:
@@ -44,16 +44,16 @@ def measure(nodes: str, footage: Footage, frames: int, rate_hz: float, **paramet
 
         feed.play(5, 5.0)
         before = cpu_seconds()
-        feed.play(frames, rate_hz)
+        feed.play(FRAMES, rate_hz)
         after = cpu_seconds()
         graph.spin(2.0)
         return Run(
-            dict(zip(names, 1000 * (after - before) / frames, strict=True)),
+            dict(zip(names, 1000 * (after - before) / FRAMES, strict=True)),
             dict(zip(names, 100 * (cpu_seconds() - after) / 2.0, strict=True)),
             {name: graph.resident_mb(name, "VmHWM") for name in names},
             {name: graph.readiness.reports[f"/{name}"].values["dropped"] for name in names},
             float(np.percentile(feed.latencies_ms, 95)),
-            frames - len(feed.latencies_ms),
+            FRAMES - len(feed.latencies_ms),
         )
 
 
@@ -66,7 +66,7 @@ def print_nodes(title: str, run: Run) -> None:
 
 
 def odometry() -> None:
-    run = measure("odometry", Footage.street(FRAMES), FRAMES, 20.0)
+    run = measure("odometry", 20.0)
     baseline_ms = yardstick("textbook_odometry", STREET, "--frames", 150)["cpu_ms_per_frame"]
     print_nodes("Odometry on street, at 20 Hz", run)
     rows = [
@@ -82,25 +82,10 @@ def odometry() -> None:
 def together() -> None:
     with tempfile.TemporaryDirectory() as folder:
         street_map = Path(folder) / "street.map"
-        command = [sys.executable, "-m", "feature_matching_ros", "map", STREET, "--out", street_map]
-        subprocess.run(command, check=True, capture_output=True)
+        run_command("map", STREET, "--out", street_map)
         nodes = "odometry,vehicles,localization"
-        run = measure(nodes, Footage.street(FRAMES), FRAMES, 30.0, map=str(street_map))
+        run = measure(nodes, 30.0, map=str(street_map))
     print_nodes(f"Odometry, vehicles and localisation at 30 Hz: {run.total_cpu_ms:.1f} ms", run)
-
-
-def sizes() -> None:
-    rows = []
-    for size in SIZES:
-        drive = Drive(20, size=size, rate_hz=20)
-        footage = Footage(drive.camera, [(frame.left, frame.right) for frame in drive])
-        run = measure("odometry,vehicles", footage, 80, 20.0)
-        vehicles_ms = run.cpu_ms["vehicle_detector"]
-        dropped = run.unanswered + int(run.dropped["vehicle_detector"])
-        figures = run.total_cpu_ms - vehicles_ms, vehicles_ms, run.latency_ms
-        rows.append(["{}×{}".format(*size), *figures, max(run.resident_mb.values()), dropped])
-    header = ["image", "odometry, ms", "vehicles, ms", "latency, ms", "most memory, MB", "dropped"]
-    print_table("The simulated street at 20 Hz: CPU a frame", header, rows)
 
 
 def start_up() -> None:
@@ -114,7 +99,7 @@ def start_up() -> None:
 
 
 def main() -> None:
-    run_parts(__doc__, odometry, together, sizes, start_up)
+    run_parts(__doc__, odometry, together, start_up)
 
 
 if __name__ == "__main__":

@@ -1,6 +1,6 @@
-"""Map fixes: on the real recordings, at three image sizes, and in maps of many photos."""
+"""Map fixes: on the real recordings, and in maps of many photos."""
 
-from benchmarks.timing import DATA, print_table, yardstick  # isort: skip
+from benchmarks.timing import DATA, STREET, print_table, yardstick  # isort: skip
 
 import argparse
 import json
@@ -20,7 +20,7 @@ from feature_matching_ros.localization.map_file import PhotoMap
 from feature_matching_ros.recordings.opening import open_recording
 from feature_matching_ros.recordings.rectified import rectified_frames
 
-TILES, FLIGHT, STREET = DATA / "terrain/tiles", DATA / "terrain/flight", DATA / "drives/street"
+TILES, FLIGHT = DATA / "terrain/tiles", DATA / "terrain/flight"
 
 
 def load(folder: Path, side: str = "image") -> tuple[list[np.ndarray], Camera, np.ndarray]:
@@ -51,12 +51,6 @@ def recordings(scratch: Path) -> None:
     terrain, (images, camera, truth) = PhotoMap(scratch / "terrain.map"), load(FLIGHT)
     rows = [scored("flight", 1.0, *follow(terrain, images, camera, truth, 0.5))]
     rows += [scored("flight, each frame lost", 1.0, *follow(terrain, images, camera, truth, 0))]
-    for width, height in ((320, 240), (1440, 1080)):
-        scale, blend = width / 640, cv2.INTER_AREA if width < 640 else cv2.INTER_CUBIC
-        resized = [cv2.resize(image, (width, height), interpolation=blend) for image in images]
-        lens = Camera(camera.fx * scale, camera.fy * scale, (width - 1) / 2, (height - 1) / 2)
-        result = follow(terrain, resized, lens, truth, 0.5)
-        rows.append(scored(f"flight at {width}x{height}", 1.0, *result))
     fixes = scratch / "fixes.csv"
     milliseconds = yardstick("textbook_localizer", TILES, FLIGHT, fixes)["cpu_ms_per_frame"]
     score = yardstick("score_fixes", fixes, FLIGHT / "poses.txt", "--near", 1)
@@ -97,10 +91,10 @@ def use_map(path: Path) -> None:
     opening_ms = 1000 * (time.process_time() - start)
     errors, searching = follow(photo_map, images, camera, truth, 0)
     tracking = follow(photo_map, images, camera, truth, 0.5)[1]
-    peak_kb = int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0])
+    peak_mb = int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]) * 1024 / 1e6
     found = f"{100 * np.mean(errors <= 1):.0f} %"
     times = np.median(searching), searching.max(), np.median(tracking)
-    print(json.dumps([opening_ms, found, *times, peak_kb // 1000]))
+    print(json.dumps([opening_ms, found, *times, peak_mb]))
 
 
 def large_maps(scratch: Path, counts: list[int], side: int) -> None:

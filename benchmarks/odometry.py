@@ -1,6 +1,6 @@
 """The odometry's drift, CPU time and covariance, through `VisualOdometry.track`."""
 
-from benchmarks.timing import DATA, print_table, yardstick  # isort: skip
+from benchmarks.timing import DATA, SIZES, STREET, print_table, yardstick  # isort: skip
 
 import dataclasses
 import statistics
@@ -45,7 +45,7 @@ def _worst_start(street: Footage) -> Outcome:
 
 
 def speed(street: Footage) -> None:
-    baseline_ms = yardstick("textbook_odometry", DATA / "drives/street")["cpu_ms_per_frame"]
+    baseline_ms = yardstick("textbook_odometry", STREET)["cpu_ms_per_frame"]
     rows: list[tuple[str, float, float]] = [("OpenCV: ORB, brute force, PnP", baseline_ms, 1.0)]
     for sensor in ("stereo", "mono"):
         cpu_ms = statistics.median(street.follow(sensor).cpu_ms for _ in range(3))
@@ -55,12 +55,8 @@ def speed(street: Footage) -> None:
 
 def sizes() -> None:
     rows = []
-    for size, wanted in (
-        ((320, 240), 1200),
-        ((1242, 375), 1200),
-        ((1920, 1080), 1200),
-        ((1920, 1080), 12_000),
-    ):
+    usual = ExtractorSettings.max_keypoints
+    for size, wanted in (*((size, usual) for size in SIZES), (SIZES[-1], 10 * usual)):
         drive = Drive(25, Street(seed=7), size=size)
         odometry = VisualOdometry(drive.camera, extractor=ExtractorSettings(max_keypoints=wanted))
         stages_ms, counts = [], []
@@ -74,7 +70,7 @@ def sizes() -> None:
             stages_ms.append(1000 * np.diff([*clock, time.process_time()]))
             counts.append(len(keypoints))
         medians = np.median(stages_ms, axis=0).tolist()
-        rows.append(("{}×{}".format(*size), int(np.median(counts)), *medians, sum(medians)))
+        rows.append((size, int(np.median(counts)), *medians, sum(medians)))
     header = ("stereo pair", "keypoints", "extract", "match", "estimate", "all")
     print_table("CPU a frame by size, ms", header, rows)
 

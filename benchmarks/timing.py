@@ -1,10 +1,12 @@
 """What every benchmark shares. Import it first: it holds the libraries to one thread."""
 
+import argparse
+import itertools
 import json
 import subprocess
 import sys
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +16,8 @@ use_one_thread()
 
 SHARED = Path(__file__).parents[2] / "shared"
 DATA = SHARED / "data"
+STREET = DATA / "drives" / "street"
+SIZES = (320, 240), (1242, 375), (1920, 1080)
 
 
 def cpu_ms(work: Callable[[], object], seconds: float = 0.3) -> float:
@@ -33,9 +37,24 @@ def yardstick(name: str, *arguments: object) -> dict[str, Any]:
     return json.loads(subprocess.run(command, check=True, capture_output=True).stdout)
 
 
-def print_table(title: str, header: Sequence[str], rows: Sequence[Sequence[object]]) -> None:
+def print_table(title: str, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     """As Markdown, ready for the docs."""
     print(f"\n## {title}\n")
-    for row in (header, ["---"] * len(header), *rows):
-        cells = (f"{cell:.3g}" if isinstance(cell, float) else str(cell) for cell in row)
-        print("| " + " | ".join(cells) + " |", flush=True)
+    for row in itertools.chain([header, ["---"] * len(header)], rows):
+        print("| " + " | ".join(map(cell_text, row)) + " |", flush=True)
+
+
+def cell_text(cell: object) -> str:
+    if isinstance(cell, float):
+        return f"{cell:.3g}" if abs(cell) < 100 else f"{cell:,.0f}"
+    return "{}×{}".format(*cell) if isinstance(cell, tuple) else str(cell)
+
+
+def run_parts(description: str | None, *parts: Callable[[], None]) -> None:
+    """Runs all of a benchmark's parts, or the one that `--only` names."""
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("--only", choices=[part.__name__ for part in parts])
+    only = parser.parse_args().only
+    for part in parts:
+        if only in (None, part.__name__):
+            part()

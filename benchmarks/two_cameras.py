@@ -8,7 +8,7 @@ import math
 
 import numpy as np
 
-from benchmarks.timing import DATA, print_table
+from benchmarks.timing import STREET, print_table
 from feature_matching_ros.correspondence.sightings import Sighting
 from feature_matching_ros.correspondence.streams import ObjectStreams
 from feature_matching_ros.geometry.poses import BODY_FROM_OPTICAL, inverse, pose_from, transform
@@ -19,7 +19,6 @@ from feature_matching_ros.vehicles import VehicleDetector
 from feature_matching_ros.vehicles.ground import Ground
 from feature_matching_ros.vehicles.tracking import VehicleTracker
 
-STREET = DATA / "drives" / "street"
 CAMERA_HEIGHT_M = 1.65
 WRONG_POSE_M = 3.0  # over half the distance from one parked car to the next
 

@@ -5,7 +5,6 @@ from benchmarks.timing import DATA, SHARED, cpu_ms, print_table, yardstick  # is
 import contextlib
 import importlib.util
 import io
-import itertools
 import runpy
 import tempfile
 from collections.abc import Callable, Iterator
@@ -19,7 +18,7 @@ from sklearn.preprocessing import StandardScaler
 from feature_matching_ros.cli.main import main as command
 from feature_matching_ros.imaging.images import read_image, to_grey
 from feature_matching_ros.recordings.folders import image_files
-from feature_matching_ros.vehicles import DetectorSettings, VehicleDetector, VehicleTracker
+from feature_matching_ros.vehicles import DetectorSettings, VehicleDetector
 from feature_matching_ros.vehicles.hog import hog
 from feature_matching_ros.vehicles.training.crops import read_crops
 from feature_matching_ros.vehicles.training.holding_back import split_crops
@@ -104,25 +103,9 @@ def speed() -> None:
     print_table("CPU time of a 1242x375 colour frame", header, rows)
 
 
-def sizes() -> None:
-    detector, tracker, rows = VehicleDetector(), VehicleTracker(), []
-    still, stamps = read_image(VEHICLES / "dashcam/test1.jpg", cv2.IMREAD_COLOR), itertools.count()
-
-    def follow(image: np.ndarray) -> object:
-        return tracker.follow(grey := to_grey(image), detector.detect(grey), next(stamps) / 30)
-
-    for size in ((320, 240), (640, 480), (1280, 720), (1920, 1080), (3840, 2160)):
-        frames = [cv2.resize(still, size)]
-        rows.append(
-            ["{}x{}".format(*size), *(frame_ms(f, frames) for f in (detector.detect, follow))]
-        )
-    print_table("CPU ms by image size", ["image", "detect", "detect and follow"], rows)
-
-
 def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         speed()
-        sizes()
         accuracy(Path(scratch))
     print_table("Held-back crops", ["classifier", "% right"], [["linear", 100 * crop_accuracy()]])
 

@@ -1,41 +1,23 @@
-"""What it costs to render the street, to draw a frame's findings and to write a report."""
+"""What it costs to render the street and to write a report."""
 
-import functools
 import tempfile
 from pathlib import Path
 
-from benchmarks.timing import cpu_ms, print_table  # isort: skip
+from benchmarks.timing import SIZES, cpu_ms, print_table  # isort: skip
 
 import numpy as np
 
-from feature_matching_ros.drawing.overlay import Findings, annotate
 from feature_matching_ros.geometry.poses import pose_from
-from feature_matching_ros.matching.tracks import MATCH
 from feature_matching_ros.replay.report import write_report
 from feature_matching_ros.replay.results import Answer, FrameResult, Results
-from feature_matching_ros.simulation import Drive, Observer
+from feature_matching_ros.simulation import Drive
 
-SIZES = ((320, 240), (640, 240), (1242, 375), (1920, 1080))
-TRACKS = (600, 6000)
 NODES = ["feature_extractor", "feature_matcher", "pose_estimator"]
 
 
-def findings(drive: Drive, count: int) -> Findings:
-    """Tracks that flow outwards, as when driving ahead."""
-    matches, middle = np.zeros(count, MATCH), np.divide(drive.size, 2)
-    pixels = np.random.default_rng(0).uniform(0, drive.size, (count, 2))
-    matches["track_id"] = np.arange(count)
-    matches["u"], matches["v"] = pixels.T
-    matches["previous_u"], matches["previous_v"] = (middle + 0.94 * (pixels - middle)).T
-    objects, _ = Observer(drive).see(0.0)
-    return Findings(matches, matches["track_id"][count // 10 :], objects, state="tracking")
-
-
-def picture_costs(size: tuple[int, int]) -> list[object]:
+def rendering_costs(size: tuple[int, int]) -> list[object]:
     grey, colour = Drive(size=size), Drive(size=size, colour=True)
-    drawings = [functools.partial(annotate, colour[0].left, findings(colour, n)) for n in TRACKS]
-    work = [lambda: grey[20].left, lambda: colour[20].left, *drawings]
-    return [f"{size[0]}×{size[1]}", *map(cpu_ms, work)]
+    return [size, cpu_ms(lambda: grey[20].left), cpu_ms(lambda: colour[20].left)]
 
 
 def report_costs(count: int, path: Path) -> list[object]:
@@ -50,8 +32,7 @@ def report_costs(count: int, path: Path) -> list[object]:
 
 
 def main() -> None:
-    header = ["size", "render grey", "render colour", *(f"draw {n} tracks" for n in TRACKS)]
-    print_table("A picture, ms", header, [picture_costs(size) for size in SIZES])
+    print_table("Rendering the street, ms", ["size", "grey", "colour"], map(rendering_costs, SIZES))
     with tempfile.TemporaryDirectory() as folder:
         rows = [report_costs(count, Path(folder) / "report.html") for count in (400, 4000, 40_000)]
     print_table("The report, without its frames", ["frames", "ms", "kB"], rows)
