@@ -59,11 +59,12 @@ def test_grey_and_strided_images_give_the_same_and_nothing_is_remembered(detecto
     "shape", [(1, 1), (7, 900), (900, 7), (30, 30), (240, 320, 3), (375, 1242)]
 )
 def test_blank_images_and_noise_hold_no_vehicle(detector, shape):
-    noise = np.random.default_rng(0).integers(0, 256, shape, np.uint8)
-    for image in (noise, np.zeros(shape, np.uint8), np.full(shape, 255, np.uint8)):
-        found = detector.detect(image)
-        assert found.boxes.shape == (len(found.scores), 4)
-        assert (found.scores < 0.4).all()
+    for grey in (0, 128, 255):
+        assert detector.detect(np.full(shape, grey, np.uint8)).boxes.shape == (0, 4)
+    tracker = VehicleTracker()
+    for seed in range(20):
+        noise = np.random.default_rng(seed).integers(0, 256, shape, np.uint8)
+        assert not len(tracker.follow(noise, detector.detect(noise), seed / 10))
 
 
 @pytest.mark.parametrize(("video", "cars"), [("test_video", 2), ("project_video_cut", 1)])
