@@ -7,6 +7,7 @@ import math
 
 import numpy as np
 
+from feature_matching_ros.support.formulas import invert_symmetric
 from feature_matching_ros.support.kernels import inlined, kernel
 
 _GATE = 13.8  # squared sigmas that hold 99.9 % of normal errors in the plane
@@ -15,20 +16,14 @@ _MAX_NEIGHBOURS = 16  # bounds the work when objects are heaped in one place
 _DEGREES = 5.0
 
 
-@kernel
+@inlined
 def _invert(matrix: np.ndarray, inverse: np.ndarray) -> float:
-    """Of a symmetric 3x3 matrix, by cofactors, as LAPACK costs more. Returns the determinant."""
-    for row in range(3):
-        for column in range(3):
-            a, b, c, d = (row + 1) % 3, (row + 2) % 3, (column + 1) % 3, (column + 2) % 3
-            inverse[row, column] = matrix[a, c] * matrix[b, d] - matrix[a, d] * matrix[b, c]
-    determinant = 0.0
-    for column in range(3):
-        determinant += matrix[0, column] * inverse[0, column]
-    for row in range(3):
-        for column in range(3):
-            inverse[row, column] /= determinant
-    return determinant
+    """Of a symmetric 3x3 matrix, as LAPACK costs more. Returns the determinant."""
+    xx, xy, yy = matrix[0, 0], matrix[0, 1], matrix[1, 1]
+    a, b, c, d, e, f = invert_symmetric(xx, xy, matrix[0, 2], yy, matrix[1, 2], matrix[2, 2])
+    for index, value in enumerate((a, b, c, b, d, e, c, e, f)):
+        inverse[index // 3, index % 3] = value
+    return (xx * yy - xy * xy) / f
 
 
 @inlined

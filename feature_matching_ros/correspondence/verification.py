@@ -1,5 +1,6 @@
 """Fits a rigid motion to each candidate, and weighs it against "these views are unrelated"."""
 
+import heapq
 import math
 
 import numpy as np
@@ -150,11 +151,12 @@ def _assign(
     """Takes the best free pair for as long as it earns more than it costs. Returns how many."""
     taken = np.zeros(their_count, np.bool_)
     pairs.fill(-1)
-    gains.sort()
-    paired = 0
-    for gain, ours, theirs in gains[::-1]:
+    heap, paired = [(-gain, ours, theirs) for gain, ours, theirs in gains], 0
+    heapq.heapify(heap)  # Numba takes two seconds longer to compile a sort
+    while heap:
+        loss, ours, theirs = heapq.heappop(heap)
         is_charged = has_pair_cost and paired >= MIN_PAIRS
-        if is_charged and gain < pair_cost(paired, len(pairs), their_count):
+        if is_charged and -loss < pair_cost(paired, len(pairs), their_count):
             break
         if pairs[ours] < 0 and not taken[theirs]:
             pairs[ours], taken[theirs] = theirs, True

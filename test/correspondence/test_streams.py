@@ -186,6 +186,8 @@ def test_bad_stamps_are_named_and_change_nothing(locked):
     for stamp, cause in ((-5, "5.40 s behind ours"), (0.4, "repeated"), (0.2, "out of order")):
         with pytest.raises(InputError, match=cause):
             locked.hear(theirs(stamp, pose=-PEER))
+    with pytest.raises(InputError, match="is that in seconds"):
+        locked.hear(theirs(1.7e18))
     locked.hear(theirs(1e9, pose=-PEER))
     answer = step(locked, ours(0.5), theirs(0.5))
     assert "clocks" in answer.trouble

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 from feature_matching_ros.geometry import Camera, poses
+from feature_matching_ros.support.errors import InputError
 from feature_matching_ros.vehicles import Detections, Ground, VehicleTracker
 from feature_matching_ros.vehicles import boxes as box
 
@@ -145,6 +146,12 @@ def test_no_position_from_above_or_in_the_sky():
     in_sky = np.array([[600.0, 10, 660, 50]])
     assert np.isnan(mounted().locate(in_sky, SIZE)[0][0, :2]).all()
     assert mounted().could_stand(np.vstack([in_sky, CAR])).tolist() == [False, True]
+
+
+@pytest.mark.parametrize("height_m", [0, 1e-300, 1e308, np.nan])
+def test_an_absurd_height_is_named(height_m):
+    with pytest.raises(InputError, match="the camera's height"):
+        Ground(CAMERA, height_m)
 
 
 def test_velocity_is_relative_to_us():
