@@ -62,6 +62,7 @@ class Describer:
         if shrink > 1:
             image = _shrunk(image, (max(1, round(width / shrink)), max(1, round(height / shrink))))
             if mask is not None:
+                mask = (mask != 0).view(np.uint8)
                 mask = cv2.resize(mask, image.shape[::-1], interpolation=cv2.INTER_NEAREST)
         frames, histograms = described_blobs(image, count, mask, octave_count)
         features = np.empty(len(frames), FEATURE)

@@ -5,6 +5,7 @@ import math
 
 import numpy as np
 
+from feature_matching_ros.features.kinds import checked_mask
 from feature_matching_ros.geometry import Camera, poses
 from feature_matching_ros.imaging.images import to_grey
 from feature_matching_ros.localization.describer import FEATURE
@@ -13,7 +14,6 @@ from feature_matching_ros.localization.pairing import Query, pair_around, pair_b
 from feature_matching_ros.localization.photos import LANDMARK, PLACE, Photo
 from feature_matching_ros.localization.retrieval import nearby_photos, similar_photos
 from feature_matching_ros.localization.verification import Fix, consensus, refined
-from feature_matching_ros.support.errors import InputError
 from feature_matching_ros.support.settings import Settings, setting
 
 _SEARCH_RADIUS_PX = 48.0
@@ -68,8 +68,8 @@ class Localizer:
     ) -> Fix | None:
         """Takes a rectified image and its time in seconds. A mask is zero where not to look."""
         image = to_grey(image)
-        if mask is not None and mask.shape != image.shape:
-            raise InputError(f"the mask has the shape {mask.shape}, but the image {image.shape}")
+        if mask is not None:
+            mask = checked_mask(mask, image)
         features = self.map.describer.describe(image, self.settings.map_features, mask)
         if len(features) < self.settings.min_inliers:
             self.cause = FEATURELESS

@@ -13,7 +13,8 @@ from feature_matching_ros.localization.photos import Photo
 from feature_matching_ros.localization.vocabulary import packed
 from feature_matching_ros.matching import match
 from feature_matching_ros.matching.bits import hamming_256
-from feature_matching_ros.support.kernels import kernel
+from feature_matching_ros.support.formulas import dot
+from feature_matching_ros.support.kernels import inlined, kernel
 
 _FARTHEST_BITS = 80  # unrelated descriptors differ in 128, give or take 13
 _NO_LANDMARK = BITS + 1
@@ -139,9 +140,9 @@ def _claim_features(
     seen = np.zeros(len(landmarks), np.bool_)
     for index in range(len(landmarks)):
         landmark = landmarks[index]
-        depth = _row_times(projection[2], landmark["position"])
-        u = _row_times(projection[0], landmark["position"]) / depth
-        v = _row_times(projection[1], landmark["position"]) / depth
+        depth = dot(projection[2], landmark["position"]) + projection[2, 3]
+        u = (dot(projection[0], landmark["position"]) + projection[0, 3]) / depth
+        v = (dot(projection[1], landmark["position"]) + projection[1, 3]) / depth
         in_columns = -radius_px < u < columns * cell_px + radius_px
         if not (depth > 0 and in_columns and -radius_px < v < rows * cell_px + radius_px):
             continue
@@ -166,12 +167,7 @@ def _claim_features(
     return seen
 
 
-@kernel
-def _row_times(row: np.ndarray, point: np.ndarray) -> float:
-    return row[0] * point[0] + row[1] * point[1] + row[2] * point[2] + row[3]
-
-
-@kernel
+@inlined
 def _cells(middle: float, radius: float, cell: float, count: int) -> tuple[int, int]:
     first, last = int((middle - radius) / cell), int((middle + radius) / cell)
     return min(max(first, 0), count), min(last + 1, count)

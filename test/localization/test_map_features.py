@@ -83,12 +83,13 @@ def test_a_large_image_is_described_in_its_own_pixels():
     )
 
 
-def test_a_mask_keeps_features_out():
-    mask = np.zeros((300, 300), np.uint8)
-    mask[:, :150] = 255
-    features = describer().describe(ground(0, 300, 300), 500, mask)
+@pytest.mark.parametrize(("side", "dtype"), [(300, np.uint8), (900, bool)])
+def test_a_mask_keeps_features_out(side, dtype):
+    mask = np.zeros((side, side), dtype)
+    mask[:, : side // 2] = 1
+    features = describer().describe(ground(0, side, side), 500, mask)
     assert len(features) > 200
-    assert features["u"].max() < 158
+    assert features["u"].max() < 0.53 * side
 
 
 @pytest.mark.parametrize("shape", [(1, 1), (5, 900), (24, 24), (25, 31), (300, 300)])
