@@ -194,7 +194,7 @@ def _stamp(event: _Event) -> float:
 
 
 def _check(name: str, stamp: float, pose: np.ndarray, *others: np.ndarray) -> None:
-    if not all(np.isfinite(value).all() for value in (stamp, pose, *others)):
+    if not (np.isfinite(stamp) and all(np.isfinite(each).all() for each in (pose, *others))):
         raise InputError(f"the {name} holds NaN or infinity")
     if abs(stamp) > _MAX_STAMP_S:
         raise InputError(f"the {name}'s stamp is {stamp:g}: is that in seconds?")
