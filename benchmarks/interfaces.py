@@ -49,7 +49,15 @@ FEATURES: dict[str, tuple[Callable[[Workload], Job], list[dict]]] = {
     "visualizer": (jobs.visualizer, [*IMAGES, KEYPOINTS, FRAMES]),
     "video": (jobs.video, [*IMAGES, FRAMES]),
 }
-HEADER = "feature", "input", "work", "found in each", "Python, ms", "topics, ms", "latency, ms"
+HEADER = (
+    "feature",
+    "input",
+    "work",
+    "found in each",
+    "Python, ms",
+    "topics, ms",
+    "their latency, ms",
+)
 COMMAND_HEADER = "command's CPU, s", "on the clock, s", "largest process, MB"
 
 
@@ -127,7 +135,11 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         if names := [name for name in arguments.only if name in FEATURES]:
             rows = feature_rows(names, Workload(Path(folder), arguments.seed), failed)
-            print_table("Every feature and interface", HEADER + COMMAND_HEADER, rows)
+            print_table(
+                "Every feature: ms are CPU for each frame, photo or scene of the work",
+                HEADER + COMMAND_HEADER,
+                rows,
+            )
         if "commands" in arguments.only:
             print_table("Other commands", ("", *COMMAND_HEADER), command_rows(Path(folder)))
     if failed:
