@@ -42,7 +42,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from feature_matching_ros.geometry.calibration import read_calibration
+    from feature_matching_ros.geometry.calibration_files import read_calibration
     from feature_matching_ros.localization.building import build_map
     from feature_matching_ros.nodes.wiring import assignments
     from feature_matching_ros.recordings.recording import Request

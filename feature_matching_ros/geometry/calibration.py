@@ -1,18 +1,14 @@
 """One camera's calibration, as `sensor_msgs/CameraInfo` and `camera_calibration` give it."""
 
 import dataclasses
-import re
-from pathlib import Path
 from typing import Any
 
 import cv2
 import numpy as np
-import yaml
 from numpy.typing import ArrayLike
 
 from feature_matching_ros.support.errors import InputError
 
-MAX_FILE_BYTES = 1 << 20
 _POLYNOMIAL_TERMS = (4, 5, 8, 12, 14)
 # How many coefficients each distortion model may have.
 _TERMS = {
@@ -154,41 +150,6 @@ class Calibration:
     @property
     def _lens(self) -> Any:
         return cv2.fisheye if self.distortion_model == "equidistant" else cv2
-
-
-def read_calibration(path: str | Path) -> Calibration:
-    """A YAML file of `camera_calibration`, or its like from OpenCV's `FileStorage`."""
-    path = Path(path)
-    if not path.is_file():
-        raise InputError(f"the calibration {path} does not exist")
-    try:
-        if path.stat().st_size > MAX_FILE_BYTES:
-            raise InputError("it is far too large")
-        # OpenCV's first line is not YAML. BaseLoader passes over its tags, and builds only text.
-        text = re.sub(r"^%YAML:.*", "", path.read_text("utf-8-sig", errors="replace"))
-        return _from_yaml(yaml.load(text, yaml.BaseLoader))
-    except KeyError as error:
-        raise InputError(f"the calibration {path} has no {error.args[0]}") from error
-    except (yaml.YAMLError, ValueError, TypeError) as error:
-        raise InputError(f"the calibration {path} cannot be used: {error}") from error
-
-
-def _from_yaml(fields: Any) -> Calibration:
-    if not isinstance(fields, dict):
-        raise InputError("it is not a YAML file of camera_calibration")
-
-    def numbers(entry: Any) -> list[float]:
-        return [float(value) for value in (entry["data"] if isinstance(entry, dict) else entry)]
-
-    return Calibration.from_matrices(
-        int(fields["image_width"]),
-        int(fields["image_height"]),
-        k=numbers(fields["camera_matrix"]),
-        d=numbers(fields["distortion_coefficients"]),
-        r=numbers(fields.get("rectification_matrix", ())),
-        p=numbers(fields.get("projection_matrix", ())),
-        distortion_model=str(fields.get("distortion_model", "")),
-    )
 
 
 def _flat(values: ArrayLike) -> tuple[float, ...]:

@@ -7,10 +7,11 @@ import re
 import cv2
 import numpy as np
 
-from feature_matching_ros.geometry.alignment import depth_at_size, matching_pixels, row_error_px
 from feature_matching_ros.geometry.calibration import Calibration
 from feature_matching_ros.geometry.camera import Camera
+from feature_matching_ros.geometry.depth_registration import depth_at_size
 from feature_matching_ros.geometry.poses import pose_from
+from feature_matching_ros.geometry.stereo_rows import matching_pixels, row_error_px
 from feature_matching_ros.support.errors import InputError
 
 RECTIFY_MODES = ("auto", "always", "never")

@@ -5,9 +5,9 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from feature_matching_ros.geometry.alignment import is_registered
 from feature_matching_ros.geometry.calibration import Calibration
 from feature_matching_ros.geometry.camera import Camera
+from feature_matching_ros.geometry.depth_registration import is_registered
 from feature_matching_ros.recordings.recording import Request
 from feature_matching_ros.support.errors import InputError
 

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from feature_matching_ros.geometry.alignment import check_depth_frame
 from feature_matching_ros.geometry.calibration import Calibration
+from feature_matching_ros.geometry.depth_registration import check_depth_frame
 from feature_matching_ros.geometry.poses import pose_from, rotation_from_quaternion
 from feature_matching_ros.geometry.rectification import is_named_rectified
 from feature_matching_ros.imaging.encodings import METRES_PER_UNIT

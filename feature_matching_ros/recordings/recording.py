@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from feature_matching_ros.geometry.alignment import MAX_SHARE_OF_PERIOD, SYNC_TOLERANCE_S
 from feature_matching_ros.geometry.calibration import Calibration
+from feature_matching_ros.imaging.synchrony import SYNC_TOLERANCE_S, tolerance_at
 
 MAX_STAMP_NS = 2**31 * 10**9 - 1  # what a ROS header holds
 CALIBRATION_CURE = "give the YAML files of camera_calibration with --calibration"
@@ -79,4 +79,4 @@ def pairing_tolerance_ns(stamps_ns: Sequence[int], request: Request) -> float:
     """How far apart the two stamps of an exposure may be, given some of one camera's."""
     periods = np.diff(stamps_ns)
     usual_ns = np.median(periods[periods > 0]) if (periods > 0).any() else np.inf
-    return float(min(1e9 * request.sync_tolerance_s, MAX_SHARE_OF_PERIOD * usual_ns))
+    return 1e9 * tolerance_at(request.sync_tolerance_s, float(usual_ns) / 1e9)

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from feature_matching_ros.geometry import poses
-from feature_matching_ros.geometry.calibration import read_calibration
+from feature_matching_ros.geometry.calibration_files import read_calibration
 from feature_matching_ros.nodes import wiring
 from feature_matching_ros.recordings.opening import open_recording
 from feature_matching_ros.recordings.recording import CALIBRATION_CURE, Recording, Request

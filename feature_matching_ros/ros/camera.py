@@ -9,12 +9,13 @@ from collections.abc import Callable
 import numpy as np
 from std_msgs.msg import Header
 
-from feature_matching_ros.geometry.alignment import SYNC_TOLERANCE_S, check_depth_frame
 from feature_matching_ros.geometry.camera import Camera
+from feature_matching_ros.geometry.depth_registration import check_depth_frame
 from feature_matching_ros.geometry.rectification import RECTIFY_MODES, Rectifier
 from feature_matching_ros.imaging.colour import ColourConverter
 from feature_matching_ros.imaging.encodings import GreyConverter, depth_metres
 from feature_matching_ros.imaging.images import read_image
+from feature_matching_ros.imaging.synchrony import SYNC_TOLERANCE_S
 from feature_matching_ros.ros import optional
 from feature_matching_ros.ros.image_messages import (
     CalibrationInput,

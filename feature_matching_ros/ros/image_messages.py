@@ -8,7 +8,8 @@ import numpy as np
 from sensor_msgs.msg import CameraInfo, CompressedImage, Image
 from std_msgs.msg import Header
 
-from feature_matching_ros.geometry.calibration import Calibration, read_calibration
+from feature_matching_ros.geometry.calibration import Calibration
+from feature_matching_ros.geometry.calibration_files import read_calibration
 from feature_matching_ros.imaging.compressed import decompress
 from feature_matching_ros.imaging.encodings import checked_layout
 from feature_matching_ros.ros import optional

@@ -5,7 +5,7 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-from feature_matching_ros.geometry.alignment import MAX_SHARE_OF_PERIOD
+from feature_matching_ros.imaging.synchrony import tolerance_at
 from feature_matching_ros.ros.image_messages import ImageMessage
 from feature_matching_ros.ros.topics import seconds
 
@@ -70,7 +70,7 @@ class Pairing:
         if period_s > 0:
             self._periods_s.append(period_s)
             usual_s = sorted(self._periods_s)[len(self._periods_s) // 2]
-            tolerance_s = min(self._given_tolerance_s, MAX_SHARE_OF_PERIOD * usual_s)
+            tolerance_s = tolerance_at(self._given_tolerance_s, usual_s)
             if not math.isclose(tolerance_s, self.tolerance_s, rel_tol=0.05):
                 self.tolerance_s = tolerance_s
                 self._synchroniser.allow(tolerance_s)

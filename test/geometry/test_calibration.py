@@ -5,7 +5,8 @@ import numpy as np
 import pytest
 
 from feature_matching_ros.geometry import Camera
-from feature_matching_ros.geometry.calibration import Calibration, read_calibration
+from feature_matching_ros.geometry.calibration import Calibration
+from feature_matching_ros.geometry.calibration_files import read_calibration
 from feature_matching_ros.support.errors import InputError
 
 PROJECTION = Camera(400, 410, 322, 236, 0.1).projections()[1]
