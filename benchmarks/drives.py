@@ -56,7 +56,8 @@ class Footage:
         random, shots = np.random.default_rng(drive.seed), []
         for frame, truth in zip(drive, drive.poses, strict=True):
             noise = _INVERSE_DEPTH_NOISE * random.standard_normal(frame.depth_m.shape, np.float32)
-            depth_m = 1 / (1 / frame.depth_m + noise) * (frame.depth_m < _DEPTH_RANGE_M)
+            in_range = frame.depth_m < _DEPTH_RANGE_M
+            depth_m = in_range / (1 / np.minimum(frame.depth_m, _DEPTH_RANGE_M) + noise)
             shots.append(
                 Shot(frame.stamp, frame.left, frame.right, depth_m, frame.speed_mps, truth)
             )

@@ -2,7 +2,7 @@
 
 import time
 
-from benchmarks.timing import STREET, print_table, run_parts  # isort: skip
+from benchmarks.timing import SIZES, STREET, print_table, run_parts  # isort: skip
 
 import numpy as np
 from ros_harness import Graph
@@ -12,7 +12,7 @@ from benchmarks.feeding import SETTLING_S, Feed, camera_channels
 from feature_matching_ros.simulation import Drive
 
 OVERLOAD = 5
-OVERLOAD_FRAMES = 150
+OVERLOAD_FRAMES = 400
 SOAK_FRAMES = 20_000
 
 
@@ -21,8 +21,8 @@ def total_cpu_seconds(graph: Graph) -> float:
 
 
 def overload() -> None:
-    """Each frame of `street` is sent five times, as PNG, whose decoding makes it dear enough."""
-    street = Footage.recorded(STREET).cut(range(OVERLOAD_FRAMES))
+    """A fast camera on the simulated street, as PNG, whose decoding makes a frame dear enough."""
+    street = Footage.simulated(Drive(OVERLOAD_FRAMES, size=SIZES[1], rate_hz=50))
     with Graph("odometry", statuses=False, quiet=True) as graph:
         feed = Feed(graph, camera_channels(street, compressed=True))
         graph.connect()
@@ -33,8 +33,8 @@ def overload() -> None:
         work_s = [(graph.cpu_seconds(name) - at) / OVERLOAD_FRAMES for name, at in before.items()]
         far_end = feed.answer().pose
         started = time.monotonic()
-        feed.play(OVERLOAD * OVERLOAD_FRAMES, OVERLOAD / max(work_s), repeats=OVERLOAD)
-        rate_hz = OVERLOAD * OVERLOAD_FRAMES / (time.monotonic() - started - SETTLING_S)
+        feed.play(OVERLOAD_FRAMES - 1, OVERLOAD / max(work_s))
+        rate_hz = OVERLOAD_FRAMES / (time.monotonic() - started - SETTLING_S)
         latency_ms, answered = np.percentile(feed.latencies_ms, 95), len(feed.latencies_ms)
         feed.position = 0  # the way back ends at the first frame, whose pose is the origin
         feed.step()
@@ -42,7 +42,7 @@ def overload() -> None:
     rows = [
         ["a frame's work in the three nodes, ms", 1000 * sum(work_s)],
         ["frames sent, × what the extractor can take", rate_hz * max(work_s)],
-        ["frames that got a pose, %", 100 * answered / (OVERLOAD * OVERLOAD_FRAMES)],
+        ["frames that got a pose, %", 100 * answered / OVERLOAD_FRAMES],
         ["latency of 95 % of poses, in frames' work", latency_ms / 1000 / sum(work_s)],
         ["error at the end, % of the way back", 100 * error_m / np.linalg.norm(far_end[:3, 3])],
     ]

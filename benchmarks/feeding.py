@@ -73,10 +73,10 @@ class Feed:
             answers.message_type, answers.name, self._hear, 100, raw=True
         )
 
-    def send(self, advance: bool = True, stamp_ns: int | None = None) -> None:
+    def send(self, stamp_ns: int | None = None) -> None:
         """The latency includes the driver's share, as its clock starts before publishing."""
         index = self._last - abs(self.position % (2 * self._last) - self._last)
-        self.position += advance
+        self.position += 1
         stamp_ns = stamp_ns or time.time_ns()
         self._sent_at[stamp_ns] = time.monotonic()
         stamp = struct.pack("<iI", *divmod(stamp_ns, 10**9))
@@ -84,12 +84,11 @@ class Feed:
             message = memoryview(messages[index])
             publisher.publish(b"".join([message[:4], stamp, message[12:]]))
 
-    def play(self, frames: int, rate_hz: float, repeats: int = 1) -> None:
-        """Sends `frames` times, moving on to the next frame after every `repeats` of them."""
+    def play(self, frames: int, rate_hz: float) -> None:
         self.latencies_ms.clear()
         start = time.monotonic()
         for sent in range(1, frames + 1):
-            self.send(advance=sent % repeats == 0)
+            self.send()
             self._graph.spin(start + sent / rate_hz - time.monotonic())
         self._graph.spin(SETTLING_S)
 

@@ -269,8 +269,12 @@ def video(load: Workload) -> Job:
     return Job(len(findings), "frames", "tracks", python, command)
 
 
-def _keypoints(load: Workload) -> dict[str, int]:
-    return {"max_keypoints": load.keypoints * ExtractorSettings.max_keypoints}
+def _keypoints(load: Workload) -> dict[str, Any]:
+    """The street has so many corners only if fainter ones count."""
+    return {
+        "max_keypoints": load.keypoints * ExtractorSettings.max_keypoints,
+        "min_corner_contrast": ExtractorSettings.min_corner_contrast / load.keypoints**0.5,
+    }
 
 
 def _replay(load: Workload, path: Path, nodes: Nodes) -> list[object]:

@@ -56,7 +56,7 @@ class FeatureExtractor:
 
         With a right image, a depth image is not used.
         """
-        pyramid = build_pyramid(left)
+        pyramid = self._pyramid(left)
         _check_sizes(left, {"right image": right, "depth image": depth_m, "mask": mask})
         return self._describe(self._corners(pyramid, mask), pyramid, right, depth_m)
 
@@ -68,7 +68,7 @@ class FeatureExtractor:
         depth_m: np.ndarray | None = None,
     ) -> np.ndarray:
         """At pixels (u, v) of the caller's choice; NaN near the border and where unknown."""
-        pyramid = build_pyramid(left)
+        pyramid = self._pyramid(left)
         _check_sizes(left, {"right image": right, "depth image": depth_m})
         coarse = (pixels + 0.5) / (pyramid.fine_step * pyramid.coarse_step) - 0.5
         far_edges = np.array(pyramid.coarse.shape[::-1]) - 1 - BORDER
@@ -77,6 +77,9 @@ class FeatureExtractor:
         inverse_depths = np.full(len(pixels), np.nan)
         inverse_depths[inside] = self._describe(peaks, pyramid, right, depth_m)["inverse_depth"]
         return inverse_depths
+
+    def _pyramid(self, image: np.ndarray) -> Pyramid:
+        return build_pyramid(image, self.settings.max_keypoints)
 
     def _describe(
         self,
@@ -94,7 +97,7 @@ class FeatureExtractor:
         windows = _place(peaks, *steps, intrinsics, sigma_px, no_depth_sigma, keypoints)
         describe(pyramid.fine, pyramid.coarse, pyramid.coarse_step, windows, keypoints)
         if right is not None:
-            pair = pyramid, build_pyramid(right)
+            pair = pyramid, self._pyramid(right)
             self._stereo.fill_in(keypoints, windows, *pair, camera, self.settings.max_disparity)
         elif depth_m is not None:
             if (depth_m := np.asarray(depth_m)).dtype.kind != "f":

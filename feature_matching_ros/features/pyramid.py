@@ -12,6 +12,7 @@ from feature_matching_ros.support.lanes import convert, load, store
 MAX_FINE_PIXELS = 1_000_000  # beyond this, lenses and not pixels limit the precision
 MAX_UNHALVED_PIXELS = 200_000
 MIN_SIDE_PX = 80  # room for the widest vector and its borders
+_PIXELS_A_CORNER = 36
 _RUN = 32
 
 
@@ -22,7 +23,8 @@ class Pyramid(NamedTuple):
     coarse_step: int  # fine pixels to a coarse one
 
 
-def build_pyramid(image: np.ndarray) -> Pyramid:
+def build_pyramid(image: np.ndarray, corners: int = 0) -> Pyramid:
+    """The coarse level is the fine one where half of that has no room for so many corners."""
     # Numba would compile every kernel again for a read-only array.
     image, fine_step = np.require(to_grey(image), requirements="W"), 1
     if min(image.shape) < MIN_SIDE_PX:
@@ -31,7 +33,8 @@ def build_pyramid(image: np.ndarray) -> Pyramid:
     while image.size > MAX_FINE_PIXELS and min(image.shape) >= 2 * MIN_SIDE_PX:
         image, fine_step = _halve(image), 2 * fine_step
     fine = _smooth(image)
-    if image.size > MAX_UNHALVED_PIXELS and min(image.shape) >= 2 * MIN_SIDE_PX:
+    has_room = image.size > max(MAX_UNHALVED_PIXELS, 4 * _PIXELS_A_CORNER * corners)
+    if has_room and min(image.shape) >= 2 * MIN_SIDE_PX:
         return Pyramid(fine, _halve(fine), fine_step, 2)
     return Pyramid(fine, fine, fine_step, 1)
 

@@ -2,6 +2,7 @@
 
 import dataclasses
 
+import numpy as np
 from std_msgs.msg import Header
 
 from feature_matching_ros.drawing.overlay import annotate
@@ -42,6 +43,9 @@ class Visualizer(PerceptionNode):
         show_markers(self)
         LandmarkView(self, Mount(self, required=False))
         PathView(self)
+        # Once glibc has freed a block this large, it reuses the pictures' memory. Fresh pages for
+        # each frame would take a third of the time.
+        np.empty(30 << 20, np.uint8)
 
     def is_watched(self) -> bool:
         return self.debug_image.wanted

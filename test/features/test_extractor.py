@@ -122,3 +122,11 @@ def test_lists_serve_as_arrays_and_a_right_image_outranks_a_depth_image():
 def test_images_that_cannot_be_right_are_named(arguments, cause):
     with pytest.raises(InputError, match=cause):
         FeatureExtractor(CAMERA).extract(*arguments(texture((480, 640))))
+
+
+def test_ten_times_the_keypoints_are_found_where_the_image_has_them():
+    left = texture((720, 1280))
+    extractor = FeatureExtractor(CAMERA, ExtractorSettings(max_keypoints=12_000))
+    keypoints = extractor.extract(left, shifted(left, -20))
+    assert len(keypoints) == 12_000
+    assert np.nanmedian(keypoints["inverse_depth"]) == pytest.approx(20 / 200, rel=0.01)
