@@ -1,7 +1,9 @@
 """Finds a camera in a photo map."""
 
 import dataclasses
+import itertools
 import math
+from collections.abc import Iterator
 
 import numpy as np
 
@@ -12,6 +14,7 @@ from feature_matching_ros.localization.describer import FEATURE
 from feature_matching_ros.localization.map_file import PhotoMap
 from feature_matching_ros.localization.pairing import Query, pair_around, pair_by_looks, unexplained
 from feature_matching_ros.localization.photos import LANDMARK, PLACE, Photo
+from feature_matching_ros.localization.repeats import likely_repeats
 from feature_matching_ros.localization.retrieval import nearby_photos, similar_photos
 from feature_matching_ros.localization.verification import Fix, consensus, refined
 from feature_matching_ros.support.settings import Settings, setting
@@ -121,11 +124,18 @@ class Localizer:
         if not (best and self._is_sure(best)):
             self.cause = NOT_IN_MAP
             return None
-        rivals = (fix for fix in fixes if not _is_same_place(fix.map_from_camera, best))
+        others = itertools.chain(fixes, self._repeats_of(query, best))
+        rivals = (fix for fix in others if not _is_same_place(fix.map_from_camera, best))
         if any(_support(rival) > _RIVAL_SHARE * _support(best) for rival in rivals):
             self.cause = AMBIGUOUS
             return None
         return best
+
+    def _repeats_of(self, query: Query, fix: Fix) -> Iterator[Fix]:
+        photos = self._nearby(query, fix.map_from_camera, fix.depth_m)[:_NEARBY_TRIED]
+        for moved in likely_repeats(query, photos, fix, _VERIFYING_RADIUS_PX):
+            if repeat := self._around(query, moved, fix.depth_m):
+                yield repeat
 
     def _try_photo(self, query: Query, photo: Photo, fixes: list[Fix]) -> None:
         """Adds up to two new fixes, since a place and its twin may be in one photo."""

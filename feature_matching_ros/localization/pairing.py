@@ -66,12 +66,12 @@ class Pairs:
         return Pairs(self.features[chosen], self.points[chosen], self.doubts[chosen], self.compared)
 
 
-def pair_by_looks(query: Query, photo: Photo) -> Pairs:
+def pair_by_looks(query: Query, photo: Photo, ratio: float = _RATIO) -> Pairs:
     found = match(
         query.descriptors.view(np.uint8),
         photo.landmarks["descriptor"],
         distance="hamming",
-        ratio=_RATIO,
+        ratio=ratio,
         max_distance=_FARTHEST_BITS,
     )
     landmarks = photo.landmarks[found.train]

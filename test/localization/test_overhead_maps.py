@@ -239,7 +239,7 @@ def test_a_place_like_two_gives_a_fix_only_when_reached_from_a_known_one(twins):
     assert localizer.locate(aerial_view(land, path[-1]), AERIAL, 100.0) is None
 
 
-@pytest.mark.parametrize("period", [130, 200, 280])
+@pytest.mark.parametrize("period", [90, 130, 200, 280])
 def test_repeats_within_one_photo_give_no_fix(tmp_path, period):
     orchard = np.tile(FIELD[:period, :period], (8, 8))[:1000, :1000]
     noise = np.random.default_rng(0).normal(0, 4, orchard.shape)
@@ -247,8 +247,8 @@ def test_repeats_within_one_photo_give_no_fix(tmp_path, period):
         tmp_path / "orchard.png", np.clip(orchard + noise, 0, 255).astype(np.uint8)
     )
     photo_map = localizer_of(tmp_path).map
-    for heading in range(6):
-        view = aerial_view(orchard, looking_down(60 + 15 * heading, -90, 50, heading))
+    for heading in range(15):
+        view = aerial_view(orchard, looking_down(60 + 6 * heading, -90, 50, heading))
         assert Localizer(photo_map).locate(view, AERIAL, 0.0) is None
 
 
