@@ -29,7 +29,7 @@ def likely_repeats(
         _, at_own, at_others = np.intersect1d(own.features, others.features, return_indices=True)
         shifts = np.vstack([shifts, others.points[at_others] - own.points[at_own]])
     voters = shifts[:: len(shifts) // _VOTERS + 1]
-    alike = (np.abs(voters[:, None] - voters) < _SAME_SHIFT * fix.depth_m).all(axis=2)
+    alike = np.abs(voters[:, None] - voters).max(axis=2) < _SAME_SHIFT * fix.depth_m
     votes = alike.sum(axis=1)
     for _ in range(_SHIFTS):
         if votes.max(initial=0) < _LEAST_VOTES:
