@@ -24,6 +24,12 @@
       </userTransports>
       <!-- Between computers. Linux caps it at twice net.core.rmem_max. -->
       <listenSocketBufferSize>8388608</listenSocketBufferSize>
+      <builtin>
+        <discovery_config>
+          <!-- A node that misses the first greeting waits for the next, by default 3 s later. -->
+          <leaseAnnouncement><sec>1</sec><nanosec>0</nanosec></leaseAnnouncement>
+        </discovery_config>
+      </builtin>
     </rtps>
   </participant>
   <data_writer profile_name="prompt_repair" is_default_profile="true">

@@ -71,15 +71,16 @@ def find_carried(links: Links, found: Consensus) -> np.ndarray:
     return np.zeros(count, np.bool_)
 
 
-def find_escorts(links: Links, current_from_keyframe: np.ndarray) -> np.ndarray:
-    """The links that show next to no parallax while others show much, if they are a crowd."""
+def find_escorts(links: Links, current_from_keyframe: np.ndarray, world: float) -> np.ndarray:
+    """The links that show next to no parallax while the `world` share shows much, if a crowd."""
     count, motion = len(links.rows), current_from_keyframe
     seen, at_infinity = (
         links.seen[:2, :count],
         motion[:3, :2] @ links.landmarks[:2, :count] + motion[:3, 2:3],
     )
     parallax = np.hypot(*(seen - at_infinity[:2] / at_infinity[2]))
-    much = np.partition(parallax, 19 * count // 20)[19 * count // 20]
+    rank = int((1 - world) * count)
+    much = np.partition(parallax, rank)[rank]
     is_crowd = np.count_nonzero(parallax < much / 12) > count / 3
     return (parallax < much / 6) & (is_crowd and much > 10 * _LEAST_FLOW)
 

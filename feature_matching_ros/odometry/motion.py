@@ -33,6 +33,8 @@ _SURELY_SEEN_SHIFT_M = 10 * _UNSEEN_SHIFT_M
 _TWO_VIEW_PAIRS = 300
 _LEAST_TRIANGULATED = 30
 _PLENTY = 80
+# The share of tracks beside a lorry. One camera needs the far ones for its turns, so asks for more.
+_LEAST_WORLD, _LEAST_WORLD_WITHOUT_DEPTH = 0.05, 0.1
 _TRIANGULATED_INFLATION = 1.55
 
 
@@ -90,7 +92,7 @@ def from_two_views(links: Links, wheel_distance_m: float) -> Measured:
     turn = refine(links, np.eye(4), np.flatnonzero(allowed), allowed, _TURN_ONLY)
     is_turn = turn.noise < _NO_PARALLAX_NOISE and turn.fits.mean() > 0.5
     if has_rolled := wheel_distance_m > _SURELY_SEEN_SHIFT_M:
-        allowed &= ~find_escorts(links, turn.current_from_keyframe)
+        allowed &= ~find_escorts(links, turn.current_from_keyframe, _LEAST_WORLD)
     moving = np.flatnonzero(allowed & ~turn.fits if is_turn else allowed)
     if not is_turn or has_rolled or shows_through(links.seen, moving, np.flatnonzero(turn.fits)):
         found = _epipolar_consensus(links, moving[:: len(moving) // _TWO_VIEW_PAIRS + 1])
@@ -140,7 +142,8 @@ def _refined(links: Links, found: Consensus, stiffness: np.ndarray) -> Measured:
     if np.count_nonzero(links.is_measured[found.links]) >= _PLENTY:
         usable &= links.is_measured | (links.seen[4, : len(usable)] < 1) | _triangulated(links)
     else:
-        usable &= ~find_escorts(links, found.current_from_keyframe)
+        world = _LEAST_WORLD if links.is_measured.any() else _LEAST_WORLD_WITHOUT_DEPTH
+        usable &= ~find_escorts(links, found.current_from_keyframe, world)
     seeds = found.links[usable[found.links]]
     usable &= links.standing >= NEW
     motion = refine(links, found.current_from_keyframe, seeds, usable, stiffness)

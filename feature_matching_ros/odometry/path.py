@@ -24,8 +24,6 @@ _TURN_SIGMA_PER_M = math.radians(0.1) / 100
 _TURN_SCALE_SIGMA = 0.005  # an error in the focal length stretches every turn as much
 # A principal point that is two pixels off tilts the way of travel and the axis of each turn.
 _TILT_SIGMA = 0.003
-# Real images jitter as a whole by a few hundredths of a pixel, which the next step undoes.
-_JITTER = 5e-5**2 * np.diag([0, 0, 0, 1, 1, 0])
 # Neighbouring keyframes share tracks and ground, so their errors add up as if this many were alike.
 _ALIKE, _ALIKE_IN_SCALE = 3.0, 8.0
 _STILL = 60.0  # a chi-square of six that chance would not pass, were the variances twice ours
@@ -190,7 +188,7 @@ class Path:
         missed, self._missed = self._missed, travel.covariance * (0.5 if travel.length else 1.0)
         if no_scale:
             self._missed = _UNKNOWN_POSITION
-        covariance = travel.covariance + missed + biases @ biases.T + _JITTER + _LEAST
+        covariance = travel.covariance + missed + biases @ biases.T + _LEAST
         return self._estimate(step, covariance, seconds, inliers, no_scale)
 
     def _estimate(

@@ -33,6 +33,7 @@ _OPENING_NOISE, _MOST_GROWTH = 8.0, 1.5
 _ALONE, _TOGETHER = 0.75, 0.35
 _REGION, _REGIONS = 0.2, 10  # a side in normalised coordinates, and how many before they repeat
 _LEAST_SCATTER = 0.0005  # of what the sigmas say, for images with no noise at all
+_JITTER = 6e-5  # radians: a real image shifts as a whole by a few hundredths of a pixel
 _TWIST, _UNKNOWNS = 6, 7  # the last is an offset of all measured inverse depths
 
 
@@ -68,12 +69,14 @@ def refine(
         normal, noise = _equations(links, used, motion, noise, distances, pulls)
         inverse = _inverted(normal, stiffness)
         motion = _nudged(motion, inverse, normal)
-    scatter = _scatter(links.seen, pulls, count)
+    scatter, unevenness = _scatter(links.seen, pulls, count)
     covariance, fits = np.zeros((_TWIST, _TWIST)), np.empty(count, np.bool_)
     for row, column, left, right in np.ndindex(_TWIST, _TWIST, _TWIST, _TWIST):
         # From the residuals' own scatter, so it stays true where the sigmas are not.
         spread = scatter[left, right] + _LEAST_SCATTER * normal[left, right]
         covariance[row, column] += inverse[row, left] * spread * inverse[right, column]
+    for axis in (3, 4):
+        covariance[axis, axis] += _JITTER**2 * (1 - 1 / unevenness)
     for index in range(count):
         fits[index] = distances[index] < _GATE * noise
     return Motion(motion, covariance, fits, noise)
@@ -133,8 +136,11 @@ def _equations(
 
 
 @kernel
-def _scatter(seen: np.ndarray, pulls: np.ndarray, count: int) -> np.ndarray:
-    """Of the links' pulls, alone and summed by region: a real lens errs alike over a region."""
+def _scatter(seen: np.ndarray, pulls: np.ndarray, count: int) -> tuple[np.ndarray, float]:
+    """Of the links' pulls, alone and summed by region: a real lens errs alike over a region.
+
+    Also gives the factor by which that widens it, which is 1 for a perfect camera.
+    """
     regions, scatter = np.zeros((_TWIST, _REGIONS**2)), np.empty((_TWIST, _TWIST))
     for index in range(count):
         across, down = np.floor(seen[0, index] / _REGION), np.floor(seen[1, index] / _REGION)
@@ -152,9 +158,10 @@ def _scatter(seen: np.ndarray, pulls: np.ndarray, count: int) -> np.ndarray:
             scatter[row, column] = scatter[column, row] = _ALONE * alone + _TOGETHER * together
             excess += (row == column) * together / (_TWIST * alone + 1e-30)
     # Where regions err alike, so does the whole image, and that the motion absorbs unseen.
+    unevenness = max(excess, 1.0) ** 2
     for row, column in np.ndindex(_TWIST, _TWIST):
-        scatter[row, column] *= max(excess, 1.0) ** 2
-    return scatter
+        scatter[row, column] *= unevenness
+    return scatter, unevenness
 
 
 @inlined

@@ -38,7 +38,7 @@ def test_street_with_one_camera(street):
     run = street.follow("mono")
     assert not run.untracked
     assert run.drift().translation_percent <= 2.5
-    assert run.drift().rotation_deg_per_100m <= 0.5
+    assert run.drift().rotation_deg_per_100m <= 0.3
 
 
 def test_a_pixel_of_disparity_offset_is_learnt(street):
