@@ -3,6 +3,7 @@
 from benchmarks.timing import DATA, STREET, print_table, yardstick  # isort: skip
 
 import argparse
+import gc
 import json
 import subprocess
 import sys
@@ -32,6 +33,7 @@ def load(folder: Path, side: str = "image") -> tuple[list[np.ndarray], Camera, n
 def follow(photo_map, images, camera, truth, period_s):
     """Each frame's error, NaN without a fix, and its CPU time in ms."""
     warm_up(photo_map)
+    gc.freeze()  # as a node does: a full collection over Numba's objects takes several frames
     localizer, errors, times = Localizer(photo_map), [], []
     for index, (image, pose) in enumerate(zip(images, truth, strict=True)):
         start = time.process_time()
