@@ -6,9 +6,9 @@ import numpy as np
 
 from feature_matching_ros.correspondence.view import View, check_count
 from feature_matching_ros.support.errors import InputError
+from feature_matching_ros.support.stamps import check_stamp
 from feature_matching_ros.vehicles.objects import APPEARANCE_SIZE
 
-MAX_STAMP_S = 1e10
 MAX_SPEED_MPS = 300.0
 SIZE_SIGMA_M = 0.25  # of a detector's length, width and height, which it does not state
 _VELOCITY_SIGMA_MPS = 1.0
@@ -37,8 +37,7 @@ class Sighting:
 
         `sizes_m`, n x 3, stand in for the appearance of objects from a 3D detector.
         """
-        if not abs(stamp) < MAX_STAMP_S:
-            raise InputError(f"the stamp is {stamp:g}: is that in seconds?")
+        check_stamp(stamp)
         check_count(len(objects))
         if objects.dtype["appearance"].shape != (APPEARANCE_SIZE,):
             length = objects.dtype["appearance"].shape[0]

@@ -16,8 +16,8 @@ from feature_matching_ros.localization.dead_reckoning import (
 )
 from feature_matching_ros.localization.filter_settings import FilterSettings
 from feature_matching_ros.support.errors import InputError
+from feature_matching_ros.support.stamps import check_stamp
 
-_MAX_STAMP_S = 1e10
 _SAME_STAMP_S = 1e-6
 _RECOVERY_S = 0.5
 _RESTART_S = 1.0  # a source whose stamps go back this far has started again
@@ -196,8 +196,7 @@ def _stamp(event: _Event) -> float:
 def _check(name: str, stamp: float, pose: np.ndarray, *others: np.ndarray) -> None:
     if not (np.isfinite(stamp) and all(np.isfinite(each).all() for each in (pose, *others))):
         raise InputError(f"the {name} holds NaN or infinity")
-    if abs(stamp) > _MAX_STAMP_S:
-        raise InputError(f"the {name}'s stamp is {stamp:g}: is that in seconds?")
+    check_stamp(stamp, f"the {name}'s stamp")
     if (distance := abs(pose[:3, 3]).max()) > MAX_COORDINATE_M:
         raise InputError(f"the {name} is {distance:g} m from the origin, which is not on Earth")
     rotation = pose[:3, :3].clip(-2, 2)
