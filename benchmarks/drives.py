@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from feature_matching_ros.evaluation.drift import Drift, drift
 from feature_matching_ros.geometry import Camera
 from feature_matching_ros.geometry.poses import inverse, log, rotation_vector
 from feature_matching_ros.odometry import Estimate, EstimatorSettings, Status, VisualOdometry
-from feature_matching_ros.recordings.drift import Drift, drift
 from feature_matching_ros.recordings.opening import Request, open_recording
 from feature_matching_ros.recordings.rectified import rectified_frames
 from feature_matching_ros.simulation import Drive, Light, Street

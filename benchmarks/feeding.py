@@ -14,9 +14,9 @@ from rclpy.serialization import serialize_message
 from sensor_msgs.msg import CompressedImage
 
 from benchmarks.drives import Footage
-from feature_matching_ros.ros.cdr import Reader
-from feature_matching_ros.ros.pose_topics import ODOMETRY
-from feature_matching_ros.ros.topics import Topic, header_at, nanoseconds
+from feature_matching_ros.ros.messages.cdr import Reader
+from feature_matching_ros.ros.messages.pose_topics import ODOMETRY
+from feature_matching_ros.ros.messages.topics import Topic, header_at, nanoseconds
 
 SETTLING_S = 0.3
 

@@ -23,7 +23,7 @@ from benchmarks.feeding import Feed
 from benchmarks.jobs import Job, Nodes
 from benchmarks.workloads import Workload
 from feature_matching_ros.cli.main import COMMANDS
-from feature_matching_ros.ros.status import status_topic
+from feature_matching_ros.ros.node.status import status_topic
 
 SEED = 4711  # no test and no other benchmark uses it
 SETTLING_FRAMES = 3

@@ -16,9 +16,8 @@ from benchmarks.workloads import FRAMES, Workload
 from feature_matching_ros.correspondence import View, correspond
 from feature_matching_ros.correspondence.sightings import Sighting
 from feature_matching_ros.correspondence.streams import ObjectStreams
-from feature_matching_ros.drawing.overlay import Findings, annotate
+from feature_matching_ros.drawing.overlay import Overlay, annotate
 from feature_matching_ros.drawing.video import video_file
-from feature_matching_ros.features.extractor import ExtractorSettings
 from feature_matching_ros.imaging.images import read_image
 from feature_matching_ros.localization.building import build_map
 from feature_matching_ros.localization.dead_reckoning import OdometryReading
@@ -32,11 +31,13 @@ from feature_matching_ros.nodes.image_motion import MOTION
 from feature_matching_ros.odometry import EstimatorSettings, VisualOdometry
 from feature_matching_ros.recordings.folders import image_files
 from feature_matching_ros.recordings.text_tables import write_table
-from feature_matching_ros.ros import map_topics, peer_topics, view_topics
+from feature_matching_ros.ros.messages import map_topics, peer_topics
+from feature_matching_ros.ros.messages.pose_topics import ODOMETRY, OdometrySample, UncertainPose
+from feature_matching_ros.ros.messages.topics import Topic
 from feature_matching_ros.ros.object_topics import OBJECTS
-from feature_matching_ros.ros.pose_topics import ODOMETRY, Motion, UncertainPose
-from feature_matching_ros.ros.topics import Topic
+from feature_matching_ros.ros.visualization import view_topics
 from feature_matching_ros.simulation import Observer
+from feature_matching_ros.tracking.extractor import ExtractorSettings
 from feature_matching_ros.vehicles import Ground, VehicleDetector, VehicleTracker
 from feature_matching_ros.vehicles.objects import OBJECT
 from feature_matching_ros.vehicles.training import holding_back, labels, trainer
@@ -190,7 +191,9 @@ def navigation(load: Workload) -> Job:
 
     def channels() -> list[Channel]:
         fixes = (UncertainPose(pose, covariance) for pose in poses)
-        motions = (Motion("base_link", pose, covariance, twist, covariance) for pose in poses)
+        motions = (
+            OdometrySample("base_link", pose, covariance, twist, covariance) for pose in poses
+        )
         return [
             Channel.of(map_topics.MAP_POSE, fixes, "map"),
             Channel.of(ODOMETRY, motions, "odom"),
@@ -299,13 +302,13 @@ def _vehicles(footage: Footage) -> Iterator[np.ndarray]:
         yield tracker.follow(shot.left, detector.detect(shot.left), shot.stamp, ground)
 
 
-def _findings(load: Workload, footage: Footage) -> list[Findings]:
+def _findings(load: Workload, footage: Footage) -> list[Overlay]:
     stages = VisualOdometry(footage.camera, extractor=ExtractorSettings(**_keypoints(load)))
     findings = []
     for shot, objects in zip(footage.shots, _vehicles(footage), strict=True):
         matches = stages.tracker.follow(stages.extractor.extract(shot.left, shot.right), shot.stamp)
         inliers = stages.estimator.update(matches, shot.stamp).inliers
-        findings.append(Findings(matches, matches["track_id"][inliers], objects, state="tracking"))
+        findings.append(Overlay(matches, matches["track_id"][inliers], objects, state="tracking"))
     return findings
 
 

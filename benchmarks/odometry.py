@@ -9,11 +9,11 @@ import time
 import numpy as np
 
 from benchmarks.drives import CHI_SQUARE_95, SENSORS, Footage, Outcome, varied_drives
-from feature_matching_ros.features.extractor import ExtractorSettings
 from feature_matching_ros.geometry.poses import pose_from
 from feature_matching_ros.odometry import VisualOdometry
 from feature_matching_ros.recordings.pose_files import read_poses
 from feature_matching_ros.simulation import Drive, Street
+from feature_matching_ros.tracking.extractor import ExtractorSettings
 
 
 def drifts(street: Footage, turn: Footage) -> None:

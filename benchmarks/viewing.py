@@ -7,9 +7,9 @@ from benchmarks.timing import SIZES, cpu_ms, print_table  # isort: skip
 
 import numpy as np
 
+from feature_matching_ros.evaluation.report import write_report
+from feature_matching_ros.evaluation.results import Answer, FrameResult, Results
 from feature_matching_ros.geometry.poses import pose_from
-from feature_matching_ros.replay.report import write_report
-from feature_matching_ros.replay.results import Answer, FrameResult, Results
 from feature_matching_ros.simulation import Drive
 
 NODES = ["feature_extractor", "feature_matcher", "pose_estimator"]

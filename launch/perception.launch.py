@@ -12,7 +12,7 @@ from launch_ros.actions import Node
 
 from feature_matching_ros.nodes import wiring
 from feature_matching_ros.nodes.launch_plan import ARGUMENTS, plan_launch
-from feature_matching_ros.ros.processes import REFUSED, RESTART_EVERY_S
+from feature_matching_ros.ros.supervision.processes import REFUSED, RESTART_EVERY_S
 from feature_matching_ros.support.errors import InputError
 from feature_matching_ros.support.threads import ONE_THREAD
 

@@ -9,13 +9,13 @@ _PAINT = cv2.GaussianBlur(_RANDOM.uniform(-1, 1, (240, 700)), (0, 0), 2)
 _PAINT = np.clip(127 + 760 * _PAINT, 0, 255).astype(np.uint8)
 
 
-def bonnet(left, right, *_):
+def hood(left, right, *_):
     left[140:], right[140:] = _PAINT[140:, :640], _PAINT[140:, 50:690]
 
 
-def bonnet_in_the_dark(left, right, *_):
+def hood_in_the_dark(left, right, *_):
     left[:] = right[:] = 5
-    bonnet(left, right)
+    hood(left, right)
 
 
 def dirt(left, *_):

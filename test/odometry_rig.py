@@ -7,7 +7,7 @@ import numpy as np
 from ros_harness import Graph
 
 from feature_matching_ros.geometry.poses import inverse, log
-from feature_matching_ros.ros.pose_topics import ODOMETRY
+from feature_matching_ros.ros.messages.pose_topics import ODOMETRY
 from feature_matching_ros.simulation import Drive
 
 START = 100.0  # the first frame's stamp
@@ -60,7 +60,7 @@ class Rig(Graph):
         return stamp
 
     def step(self, index, stamp=None, **options):
-        """Sends a frame, and returns its `Motion`."""
+        """Sends a frame, and returns its `OdometrySample`."""
         return self.at(self.odometry, self.send(index, stamp, **options))
 
     def drive_through(self, indices, shift_s=0.0, **options):

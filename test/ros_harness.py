@@ -23,11 +23,11 @@ from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
 from sensor_msgs.msg import CameraInfo, Image
 
 from feature_matching_ros.nodes import wiring
-from feature_matching_ros.ros.domain import isolated_domain
-from feature_matching_ros.ros.processes import NodeProcesses
-from feature_matching_ros.ros.readiness import Readiness
-from feature_matching_ros.ros.status import DIAGNOSTICS, status_topic
-from feature_matching_ros.ros.topics import Output, header_at, nanoseconds, seconds
+from feature_matching_ros.ros.messages.topics import Output, header_at, nanoseconds, seconds
+from feature_matching_ros.ros.node.status import DIAGNOSTICS, status_topic
+from feature_matching_ros.ros.supervision.domain import isolated_domain
+from feature_matching_ros.ros.supervision.processes import NodeProcesses
+from feature_matching_ros.ros.supervision.readiness import Readiness
 
 PATIENCE_S = 90
 ASK_AGAIN_S = 2

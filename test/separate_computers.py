@@ -11,7 +11,7 @@ import sys
 
 from odometry_rig import MOUNT, Rig, street
 
-from feature_matching_ros.ros.domain import CAMERA_PROFILE, PROFILE_VARIABLE
+from feature_matching_ros.ros.supervision.domain import CAMERA_PROFILE, PROFILE_VARIABLE
 
 
 def shell(script):

@@ -12,11 +12,11 @@ from pathlib import Path
 import rclpy
 from two_vehicles import observers
 
-from feature_matching_ros.ros.domain import prepare_node_environment
+from feature_matching_ros.ros.messages.peer_topics import CORRESPONDENCES, PEER_POSE, UNSEEN_OBJECTS
+from feature_matching_ros.ros.messages.topics import Output, header_at
+from feature_matching_ros.ros.node.status import status_topic
 from feature_matching_ros.ros.object_topics import OBJECTS
-from feature_matching_ros.ros.peer_topics import CORRESPONDENCES, PEER_POSE, UNSEEN_OBJECTS
-from feature_matching_ros.ros.status import status_topic
-from feature_matching_ros.ros.topics import Output, header_at
+from feature_matching_ros.ros.supervision.domain import prepare_node_environment
 
 STATUS = status_topic("object_matcher/status")
 RECORDED = {topic.name: topic for topic in (CORRESPONDENCES, PEER_POSE, UNSEEN_OBJECTS, STATUS)}

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from feature_matching_ros.ros.domain import isolated_domain
+from feature_matching_ros.ros.supervision.domain import isolated_domain
 
 ROOT = Path(__file__).parents[1]
 PAGES = [*ROOT.glob("*.md"), *sorted(ROOT.glob("docs/*.md"))]

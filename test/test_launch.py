@@ -17,7 +17,7 @@ from ros_harness import START_PATIENCE_S, Graph
 from feature_matching_ros.nodes import wiring
 from feature_matching_ros.nodes.launch_plan import PARAMETERS, plan_launch
 from feature_matching_ros.replay import broadcast
-from feature_matching_ros.ros.pose_topics import odometry_topic
+from feature_matching_ros.ros.messages.pose_topics import odometry_topic
 from feature_matching_ros.simulation import Drive, write_kitti
 from feature_matching_ros.support.errors import InputError
 

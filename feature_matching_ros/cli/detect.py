@@ -101,17 +101,17 @@ def _files(inputs: list[Path], out: Path) -> list[Path]:
 
 
 def _draw(image: "np.ndarray", found: "Detections", stem: str, asked: argparse.Namespace) -> None:
-    from feature_matching_ros.drawing.overlay import Findings, annotate
+    from feature_matching_ros.drawing.overlay import Overlay, annotate
     from feature_matching_ros.imaging.images import to_grey, write_image
     from feature_matching_ros.vehicles.heat import heatmap
-    from feature_matching_ros.vehicles.pictures import hog_picture
+    from feature_matching_ros.vehicles.hog_image import hog_image
 
     if asked.annotated:
         drawn = found.only(found.scores >= MIN_DRAWN_SCORE) if asked.min_score is None else found
-        picture = annotate(image, Findings(objects=drawn.as_objects()))
+        picture = annotate(image, Overlay(objects=drawn.as_objects()))
         write_image(asked.out / "annotated" / f"{stem}.jpg", picture)
     if asked.hog:
-        write_image(asked.out / "hog" / f"{stem}.png", hog_picture(to_grey(image)))
+        write_image(asked.out / "hog" / f"{stem}.png", hog_image(to_grey(image)))
     if asked.heatmap:
         heat = heatmap(found.windows, found.warmths, image.shape[1], image.shape[0])
-        write_image(asked.out / "heatmap" / f"{stem}.jpg", annotate(image, Findings(heatmap=heat)))
+        write_image(asked.out / "heatmap" / f"{stem}.jpg", annotate(image, Overlay(heatmap=heat)))

@@ -59,6 +59,6 @@ def run(arguments: argparse.Namespace) -> None:
 
 def _base_from_camera(recording: Any) -> Any:
     """From a bag's transforms, so that z is up though the camera is tilted."""
-    from feature_matching_ros.ros.frames import FrameTree
+    from feature_matching_ros.ros.tf.frames import FrameTree
 
     return FrameTree(recording.transforms).mount("base_link", recording.frame_id).base_from_camera

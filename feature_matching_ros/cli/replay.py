@@ -10,7 +10,7 @@ from feature_matching_ros.cli.node_options import add_node_options, chosen_nodes
 from feature_matching_ros.support.errors import InputError
 
 if TYPE_CHECKING:
-    from feature_matching_ros.replay.results import Results
+    from feature_matching_ros.evaluation.results import Results
 
 CAUSES_NAMED = 3  # the report has them all
 
@@ -70,8 +70,8 @@ def run(arguments: argparse.Namespace) -> None:
 
 
 def print_results(results: "Results", folder: Path) -> None:
-    from feature_matching_ros.replay.report import headline
-    from feature_matching_ros.replay.troubles import commonest_causes
+    from feature_matching_ros.evaluation.report import headline
+    from feature_matching_ros.evaluation.warning_intervals import commonest_causes
 
     for warning in results.warnings:
         print(f"warning: {warning}", file=sys.stderr)

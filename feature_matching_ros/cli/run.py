@@ -6,7 +6,7 @@ import time
 
 from feature_matching_ros.cli.node_options import add_node_options, chosen_nodes
 from feature_matching_ros.nodes import wiring
-from feature_matching_ros.ros.processes import NodeProcesses
+from feature_matching_ros.ros.supervision.processes import NodeProcesses
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -29,7 +29,7 @@ class Label(NamedTuple):
 
 
 @dataclasses.dataclass
-class Findings:
+class Overlay:
     """What the nodes said of one frame. A field stays empty where none did."""
 
     matches: np.ndarray | None = None  # rows of MATCH
@@ -42,7 +42,7 @@ class Findings:
     notes: tuple[str, ...] = ()
 
 
-def annotate(image: np.ndarray, findings: Findings) -> np.ndarray:
+def annotate(image: np.ndarray, findings: Overlay) -> np.ndarray:
     """A BGR copy of a grey or BGR image, of the same size."""
     picture = cv2.cvtColor(image, cv2.COLOR_GRAY2BGR) if image.ndim == 2 else image.copy()
     scale = max(0.36, picture.shape[1] / 2300)  # of the font

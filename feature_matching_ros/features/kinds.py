@@ -7,12 +7,12 @@ import cv2
 import numpy as np
 
 from feature_matching_ros.features.blob_histograms import HISTOGRAM_SIZE, described_blobs
-from feature_matching_ros.features.extractor import ExtractorSettings, FeatureExtractor
-from feature_matching_ros.features.keypoints import DESCRIPTOR_BYTES, MAX_KEYPOINTS
-from feature_matching_ros.features.pyramid import MIN_SIDE_PX
 from feature_matching_ros.geometry.camera import Camera
 from feature_matching_ros.imaging.images import to_grey
 from feature_matching_ros.support.errors import InputError
+from feature_matching_ros.tracking.extractor import ExtractorSettings, FeatureExtractor
+from feature_matching_ros.tracking.keypoints import DESCRIPTOR_BYTES, MAX_KEYPOINTS
+from feature_matching_ros.tracking.pyramid import MIN_SIDE_PX
 
 MIN_FEATURES = 50
 Found = tuple[np.ndarray, np.ndarray]

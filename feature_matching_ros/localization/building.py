@@ -10,11 +10,11 @@ from tqdm import tqdm
 
 from feature_matching_ros.geometry.poses import BODY_FROM_OPTICAL
 from feature_matching_ros.localization.describer import Describer
-from feature_matching_ros.localization.keyframes import keyframe_photos
-from feature_matching_ros.localization.map_writer import write_map
-from feature_matching_ros.localization.overhead_files import find_photos, holds_overhead_photos
 from feature_matching_ros.localization.photos import Photo
-from feature_matching_ros.localization.posing import PoseFile, posed_by_odometry
+from feature_matching_ros.mapping.frame_poses import PoseFile, posed_by_odometry
+from feature_matching_ros.mapping.keyframes import keyframe_photos
+from feature_matching_ros.mapping.map_writer import write_map
+from feature_matching_ros.mapping.overhead_files import find_photos, holds_overhead_photos
 from feature_matching_ros.recordings.opening import open_recording
 from feature_matching_ros.recordings.recording import Frame, Recording, Request
 from feature_matching_ros.recordings.rectified import RectifiedFrame, rectified_frames
@@ -79,8 +79,8 @@ def _with_depth(path: Path, request: Request | None) -> Recording:
 
 def _from_overhead(inputs: list[Path], describer: Describer) -> _Source:
     try:  # rasterio is an extra, which a vehicle does not need
-        from feature_matching_ros.localization.georeference import Georeference, GroundFrame
-        from feature_matching_ros.localization.overhead import ground_photos
+        from feature_matching_ros.mapping.georeference import Georeference, GroundFrame
+        from feature_matching_ros.mapping.overhead import ground_photos
     except ModuleNotFoundError as error:
         raise InputError(f"overhead photos need {error.name}: pip install {error.name}") from error
     references = [Georeference.read(path) for path in _bar(find_photos(inputs), desc="checking")]

@@ -7,8 +7,8 @@ import numpy as np
 
 from feature_matching_ros.geometry import poses
 from feature_matching_ros.geometry.poses import UNKNOWN_VARIANCE
-from feature_matching_ros.localization.belief import Motion
 from feature_matching_ros.localization.filter_settings import FilterSettings
+from feature_matching_ros.localization.filter_state import Motion
 
 # Each pair is for metres, then radians.
 _JUMP = np.array([0.25, 0.15])  # a step this far from the expected one is no motion, ...

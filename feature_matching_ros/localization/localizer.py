@@ -11,8 +11,13 @@ from feature_matching_ros.features.kinds import checked_mask
 from feature_matching_ros.geometry import Camera, poses
 from feature_matching_ros.imaging.images import to_grey
 from feature_matching_ros.localization.describer import FEATURE
+from feature_matching_ros.localization.landmark_matching import (
+    Query,
+    match_by_appearance,
+    match_by_projection,
+    unexplained,
+)
 from feature_matching_ros.localization.map_file import PhotoMap
-from feature_matching_ros.localization.pairing import Query, pair_around, pair_by_looks, unexplained
 from feature_matching_ros.localization.photos import LANDMARK, PLACE, Photo
 from feature_matching_ros.localization.repeats import likely_repeats
 from feature_matching_ros.localization.retrieval import nearby_photos, similar_photos
@@ -149,7 +154,7 @@ class Localizer:
             fixes.append(found)
 
     def _from_photo(self, query: Query, photo: Photo, known: list[Fix]) -> Fix | None:
-        pairs = pair_by_looks(query, photo)
+        pairs = match_by_appearance(query, photo)
         camera_from_map = consensus(query, pairs)
         rough = None if camera_from_map is None else refined(query, pairs, camera_from_map)
         if not rough or any(_is_same_place(rough.map_from_camera, fix) for fix in known):
@@ -159,11 +164,13 @@ class Localizer:
     def _around(self, query: Query, map_from_camera: np.ndarray, depth_m: float) -> Fix | None:
         """From a rough pose to the best near it, which may still be wrong."""
         photos = self._nearby(query, map_from_camera, depth_m)
-        pairs = pair_around(query, photos, poses.inverse(map_from_camera), _SEARCH_RADIUS_PX)
+        pairs = match_by_projection(
+            query, photos, poses.inverse(map_from_camera), _SEARCH_RADIUS_PX
+        )
         if (camera_from_map := consensus(query, pairs)) is None:
             return None
         photos = self._nearby(query, poses.inverse(camera_from_map), depth_m)
-        pairs = pair_around(query, photos, camera_from_map, _VERIFYING_RADIUS_PX)
+        pairs = match_by_projection(query, photos, camera_from_map, _VERIFYING_RADIUS_PX)
         return refined(query, pairs, camera_from_map)
 
     def _is_sure(self, fix: Fix, least_coverage: float = _LEAST_COVERAGE) -> bool:
@@ -213,8 +220,8 @@ def warm_up(photo_map: PhotoMap) -> None:
     features["descriptor"] = landmarks["descriptor"]
     features["u"], features["v"] = camera.project(landmarks["position"]).T
     query, photo = Query(features, camera, (64, 64)), Photo(np.zeros((), PLACE), landmarks)
-    pairs = pair_by_looks(query, photo)
+    pairs = match_by_appearance(query, photo)
     consensus(query, pairs)
     refined(query, pairs, np.eye(4))
-    pair_around(query, [photo], np.eye(4), _VERIFYING_RADIUS_PX)
+    match_by_projection(query, [photo], np.eye(4), _VERIFYING_RADIUS_PX)
     similar_photos(photo_map, features, _CANDIDATES)

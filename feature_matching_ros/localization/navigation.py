@@ -8,13 +8,13 @@ import numpy as np
 
 from feature_matching_ros.geometry import poses
 from feature_matching_ros.geometry.poses import UNKNOWN_VARIANCE
-from feature_matching_ros.localization.belief import MAX_COORDINATE_M, Belief, Motion
 from feature_matching_ros.localization.dead_reckoning import (
     DeadReckoning,
     OdometryReading,
     is_possible,
 )
 from feature_matching_ros.localization.filter_settings import FilterSettings
+from feature_matching_ros.localization.filter_state import MAX_COORDINATE_M, FilterState, Motion
 from feature_matching_ros.support.errors import InputError
 from feature_matching_ros.support.stamps import check_stamp
 
@@ -36,8 +36,8 @@ class Verdict(str, enum.Enum):
 
 @dataclasses.dataclass(frozen=True)
 class _State:
-    belief: Belief | None = None
-    rival: Belief | None = None  # follows the refused fixes, for as long as they agree
+    belief: FilterState | None = None
+    rival: FilterState | None = None  # follows the refused fixes, for as long as they agree
     rival_stamps: tuple[float, ...] = ()
     verdict: Verdict = Verdict.STARTED
 
@@ -68,7 +68,7 @@ class NavigationFilter:
         self._last_fix_stamp = -np.inf
 
     @property
-    def belief(self) -> Belief | None:
+    def belief(self) -> FilterState | None:
         """At the newest stamp. None until there has been a fix or an initial pose."""
         return self._events[-1].state.belief if self._events else None
 
@@ -82,7 +82,7 @@ class NavigationFilter:
         belief = self.belief if has_stopped else self.belief_at(reading.stamp)
         return belief.map_from_base @ poses.inverse(reading.odom_from_base) if belief else None
 
-    def belief_at(self, stamp: float) -> Belief | None:
+    def belief_at(self, stamp: float) -> FilterState | None:
         """From the input up to that stamp, and constant velocity after the last of it."""
         index = self._index_after(stamp)
         belief = self._events[index - 1].state.belief if index else None
@@ -162,8 +162,8 @@ class NavigationFilter:
         del events[: max(0, self._index_after(events[-1].stamp - self.settings.history) - 2)]
 
     def _advanced(
-        self, belief: Belief | None, stamp: float, motion: Motion | None
-    ) -> Belief | None:
+        self, belief: FilterState | None, stamp: float, motion: Motion | None
+    ) -> FilterState | None:
         if belief is None or stamp <= belief.stamp:
             return belief
         if motion:
@@ -174,16 +174,16 @@ class NavigationFilter:
     def _after_fix(self, state: _State, event: _Event) -> _State:
         assert event.pose
         if state.belief is None or event.overrides:
-            return _State(Belief.starting_at(event.stamp, *event.pose))
+            return _State(FilterState.starting_at(event.stamp, *event.pose))
         belief, distance = state.belief.corrected(*event.pose)
         if distance <= self.settings.gate**2:
             if state.belief.is_vague:
-                belief = Belief.starting_at(event.stamp, *event.pose)
+                belief = FilterState.starting_at(event.stamp, *event.pose)
             return _State(belief, verdict=Verdict.APPLIED)
         rival, distance = state.rival.corrected(*event.pose) if state.rival else (None, np.inf)
         stamps = (*state.rival_stamps, event.stamp)
         if distance > self.settings.gate**2:
-            rival, stamps = Belief.starting_at(event.stamp, *event.pose), (event.stamp,)
+            rival, stamps = FilterState.starting_at(event.stamp, *event.pose), (event.stamp,)
         if len(stamps) >= self.settings.recovery_fixes and stamps[-1] - stamps[0] >= _RECOVERY_S:
             return _State(rival, verdict=Verdict.RECOVERED)
         return _State(state.belief, rival, stamps, Verdict.REFUSED)

@@ -8,7 +8,12 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from feature_matching_ros.geometry import poses
-from feature_matching_ros.localization.pairing import Query, pair_around, pair_by_looks, unexplained
+from feature_matching_ros.localization.landmark_matching import (
+    Query,
+    match_by_appearance,
+    match_by_projection,
+    unexplained,
+)
 from feature_matching_ros.localization.photos import Photo
 from feature_matching_ros.localization.verification import Fix
 
@@ -22,10 +27,12 @@ def likely_repeats(
 ) -> Iterator[np.ndarray]:
     """The fix's pose, moved by the commonest shifts from a feature's landmark to a look-alike."""
     camera_from_map = poses.inverse(fix.map_from_camera)
-    own = pair_around(query, photos, camera_from_map, radius_px)
+    own = match_by_projection(query, photos, camera_from_map, radius_px)
     shifts = np.empty((0, 3))
     for photo in photos:
-        others = pair_by_looks(query, unexplained(query, photo, camera_from_map, radius_px), 1.0)
+        others = match_by_appearance(
+            query, unexplained(query, photo, camera_from_map, radius_px), 1.0
+        )
         _, at_own, at_others = np.intersect1d(own.features, others.features, return_indices=True)
         shifts = np.vstack([shifts, others.points[at_others] - own.points[at_own]])
     voters = shifts[:: len(shifts) // _VOTERS + 1]

@@ -6,8 +6,8 @@ import math
 import numpy as np
 
 from feature_matching_ros.geometry import poses
-from feature_matching_ros.localization.belief import turned_covariance
-from feature_matching_ros.localization.pairing import Pairs, Query
+from feature_matching_ros.localization.filter_state import turned_covariance
+from feature_matching_ros.localization.landmark_matching import Pairs, Query
 from feature_matching_ros.ransac import AbsolutePose, ransac
 from feature_matching_ros.support.kernels import kernel
 

@@ -4,13 +4,13 @@ import dataclasses
 
 import numpy as np
 
-from feature_matching_ros.features.keypoints import MAX_KEYPOINTS
 from feature_matching_ros.features.kinds import KINDS, MIN_FEATURES, Features, find_features
 from feature_matching_ros.matching.distances import DISTANCES
 from feature_matching_ros.matching.matcher import SEARCHES, Pairs, match
 from feature_matching_ros.ransac import Affine, Fit, Homography, Similarity, Translation
 from feature_matching_ros.support.errors import InputError
 from feature_matching_ros.support.settings import Settings, setting
+from feature_matching_ros.tracking.keypoints import MAX_KEYPOINTS
 
 PLANAR_MODELS = {
     "translation": Translation,

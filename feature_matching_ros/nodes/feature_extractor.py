@@ -4,12 +4,17 @@ import numpy as np
 from sensor_msgs.msg import CameraInfo
 from std_msgs.msg import Header
 
-from feature_matching_ros.features.extractor import ExtractorSettings, warm_up
-from feature_matching_ros.features.extractor import FeatureExtractor as Extractor
-from feature_matching_ros.ros.camera import CameraFrame, CameraInput, CameraSettings, PairSettings
-from feature_matching_ros.ros.neighbours import watch_listeners
-from feature_matching_ros.ros.node import PerceptionNode
-from feature_matching_ros.ros.odometry_topics import KEYPOINTS, RECTIFIED_CAMERA
+from feature_matching_ros.ros.camera.input import (
+    CameraFrame,
+    CameraInput,
+    CameraSettings,
+    PairSettings,
+)
+from feature_matching_ros.ros.messages.odometry_topics import KEYPOINTS, RECTIFIED_CAMERA
+from feature_matching_ros.ros.node.base import PerceptionNode
+from feature_matching_ros.ros.node.neighbours import watch_listeners
+from feature_matching_ros.tracking.extractor import ExtractorSettings, warm_up
+from feature_matching_ros.tracking.extractor import FeatureExtractor as Extractor
 
 
 class FeatureExtractor(PerceptionNode):

@@ -3,11 +3,11 @@
 import numpy as np
 from std_msgs.msg import Header
 
-from feature_matching_ros.matching.tracks import Tracker, TrackerSettings, warm_up
-from feature_matching_ros.ros.neighbours import watch_listeners
-from feature_matching_ros.ros.node import PerceptionNode
-from feature_matching_ros.ros.odometry_topics import KEYPOINTS, MATCHES
-from feature_matching_ros.ros.topics import seconds
+from feature_matching_ros.ros.messages.odometry_topics import KEYPOINTS, MATCHES
+from feature_matching_ros.ros.messages.topics import seconds
+from feature_matching_ros.ros.node.base import PerceptionNode
+from feature_matching_ros.ros.node.neighbours import watch_listeners
+from feature_matching_ros.tracking.tracker import Tracker, TrackerSettings, warm_up
 
 
 class FeatureMatcher(PerceptionNode):

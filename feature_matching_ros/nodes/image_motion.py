@@ -9,10 +9,10 @@ from feature_matching_ros.matching.image_motion import (
     as_table,
     warm_up,
 )
-from feature_matching_ros.ros.camera import CameraFrame, CameraInput, CameraSettings
-from feature_matching_ros.ros.node import PerceptionNode
-from feature_matching_ros.ros.tables import table_topic
-from feature_matching_ros.ros.topics import nanoseconds
+from feature_matching_ros.ros.camera.input import CameraFrame, CameraInput, CameraSettings
+from feature_matching_ros.ros.messages.tables import table_topic
+from feature_matching_ros.ros.messages.topics import nanoseconds
+from feature_matching_ros.ros.node.base import PerceptionNode
 
 MOTION = table_topic("plane_motion", IMAGE_MOTION, max_rows=1)
 

@@ -9,14 +9,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NoReturn
 
 from feature_matching_ros.nodes import wiring
-from feature_matching_ros.ros.domain import prepare_node_environment
-from feature_matching_ros.ros.processes import REFUSED
-from feature_matching_ros.ros.watchdog import Watchdog
+from feature_matching_ros.ros.supervision.domain import prepare_node_environment
+from feature_matching_ros.ros.supervision.processes import REFUSED
+from feature_matching_ros.ros.supervision.watchdog import Watchdog
 from feature_matching_ros.support.errors import InputError
 from feature_matching_ros.support.threads import use_one_thread
 
 if TYPE_CHECKING:  # ROS and NumPy are loaded only once signals are handled and threads are limited
-    from feature_matching_ros.ros.node import PerceptionNode
+    from feature_matching_ros.ros.node.base import PerceptionNode
 
 _SECOND_START = "FEATURE_MATCHING_SECOND_START"
 
@@ -66,7 +66,7 @@ def _started(spec: wiring.NodeSpec, argv: list[str]) -> Iterator["PerceptionNode
 
 
 def _serve(node: "PerceptionNode", watchdog: Watchdog) -> None:
-    from feature_matching_ros.ros.spin import spin
+    from feature_matching_ros.ros.node.spin import spin
 
     gc.freeze()  # a full collection over Numba's objects would take several frames' time
     watchdog.arm(node.node_settings.stall_timeout_s, node.say_stuck)

@@ -7,12 +7,12 @@ from std_msgs.msg import Header, String
 from feature_matching_ros.geometry import poses
 from feature_matching_ros.localization.localizer import Localizer, LocalizerSettings, warm_up
 from feature_matching_ros.localization.map_file import PhotoMap
-from feature_matching_ros.ros.camera import CameraFrame, CameraInput, CameraSettings
-from feature_matching_ros.ros.map_topics import MAP_POSE, MAP_POSE_CHILD, MapFrameSettings
-from feature_matching_ros.ros.mount import Mount, MountSettings
-from feature_matching_ros.ros.node import PerceptionNode
-from feature_matching_ros.ros.pose_topics import UncertainPose
-from feature_matching_ros.ros.topics import in_frame, seconds
+from feature_matching_ros.ros.camera.input import CameraFrame, CameraInput, CameraSettings
+from feature_matching_ros.ros.messages.map_topics import MAP_POSE, MAP_POSE_CHILD, MapFrameSettings
+from feature_matching_ros.ros.messages.pose_topics import UncertainPose
+from feature_matching_ros.ros.messages.topics import in_frame, seconds
+from feature_matching_ros.ros.node.base import PerceptionNode
+from feature_matching_ros.ros.tf.mount import Mount, MountSettings
 from feature_matching_ros.support.errors import InputError
 from feature_matching_ros.support.settings import Settings, setting
 

@@ -6,20 +6,20 @@ import math
 from std_msgs.msg import Header, String
 
 from feature_matching_ros.localization import navigation
-from feature_matching_ros.localization.belief import Belief
 from feature_matching_ros.localization.dead_reckoning import OdometryReading
 from feature_matching_ros.localization.filter_settings import FilterSettings
-from feature_matching_ros.ros.map_topics import (
+from feature_matching_ros.localization.filter_state import FilterState
+from feature_matching_ros.ros.messages.map_topics import (
     INITIAL_POSE,
     MAP_ODOMETRY,
     MAP_POSE,
     MAP_POSE_CHILD,
     MapFrameSettings,
 )
-from feature_matching_ros.ros.mount import MountSettings, OdometryFrameSettings, Transforms
-from feature_matching_ros.ros.node import PerceptionNode
-from feature_matching_ros.ros.pose_topics import ODOMETRY, Motion, UncertainPose
-from feature_matching_ros.ros.topics import header_at, in_frame, seconds
+from feature_matching_ros.ros.messages.pose_topics import ODOMETRY, OdometrySample, UncertainPose
+from feature_matching_ros.ros.messages.topics import header_at, in_frame, seconds
+from feature_matching_ros.ros.node.base import PerceptionNode
+from feature_matching_ros.ros.tf.mount import MountSettings, OdometryFrameSettings, Transforms
 from feature_matching_ros.support.errors import InputError
 from feature_matching_ros.support.settings import Settings, setting
 
@@ -66,12 +66,12 @@ class NavigationFilter(PerceptionNode):
         self.transforms.advertise()
         self.listen(ODOMETRY, self.on_odometry, required=False, every=True)
         self.listen(MAP_POSE, self.on_fix, required=False, every=True, sparse=True)
-        self.overhear(MAP_POSE_CHILD, self.on_fix_child)
-        self.overhear(INITIAL_POSE, self.on_initial_pose)
+        self.subscribe(MAP_POSE_CHILD, self.on_fix_child)
+        self.subscribe(INITIAL_POSE, self.on_initial_pose)
         self.create_timer(TICK_S, lambda: self.attempt(self.on_tick))
         self.forget_stamps()
 
-    def on_odometry(self, header: Header, motion: Motion) -> None:
+    def on_odometry(self, header: Header, motion: OdometrySample) -> None:
         variances = motion.twist_covariance.diagonal(), motion.covariance.diagonal()
         reading = OdometryReading(seconds(header), motion.pose, motion.twist, *variances)
         self.filter.add_odometry(reading)
@@ -115,12 +115,12 @@ class NavigationFilter(PerceptionNode):
         if belief and is_alone and SILENCE_S < now - belief.stamp < LONGEST_COAST_S:
             self.publish_state(header_at(round(1e9 * now)), self.filter.belief_at(now))
 
-    def publish_state(self, header: Header, belief: Belief | None) -> None:
+    def publish_state(self, header: Header, belief: FilterState | None) -> None:
         if belief and seconds(header) > self.published_stamp:
             self.published_stamp = seconds(header)
             child = self.odometry_child or self.fix_child or self.base_frame
             pose = belief.map_from_base, belief.covariance
-            state = Motion(child, *pose, belief.velocity, belief.velocity_covariance)
+            state = OdometrySample(child, *pose, belief.velocity, belief.velocity_covariance)
             self.states.publish(in_frame(header, self.map_frame), state)
 
     def check_frame(self, header: Header, topic: str) -> None:

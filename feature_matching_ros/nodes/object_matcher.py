@@ -10,11 +10,11 @@ from std_msgs.msg import Header
 from feature_matching_ros.correspondence.matcher import warm_up
 from feature_matching_ros.correspondence.sightings import Sighting
 from feature_matching_ros.correspondence.streams import ObjectStreams, StreamSettings
-from feature_matching_ros.ros import peer_topics
-from feature_matching_ros.ros.node import PerceptionNode
+from feature_matching_ros.ros.messages import peer_topics
+from feature_matching_ros.ros.messages.pose_topics import UncertainPose
+from feature_matching_ros.ros.messages.topics import seconds
+from feature_matching_ros.ros.node.base import PerceptionNode
 from feature_matching_ros.ros.object_topics import OBJECTS
-from feature_matching_ros.ros.pose_topics import UncertainPose
-from feature_matching_ros.ros.topics import seconds
 from feature_matching_ros.support.errors import InputError
 from feature_matching_ros.support.settings import Settings, setting
 
@@ -46,8 +46,8 @@ class ObjectMatcher(PerceptionNode):
         self._own_inputs = list(self.inputs)
         self.checks.append(self._check_own_inputs)
         # On a lossy link, a reliable reader holds back fresh tables while it waits for a lost one.
-        self.overhear(peer_topics.PEER_OBJECTS, self.on_peer_objects, best_effort=True)
-        self.overhear(peer_topics.PEER_DETECTIONS, self.on_peer_detections, best_effort=True)
+        self.subscribe(peer_topics.PEER_OBJECTS, self.on_peer_objects, best_effort=True)
+        self.subscribe(peer_topics.PEER_DETECTIONS, self.on_peer_detections, best_effort=True)
         warm_up()
 
     def on_objects(self, header: Header, objects: np.ndarray) -> None:

@@ -7,12 +7,8 @@ from std_msgs.msg import Header
 from feature_matching_ros.geometry import poses
 from feature_matching_ros.odometry import estimator
 from feature_matching_ros.odometry.estimate import Estimate, Status
-from feature_matching_ros.ros.base_odometry import BaseOdometry, LastSeen
-from feature_matching_ros.ros.camera import SensorSettings
-from feature_matching_ros.ros.handover import Handover
-from feature_matching_ros.ros.mount import Mount, MountSettings, OdometryFrameSettings
-from feature_matching_ros.ros.node import PerceptionNode
-from feature_matching_ros.ros.odometry_topics import (
+from feature_matching_ros.ros.camera.input import SensorSettings
+from feature_matching_ros.ros.messages.odometry_topics import (
     INLIER,
     INLIERS,
     MATCHES,
@@ -20,9 +16,13 @@ from feature_matching_ros.ros.odometry_topics import (
     SET_POSE,
     WHEEL_ODOMETRY,
 )
-from feature_matching_ros.ros.pose_topics import ODOMETRY, POSE, UncertainPose
-from feature_matching_ros.ros.topics import in_frame, seconds
-from feature_matching_ros.ros.wheels import WheelSpeed
+from feature_matching_ros.ros.messages.pose_topics import ODOMETRY, POSE, UncertainPose
+from feature_matching_ros.ros.messages.topics import in_frame, seconds
+from feature_matching_ros.ros.messages.wheel_topics import WheelSpeed
+from feature_matching_ros.ros.node.base import PerceptionNode
+from feature_matching_ros.ros.node.saved_state import SavedState
+from feature_matching_ros.ros.tf.base_odometry import BaseOdometry, LastObserved
+from feature_matching_ros.ros.tf.mount import Mount, MountSettings, OdometryFrameSettings
 from feature_matching_ros.support.errors import InputError
 
 
@@ -37,15 +37,17 @@ class PoseEstimator(PerceptionNode):
         self.estimator = estimator.PoseEstimator(settings)
         self.frames = self.declare_settings(OdometryFrameSettings)
         self.mount, self.base, self.wheels = Mount(self), BaseOdometry(), WheelSpeed()
-        self.handover = Handover(self, (MATCHES, RECTIFIED_CAMERA), len(self.base.last.numbers()))
+        self.saved_state = SavedState(
+            self, (MATCHES, RECTIFIED_CAMERA), len(self.base.last.numbers())
+        )
         self.optical_from_rectified = np.eye(4)
         self.odometry, self.pose = self.advertise(ODOMETRY), self.advertise(POSE)
         self.inliers = self.advertise(INLIERS)
         self.mount.transforms.advertise()
         self.listen(MATCHES, self.on_matches)
-        self.overhear(RECTIFIED_CAMERA, self.on_camera)
-        self.overhear(WHEEL_ODOMETRY, self.wheels.add)
-        self.overhear(SET_POSE, self.on_set_pose)
+        self.subscribe(RECTIFIED_CAMERA, self.on_camera)
+        self.subscribe(WHEEL_ODOMETRY, self.wheels.add)
+        self.subscribe(SET_POSE, self.on_set_pose)
         estimator.warm_up(with_mono=self.declare_settings(SensorSettings).sensor == "mono")
 
     def on_matches(self, header: Header, matches: np.ndarray) -> None:
@@ -55,7 +57,7 @@ class PoseEstimator(PerceptionNode):
         self.resume_after_restart(stamp)
         motion = self.base.motion(estimate, stamp, mount.frame, mount.base_from_camera)
         if estimate.status is not Status.LOST:  # a restart's gap lasts until the view is back
-            self.handover.leave(self.base.last.numbers())
+            self.saved_state.leave(self.base.last.numbers())
         in_odom = in_frame(header, self.frames.odom_frame)
         self.odometry.publish(in_odom, motion)
         self.pose.publish(in_odom, UncertainPose(motion.pose, motion.covariance))
@@ -85,7 +87,7 @@ class PoseEstimator(PerceptionNode):
     def restart_at(self, odom_from_base: np.ndarray) -> None:
         self.estimator.reset()
         self.base.restart(odom_from_base)
-        self.handover.leave(self.base.last.numbers())
+        self.saved_state.leave(self.base.last.numbers())
 
     def resume_after_gap(self) -> None:
         """How much of a long gap is time, and how much a clock that was set, cannot be told."""
@@ -93,9 +95,9 @@ class PoseEstimator(PerceptionNode):
         self.base.carry_on(self.base.last, self.node_settings.max_gap_s)
 
     def resume_after_restart(self, stamp: float) -> None:
-        if (numbers := self.handover.inherit()) is None:
+        if (numbers := self.saved_state.inherit()) is None:
             return
-        last = LastSeen.of(numbers)
+        last = LastObserved.of(numbers)
         if (unseen_s := np.nan_to_num(stamp - last.stamp)) >= 0:  # or else a bag has looped
             self.base.carry_on(last, unseen_s)
             self.warn(f"restarted: going on from the last pose, blind for {unseen_s:.1f} s")

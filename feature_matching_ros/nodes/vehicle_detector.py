@@ -4,12 +4,12 @@ import numpy as np
 from std_msgs.msg import Header
 
 from feature_matching_ros.geometry.ground import GroundSettings
-from feature_matching_ros.ros.camera import CameraFrame, CameraInput, CameraSettings
-from feature_matching_ros.ros.frames import CameraMount
-from feature_matching_ros.ros.mount import Mount, MountSettings
-from feature_matching_ros.ros.node import PerceptionNode
+from feature_matching_ros.ros.camera.input import CameraFrame, CameraInput, CameraSettings
+from feature_matching_ros.ros.messages.topics import in_frame, seconds
+from feature_matching_ros.ros.node.base import PerceptionNode
 from feature_matching_ros.ros.object_topics import HEATMAP, OBJECTS, VEHICLES
-from feature_matching_ros.ros.topics import in_frame, seconds
+from feature_matching_ros.ros.tf.frames import CameraMount
+from feature_matching_ros.ros.tf.mount import Mount, MountSettings
 from feature_matching_ros.vehicles import boxes, detector, heat
 from feature_matching_ros.vehicles.ground import Ground
 from feature_matching_ros.vehicles.tracking import TrackingSettings, VehicleTracker

@@ -7,13 +7,13 @@ from std_msgs.msg import Header
 
 from feature_matching_ros.drawing.overlay import annotate
 from feature_matching_ros.nodes import wiring
-from feature_matching_ros.ros.camera import CameraFrame, CameraInput, CameraSettings
-from feature_matching_ros.ros.mount import Mount, MountSettings
-from feature_matching_ros.ros.node import PerceptionNode
-from feature_matching_ros.ros.view_findings import FindingsInput
-from feature_matching_ros.ros.view_markers import show_markers
-from feature_matching_ros.ros.view_odometry import LandmarkView, PathView
-from feature_matching_ros.ros.view_topics import DEBUG_IMAGE
+from feature_matching_ros.ros.camera.input import CameraFrame, CameraInput, CameraSettings
+from feature_matching_ros.ros.node.base import PerceptionNode
+from feature_matching_ros.ros.tf.mount import Mount, MountSettings
+from feature_matching_ros.ros.visualization.findings import OverlayInput
+from feature_matching_ros.ros.visualization.markers import show_markers
+from feature_matching_ros.ros.visualization.odometry import LandmarkView, PathView
+from feature_matching_ros.ros.visualization.view_topics import DEBUG_IMAGE
 from feature_matching_ros.support.settings import Settings, setting
 
 _NOT_DRAWN = ("navigation_filter", "visualizer")
@@ -36,7 +36,7 @@ class Visualizer(PerceptionNode):
         nodes = {
             n.name: n.frames_from[0] for n in wiring.NODES.values() if n.name not in _NOT_DRAWN
         }
-        self.findings = FindingsInput(
+        self.findings = OverlayInput(
             self, nodes, self.is_watched, lambda: self.settings.show_heatmap
         )
         CameraInput(self, self.on_frame, needs_calibration=False, colour=True, when=self.is_watched)

@@ -6,13 +6,13 @@ import tempfile
 from pathlib import Path
 
 from feature_matching_ros.correspondence import matcher
-from feature_matching_ros.features import extractor
 from feature_matching_ros.localization import localizer
 from feature_matching_ros.localization.building import build_map
 from feature_matching_ros.localization.map_file import PhotoMap
-from feature_matching_ros.matching import image_motion, tracks
+from feature_matching_ros.matching import image_motion
 from feature_matching_ros.odometry import estimator
 from feature_matching_ros.simulation import Drive, write_kitti
+from feature_matching_ros.tracking import extractor
 from feature_matching_ros.vehicles import VehicleDetector
 
 
@@ -39,6 +39,6 @@ WARM_UPS = (
     _cameras_and_maps,
     _vehicles,
     matcher.warm_up,
-    tracks.warm_up,
+    tracker.warm_up,
     _image_motion,
 )

@@ -15,7 +15,7 @@ from typing import Any
 
 import yaml
 
-from feature_matching_ros.ros.node_settings import NodeSettings
+from feature_matching_ros.ros.node.settings import NodeSettings
 from feature_matching_ros.support.errors import InputError
 from feature_matching_ros.support.settings import Settings, checked
 

@@ -1,4 +1,4 @@
-"""Which tracks are the world, rather than a lorry, the bonnet, or a projector's dots.
+"""Which tracks are the world, rather than a lorry, the hood, or a projector's dots.
 
 RANSAC decides, among a sample in which a track counts by the surface that it stands for, so that a
 near object cannot outvote the scene behind it, and by how it has behaved so far.

@@ -7,10 +7,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from feature_matching_ros.features.keypoints import MAX_KEYPOINTS
 from feature_matching_ros.geometry.ground import GroundSettings
 from feature_matching_ros.geometry.poses import BODY_FROM_OPTICAL
-from feature_matching_ros.matching.tracks import MATCH
 from feature_matching_ros.odometry.consensus import CARRIED, MIN_INLIERS, NEW, TRUSTED
 from feature_matching_ros.odometry.depth_offset import DepthOffset
 from feature_matching_ros.odometry.estimate import Estimate
@@ -34,6 +32,8 @@ from feature_matching_ros.odometry.scale import (
 from feature_matching_ros.odometry.window import Links, Window, link, read_sightings
 from feature_matching_ros.support.errors import InputError
 from feature_matching_ros.support.settings import setting
+from feature_matching_ros.tracking.keypoints import MAX_KEYPOINTS
+from feature_matching_ros.tracking.tracker import MATCH
 
 _KEYFRAME_PARALLAX = 0.02  # radians
 _KEYFRAME_SHARE = 0.6  # of the inliers that the keyframe began with

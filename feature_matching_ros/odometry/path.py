@@ -151,7 +151,7 @@ class Path:
         """Goes on from the last pose, owning up to any turn since."""
         if (seconds := self._now - self._place_stamp) > 0:
             # Lost frames in a row miss the same turn, so their sigmas add, not their variances.
-            turn = min(self._lost_turn + unseen_turn(seconds), math.pi)
+            turn = min(self._lost_turn + unobserved_rotation_rad(seconds), math.pi)
             self._place = self._place.doubted(0.0, turn**2 - self._lost_turn**2)
             self._lost_turn = turn
         if math.isnan(self._measured_stamp):
@@ -216,16 +216,18 @@ class Path:
         if (missed_s := self._keyframe_stamp - self._measured_stamp) > 0:
             seconds = self._now - self._keyframe_stamp
             speed_mps = max(self._speed_mps, travel.length / seconds if seconds > 0 else 0.0)
-            self._keyframe = self._keyframe.doubted(unseen_way_m(speed_mps, missed_s) ** 2, 0.0)
+            self._keyframe = self._keyframe.doubted(
+                unobserved_distance_m(speed_mps, missed_s) ** 2, 0.0
+            )
         self._measured_stamp = self._now
 
 
-def unseen_way_m(speed_mps: float, seconds: float) -> float:
+def unobserved_distance_m(speed_mps: float, seconds: float) -> float:
     """How far a vehicle may have gone while nothing was measured."""
     return min((speed_mps + _BLIND_ACCELERATION * seconds / 2) * seconds, 1e3)
 
 
-def unseen_turn(seconds: float) -> float:
+def unobserved_rotation_rad(seconds: float) -> float:
     return min(_BLIND_TURN_RATE * seconds, math.pi)
 
 

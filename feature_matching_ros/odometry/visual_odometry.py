@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from feature_matching_ros.features.extractor import ExtractorSettings, FeatureExtractor
 from feature_matching_ros.geometry.camera import Camera
-from feature_matching_ros.matching.tracks import Tracker, TrackerSettings
 from feature_matching_ros.odometry.estimate import Estimate
 from feature_matching_ros.odometry.estimator import EstimatorSettings, PoseEstimator
 from feature_matching_ros.support.errors import InputError
+from feature_matching_ros.tracking.extractor import ExtractorSettings, FeatureExtractor
+from feature_matching_ros.tracking.tracker import Tracker, TrackerSettings
 
 
 class VisualOdometry:

@@ -10,7 +10,13 @@ from feature_matching_ros.imaging.compressed import decompress
 from feature_matching_ros.imaging.encodings import pixel_view
 from feature_matching_ros.recordings.bag_cameras import Choice
 from feature_matching_ros.recordings.bag_files import Bag
-from feature_matching_ros.recordings.recording import MAX_STAMP_NS, Frame, Message, Picture, Request
+from feature_matching_ros.recordings.recording import (
+    MAX_STAMP_NS,
+    Frame,
+    Message,
+    RawImage,
+    Request,
+)
 from feature_matching_ros.support.errors import InputError
 
 MAX_WAITING = 30  # images by which one side's recording may lag the other's
@@ -119,12 +125,12 @@ class BagFrames:
             raise image.calibration
         return None
 
-    def _picture(self, side: int, image: _Image) -> Picture:
+    def _picture(self, side: int, image: _Image) -> RawImage:
         if image.fault:
             raise InputError(image.fault)
         try:
             if hasattr(image.message, "format"):
-                return Picture(*decompress(image.message, self.request.colour))
-            return Picture(pixel_view(image.message), image.message.encoding)
+                return RawImage(*decompress(image.message, self.request.colour))
+            return RawImage(pixel_view(image.message), image.message.encoding)
         except InputError as error:
             raise InputError(f"{self._streams[side].topic}: {error}") from error

@@ -13,7 +13,7 @@ from feature_matching_ros.imaging.images import IMAGE_SUFFIXES, as_stored, read_
 from feature_matching_ros.recordings.recording import (
     MAX_STAMP_NS,
     Frame,
-    Picture,
+    RawImage,
     Recording,
     Request,
     pairing_tolerance_ns,
@@ -106,7 +106,7 @@ class PictureFiles:
     ) -> Frame:
         try:
             images = [read_image(file, as_stored(self._request.colour)) for file in files]
-            pictures = [Picture(image, encoding_of(image)) for image in images]
+            pictures = [RawImage(image, encoding_of(image)) for image in images]
         except (InputError, OSError) as error:
             return Frame(files[0].stem, stamp_ns, fault=str(error))
         image, right = (*pictures, None)[:2]

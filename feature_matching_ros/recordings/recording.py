@@ -13,7 +13,7 @@ MAX_STAMP_NS = 2**31 * 10**9 - 1  # what a ROS header holds
 CALIBRATION_CURE = "give the YAML files of camera_calibration with --calibration"
 
 
-class Picture(NamedTuple):
+class RawImage(NamedTuple):
     pixels: np.ndarray
     encoding: str  # as in `sensor_msgs/Image`: mono8, bgr8, 32FC1 and so on
 
@@ -32,11 +32,11 @@ class Frame:
 
     name: str  # the file's stem, or the frame's number
     stamp_ns: int
-    image: Picture | None = None
+    image: RawImage | None = None
     calibration: Calibration | None = None
-    right: Picture | None = None
+    right: RawImage | None = None
     right_calibration: Calibration | None = None
-    depth: Picture | None = None
+    depth: RawImage | None = None
     fault: str = ""
     peer_objects: np.ndarray | None = None  # what another vehicle sees at this time
     messages: tuple[Message, ...] = ()  # those since the frame before

@@ -7,7 +7,7 @@ from pathlib import Path
 import cv2
 
 from feature_matching_ros.imaging.images import check_size, to_grey
-from feature_matching_ros.recordings.recording import Frame, Picture, Recording, Request
+from feature_matching_ros.recordings.recording import Frame, RawImage, Recording, Request
 from feature_matching_ros.support.errors import InputError
 
 
@@ -29,7 +29,9 @@ def open_video(path: Path, request: Request) -> Recording:
             # Phones vary their rate, so the file's own times count, where it has any.
             told_ns = round(capture.get(cv2.CAP_PROP_POS_MSEC) * 1e6)
             stamp_ns = told_ns if told_ns > stamp_ns else stamp_ns + period_ns
-            picture = Picture(image, "bgr8") if request.colour else Picture(to_grey(image), "mono8")
+            picture = (
+                RawImage(image, "bgr8") if request.colour else RawImage(to_grey(image), "mono8")
+            )
             yield Frame(str(number), stamp_ns, picture, calibration)
         if number < 0.9 * count:  # many containers only estimate their count
             recording.warnings.append(f"{path} is cut off: it has {number} of {count} frames")

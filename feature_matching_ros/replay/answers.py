@@ -7,19 +7,19 @@ from typing import Any
 
 import numpy as np
 
+from feature_matching_ros.evaluation.results import Answer, FrameResult
 from feature_matching_ros.geometry import poses
 from feature_matching_ros.geometry.poses import UNKNOWN_VARIANCE
 from feature_matching_ros.nodes.image_motion import MOTION
 from feature_matching_ros.odometry.estimate import Status
 from feature_matching_ros.replay.exchanges import Exchange
-from feature_matching_ros.replay.results import Answer, FrameResult
-from feature_matching_ros.ros.map_topics import MAP_ODOMETRY
+from feature_matching_ros.ros.messages.map_topics import MAP_ODOMETRY
+from feature_matching_ros.ros.messages.peer_topics import CORRESPONDENCES, PEER_POSE, UNSEEN_OBJECTS
+from feature_matching_ros.ros.messages.pose_topics import ODOMETRY
+from feature_matching_ros.ros.messages.topics import Topic
+from feature_matching_ros.ros.node.status import DROPPED
 from feature_matching_ros.ros.object_topics import OBJECTS
-from feature_matching_ros.ros.peer_topics import CORRESPONDENCES, PEER_POSE, UNSEEN_OBJECTS
-from feature_matching_ros.ros.pose_topics import ODOMETRY
-from feature_matching_ros.ros.status import DROPPED
-from feature_matching_ros.ros.topics import Topic
-from feature_matching_ros.ros.view_topics import DEBUG_IMAGE
+from feature_matching_ros.ros.visualization.view_topics import DEBUG_IMAGE
 
 # What is kept of each node's output.
 TOPICS: dict[str, tuple[Topic[Any], ...]] = {

@@ -18,9 +18,9 @@ from feature_matching_ros.recordings.recording import Recording
 from feature_matching_ros.replay.camera_feed import CameraFeed
 from feature_matching_ros.replay.pacing import Pace, read_ahead
 from feature_matching_ros.replay.setup import node_setup, open_for_nodes
-from feature_matching_ros.ros.domain import CAMERA_PROFILE, PROFILE_VARIABLE
-from feature_matching_ros.ros.processes import REFUSED
-from feature_matching_ros.ros.readiness import Readiness
+from feature_matching_ros.ros.supervision.domain import CAMERA_PROFILE, PROFILE_VARIABLE
+from feature_matching_ros.ros.supervision.processes import REFUSED
+from feature_matching_ros.ros.supervision.readiness import Readiness
 from feature_matching_ros.support.errors import InputError
 
 LINGER_S = 2.0  # for the last frames to reach their subscribers

@@ -10,10 +10,10 @@ from std_msgs.msg import Header
 
 from feature_matching_ros.geometry.calibration import Calibration
 from feature_matching_ros.imaging.images import to_grey
-from feature_matching_ros.recordings.recording import Frame, Picture, Recording
-from feature_matching_ros.ros.peer_topics import PEER_OBJECTS
-from feature_matching_ros.ros.pictures import encode_image
-from feature_matching_ros.ros.topics import header_at
+from feature_matching_ros.recordings.recording import Frame, RawImage, Recording
+from feature_matching_ros.ros.messages.debug_images import encode_image
+from feature_matching_ros.ros.messages.peer_topics import PEER_OBJECTS
+from feature_matching_ros.ros.messages.topics import header_at
 from feature_matching_ros.support.errors import InputError
 
 DEPTH = 10
@@ -29,7 +29,7 @@ class ImageFeed:
         if is_calibrated:  # nodes wait for a calibration that has a publisher
             self._infos = node.create_publisher(CameraInfo, f"{prefix}camera_info", DEPTH)
 
-    def publish(self, header: Header, picture: Picture, calibration: Calibration | None) -> None:
+    def publish(self, header: Header, picture: RawImage, calibration: Calibration | None) -> None:
         if self._infos and calibration:
             info = camera_info(calibration)
             info.header = header
@@ -76,9 +76,9 @@ class CameraFeed:
             self._left.publish(header, _grey(frame.image), frame.calibration)
 
 
-def _grey(picture: Picture) -> Picture:
+def _grey(picture: RawImage) -> RawImage:
     """Once for all the nodes, which leaves a third as much to send."""
-    return Picture(to_grey(picture.pixels), "mono8") if picture.encoding == "bgr8" else picture
+    return RawImage(to_grey(picture.pixels), "mono8") if picture.encoding == "bgr8" else picture
 
 
 @functools.lru_cache(maxsize=2)

@@ -7,14 +7,14 @@ from pathlib import Path
 
 from tqdm import tqdm
 
+from feature_matching_ros.evaluation.results import Results
 from feature_matching_ros.geometry.calibration import Calibration
 from feature_matching_ros.localization.describer import Describer
-from feature_matching_ros.localization.keyframes import PosedImages, keyframe_photos
-from feature_matching_ros.localization.map_writer import write_map
+from feature_matching_ros.mapping.keyframes import PosedImages, keyframe_photos
+from feature_matching_ros.mapping.map_writer import write_map
 from feature_matching_ros.recordings.pose_files import write_kitti
-from feature_matching_ros.recordings.recording import Frame, Picture, Recording
+from feature_matching_ros.recordings.recording import Frame, RawImage, Recording
 from feature_matching_ros.replay.player import ReplayOptions, replay
-from feature_matching_ros.replay.results import Results
 from feature_matching_ros.simulation import Drive, Light, Observer, Traffic
 
 GROUPS = ("odometry", "vehicles", "localization", "collaboration")
@@ -83,9 +83,9 @@ def _frames(lap: Drive) -> Iterator[Frame]:
         yield Frame(
             str(frame.index),
             START_NS + round(frame.stamp * 1e9),
-            Picture(frame.left, "bgr8"),
+            RawImage(frame.left, "bgr8"),
             left,
-            Picture(frame.right, "bgr8"),
+            RawImage(frame.right, "bgr8"),
             right,
             peer_objects=peer_objects,
         )

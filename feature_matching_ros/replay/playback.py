@@ -10,19 +10,19 @@ from typing import Any
 import numpy as np
 from std_msgs.msg import Header
 
+from feature_matching_ros.evaluation.results import Results
 from feature_matching_ros.nodes import wiring
-from feature_matching_ros.recordings.recording import Frame, Picture, Recording
+from feature_matching_ros.recordings.recording import Frame, RawImage, Recording
 from feature_matching_ros.replay.answers import TOPICS, frame_result
 from feature_matching_ros.replay.camera_feed import CameraFeed, ImageFeed
+from feature_matching_ros.replay.debug_images import Pictures
 from feature_matching_ros.replay.exchanges import Exchange, Exchanges
 from feature_matching_ros.replay.pacing import Pace, read_ahead
-from feature_matching_ros.replay.pictures import Pictures
 from feature_matching_ros.replay.progress import Progress
-from feature_matching_ros.replay.results import Results
 from feature_matching_ros.replay.running_graph import RunningGraph
-from feature_matching_ros.ros.status import Report, status_topic
-from feature_matching_ros.ros.topics import nanoseconds
-from feature_matching_ros.ros.view_topics import DEBUG_IMAGE
+from feature_matching_ros.ros.messages.topics import nanoseconds
+from feature_matching_ros.ros.node.status import Report, status_topic
+from feature_matching_ros.ros.visualization.view_topics import DEBUG_IMAGE
 
 FRAMES_IN_FLIGHT = 4  # so that each node has work while the others do theirs
 MAX_PACED_IN_FLIGHT = 100  # bounds the memory behind a node that is stuck
@@ -31,7 +31,7 @@ VIEW = "view/"  # the visualizer's own camera, which is sent only the frames tha
 VISUALIZER = dataclasses.replace(wiring.NODES["visualizer"], frames_from=(f"{VIEW}image",))
 
 
-def _pixels(picture: Picture) -> int:
+def _pixels(picture: RawImage) -> int:
     return math.prod(picture.pixels.shape[:2])
 
 

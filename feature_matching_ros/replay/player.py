@@ -8,13 +8,13 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from feature_matching_ros.evaluation.result_files import write_results
+from feature_matching_ros.evaluation.results import Results
 from feature_matching_ros.nodes import wiring
 from feature_matching_ros.recordings.recording import Recording
+from feature_matching_ros.replay.debug_images import Pictures
 from feature_matching_ros.replay.interruption import Interruption
-from feature_matching_ros.replay.pictures import Pictures
 from feature_matching_ros.replay.playback import FRAMES_IN_FLIGHT, VIEW, VISUALIZER, Playback
-from feature_matching_ros.replay.result_files import write_results
-from feature_matching_ros.replay.results import Results
 from feature_matching_ros.replay.running_graph import running_graph
 from feature_matching_ros.replay.setup import NodeSetup, base_from_camera, node_setup
 from feature_matching_ros.support.errors import InputError
@@ -64,7 +64,7 @@ def replay(
         if options.record:
             recorder.attach(graph, names, interruption.happened)
         # Matplotlib loads while the nodes work, so that Ctrl-C does not have to wait for it.
-        plots = "feature_matching_ros.replay.report_plots"
+        plots = "feature_matching_ros.evaluation.report_plots"
         threading.Thread(target=importlib.import_module, args=[plots]).start()
         playback.play(options.rate, interruption.happened)
         results.interrupted = interruption.happened()

@@ -4,8 +4,8 @@ import sys
 
 from tqdm import tqdm
 
-from feature_matching_ros.replay.results import FrameResult
-from feature_matching_ros.replay.troubles import complaints
+from feature_matching_ros.evaluation.results import FrameResult
+from feature_matching_ros.evaluation.warning_intervals import complaints
 
 MAX_CAUSES = 10  # the report has them all
 

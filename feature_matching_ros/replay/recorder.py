@@ -16,8 +16,8 @@ from rosbags.typesys import get_types_from_msg
 
 from feature_matching_ros.recordings.bag_files import typestore
 from feature_matching_ros.replay.running_graph import RunningGraph
-from feature_matching_ros.ros.cdr import Reader
-from feature_matching_ros.ros.topics import nanoseconds
+from feature_matching_ros.ros.messages.cdr import Reader
+from feature_matching_ros.ros.messages.topics import nanoseconds
 from feature_matching_ros.support.errors import InputError
 
 DEPTH = 100

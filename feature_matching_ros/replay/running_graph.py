@@ -11,11 +11,11 @@ import rclpy
 from rclpy.node import Node
 from std_msgs.msg import Header
 
-from feature_matching_ros.ros.domain import isolated_domain
-from feature_matching_ros.ros.processes import NodeProcesses
-from feature_matching_ros.ros.readiness import Readiness
-from feature_matching_ros.ros.spin import Waiter
-from feature_matching_ros.ros.topics import Topic
+from feature_matching_ros.ros.messages.topics import Topic
+from feature_matching_ros.ros.node.spin import Waiter
+from feature_matching_ros.ros.supervision.domain import isolated_domain
+from feature_matching_ros.ros.supervision.processes import NodeProcesses
+from feature_matching_ros.ros.supervision.readiness import Readiness
 from feature_matching_ros.support.errors import InputError
 
 DEPTH = 200

@@ -13,7 +13,7 @@ from feature_matching_ros.geometry.calibration_files import read_calibration
 from feature_matching_ros.nodes import wiring
 from feature_matching_ros.recordings.opening import open_recording
 from feature_matching_ros.recordings.recording import CALIBRATION_CURE, Recording, Request
-from feature_matching_ros.ros.frames import FrameTree
+from feature_matching_ros.ros.tf.frames import FrameTree
 from feature_matching_ros.support.errors import InputError
 
 CAMERA_INPUTS = ("image", "right/image", "depth/image", "camera_info", "right/camera_info")

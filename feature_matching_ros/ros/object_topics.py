@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 from std_msgs.msg import Header
 
-from feature_matching_ros.ros import optional
-from feature_matching_ros.ros.pictures import picture_topic
-from feature_matching_ros.ros.tables import table_topic
-from feature_matching_ros.ros.topics import Topic, message_topic
+from feature_matching_ros.ros.messages import optional
+from feature_matching_ros.ros.messages.debug_images import image_topic
+from feature_matching_ros.ros.messages.tables import table_topic
+from feature_matching_ros.ros.messages.topics import Topic, message_topic
 from feature_matching_ros.vehicles.objects import OBJECT
 
 CLASS_ID = "vehicle"
@@ -34,7 +34,7 @@ def _detection(header: Header, row: np.void) -> Any:
 
 
 OBJECTS = table_topic("objects", OBJECT)
-HEATMAP = picture_topic("heatmap", "mono8")  # the whole image, a quarter as wide
+HEATMAP = image_topic("heatmap", "mono8")  # the whole image, a quarter as wide
 # Takes rows of OBJECT, and gives the message itself.
 VEHICLES: Topic[Any] = Topic(
     "vehicles", _DETECTIONS, _encode_detections, message_topic("vehicles", _DETECTIONS).decode

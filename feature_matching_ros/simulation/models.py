@@ -8,7 +8,7 @@ import numpy as np
 from feature_matching_ros.simulation.bodies import Body, Colour, Paint, rectangle, ring
 
 CAR_SIZE_M = (4.2, 1.8, 1.48)
-LORRY_SIZE_M = (8.0, 2.5, 3.8)
+TRUCK_SIZE_M = (8.0, 2.5, 3.8)
 HOUSE_DEPTH_M = 8.0
 
 _STOREY_M = 2.9
@@ -125,7 +125,7 @@ def car(world_from_body: np.ndarray, random: np.random.Generator) -> Body:
 def lorry(world_from_body: np.ndarray) -> Body:
     """Covered in bold print, which draws more corners than the street does."""
     body = Body(world_from_body)
-    length_m, width_m, height_m = LORRY_SIZE_M
+    length_m, width_m, height_m = TRUCK_SIZE_M
     end, side = length_m / 2, width_m / 2
     _running_gear(body, end, side, wheel_m=0.5)
     bed, lid = (rectangle(-end, end - 2, side, height) for height in (0.8, height_m))

@@ -8,7 +8,7 @@ import numpy as np
 
 from feature_matching_ros.geometry.poses import inverse, transform
 from feature_matching_ros.simulation.drive import Drive
-from feature_matching_ros.simulation.models import CAR_SIZE_M, LORRY_SIZE_M
+from feature_matching_ros.simulation.models import CAR_SIZE_M, TRUCK_SIZE_M
 from feature_matching_ros.vehicles.objects import APPEARANCE_SIZE, OBJECT
 
 _STEP_S = 0.01
@@ -90,7 +90,7 @@ class Observer:
         """Exact, and cut to the image. NaN unless the whole car is before the camera."""
         drive = self.drive
         moving = truth_id - len(drive.street.cars)
-        size_m = LORRY_SIZE_M if moving >= 0 and drive.traffic[moving].is_lorry else CAR_SIZE_M
+        size_m = TRUCK_SIZE_M if moving >= 0 and drive.traffic[moving].is_lorry else CAR_SIZE_M
         corners = transform(inverse(drive.base_from_camera) @ base_from_car, _UNIT_BOX * size_m)
         if corners[:, 2].min() <= 0:
             return np.full(4, np.nan)

@@ -6,9 +6,9 @@ import pytest
 from ros_harness import Graph, header
 
 from benchmarks import two_views
-from feature_matching_ros.ros import peer_topics
+from feature_matching_ros.ros.messages import peer_topics
+from feature_matching_ros.ros.messages.tables import table_topic
 from feature_matching_ros.ros.object_topics import OBJECTS
-from feature_matching_ros.ros.tables import table_topic
 from feature_matching_ros.vehicles.objects import OBJECT
 
 SCENE = two_views.scattered(2)

@@ -13,7 +13,7 @@ import radio_link
 from simulated_vehicle import RECORDED, STATUS
 from two_vehicles import Tally, observers
 
-from feature_matching_ros.ros.topics import seconds
+from feature_matching_ros.ros.messages.topics import seconds
 
 PATIENCE_S = 400  # the kernels may have to be compiled, twice at once
 FRAMES = 50

@@ -3,10 +3,10 @@ import numpy as np
 import pytest
 
 from feature_matching_ros.drawing import overlay
-from feature_matching_ros.drawing.overlay import Findings, annotate
+from feature_matching_ros.drawing.overlay import Overlay, annotate
 from feature_matching_ros.drawing.route import Route
 from feature_matching_ros.drawing.video import video_file
-from feature_matching_ros.matching.tracks import MATCH
+from feature_matching_ros.tracking.tracker import MATCH
 from feature_matching_ros.vehicles.objects import OBJECT
 
 GREY = np.full((240, 640), 100, np.uint8)
@@ -32,16 +32,16 @@ def test_tracks_are_drawn_where_they_are_and_coloured_by_verdict():
         previous_u=[120, 300, np.nan],
         previous_v=[150, 190, np.nan],
     )
-    picture = annotate(GREY, Findings(matches, inlier_ids=np.array([7])))
+    picture = annotate(GREY, Overlay(matches, inlier_ids=np.array([7])))
     assert is_near(picture[150, 100], overlay.INLIER) and is_near(picture[150, 110], overlay.INLIER)
     assert is_near(picture[160, 300], overlay.OUTLIER)
     assert (picture[160:180, 490:510] == 100).all()
-    assert is_near(annotate(GREY, Findings(matches))[150, 100], overlay.UNJUDGED)
+    assert is_near(annotate(GREY, Overlay(matches))[150, 100], overlay.UNJUDGED)
 
 
 def test_boxes_show_which_vehicles_both_see():
     objects = table(OBJECT, track_id=[1, 2], left=[50, 300], right=[150, 400], top=100, bottom=200)
-    picture = annotate(GREY, Findings(objects=objects, shared_ids=np.array([2])))
+    picture = annotate(GREY, Overlay(objects=objects, shared_ids=np.array([2])))
     assert tuple(picture[200, 100]) == overlay.VEHICLE
     assert tuple(picture[150, 400]) == overlay.SHARED
     assert (picture[110:190, 60:140] == 100).all()
@@ -55,14 +55,14 @@ def test_labels_give_the_range_only_where_it_is_known():
 def test_heat_tints_only_where_it_is_and_the_image_is_left_alone():
     image, heatmap = cv2.cvtColor(GREY, cv2.COLOR_GRAY2BGR), np.zeros((60, 160), np.uint8)
     heatmap[30:40, 40:60] = 255
-    picture = annotate(image, Findings(heatmap=heatmap))
+    picture = annotate(image, Overlay(heatmap=heatmap))
     assert (picture[130:150, 170:230] != 100).any(axis=2).all()
     assert (picture[:, 300:] == 100).all() and (image == 100).all()
 
 
 def test_a_long_cause_wraps():
     heights = [
-        (annotate(GREY, Findings(state="lost", cause=cause))[:, -1, 0] != 100).sum()
+        (annotate(GREY, Overlay(state="lost", cause=cause))[:, -1, 0] != 100).sum()
         for cause in ("too dark", "too few tracks " * 20)
     ]
     assert heights[1] >= 2 * heights[0] > 0
@@ -77,7 +77,7 @@ def test_wild_rows_and_sizes_are_survived(shape):
     )
     objects = table(OBJECT, **{n: random.choice(wild, 99) for n in ("left", "top", "right", "x")})
     for rows in (slice(None), slice(0)):
-        findings = Findings(matches[rows], np.zeros(0), objects[rows], state="é", cause="x" * 999)
+        findings = Overlay(matches[rows], np.zeros(0), objects[rows], state="é", cause="x" * 999)
         assert annotate(np.zeros(shape, np.uint8), findings).shape == (*shape[:2], 3)
 
 

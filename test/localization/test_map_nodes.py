@@ -9,10 +9,21 @@ from std_msgs.msg import String
 
 from feature_matching_ros.geometry import poses
 from feature_matching_ros.nodes import wiring
-from feature_matching_ros.ros.domain import isolated_domain
-from feature_matching_ros.ros.map_topics import INITIAL_POSE, MAP_ODOMETRY, MAP_POSE, MAP_POSE_CHILD
-from feature_matching_ros.ros.pose_topics import ODOMETRY, TF, Motion, Transform, UncertainPose
-from feature_matching_ros.ros.topics import seconds
+from feature_matching_ros.ros.messages.map_topics import (
+    INITIAL_POSE,
+    MAP_ODOMETRY,
+    MAP_POSE,
+    MAP_POSE_CHILD,
+)
+from feature_matching_ros.ros.messages.pose_topics import (
+    ODOMETRY,
+    TF,
+    OdometrySample,
+    Transform,
+    UncertainPose,
+)
+from feature_matching_ros.ros.messages.topics import seconds
+from feature_matching_ros.ros.supervision.domain import isolated_domain
 from feature_matching_ros.simulation import Drive
 
 MOUNT = (1.2, 0.3, 1.6, 0.0, 0.08, 0.15)
@@ -35,7 +46,9 @@ class Rig:
         self.states = graph.record(MAP_ODOMETRY)
 
     def drive(self, elapsed, since=0.0):
-        motion = Motion("base_link", poses.exp(TWIST * (elapsed - since)), SMALL, TWIST, SMALL)
+        motion = OdometrySample(
+            "base_link", poses.exp(TWIST * (elapsed - since)), SMALL, TWIST, SMALL
+        )
         self.wheels.publish(header(self.start + elapsed, "odom"), motion)
         return self.status(elapsed)
 

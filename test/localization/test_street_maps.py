@@ -9,14 +9,14 @@ from map_scenes import describer, distance, ground, write_street_map
 from feature_matching_ros.cli.main import main
 from feature_matching_ros.geometry import poses
 from feature_matching_ros.localization.dead_reckoning import OdometryReading
-from feature_matching_ros.localization.keyframes import PosedImages, keyframe_photos
 from feature_matching_ros.localization.localizer import FEATURELESS, Localizer
 from feature_matching_ros.localization.map_file import PhotoMap
-from feature_matching_ros.localization.map_writer import write_map
 from feature_matching_ros.localization.navigation import NavigationFilter
+from feature_matching_ros.mapping.keyframes import PosedImages, keyframe_photos
+from feature_matching_ros.mapping.map_writer import write_map
 from feature_matching_ros.recordings import pose_files
 from feature_matching_ros.simulation import LORRY, Drive, Light, Street, Traffic, write_kitti
-from feature_matching_ros.simulation.models import LORRY_SIZE_M
+from feature_matching_ros.simulation.models import TRUCK_SIZE_M
 
 SHORT = Drive(20)
 CHI_SQUARED_95 = 7.815  # with three degrees of freedom
@@ -103,27 +103,27 @@ def test_jitter_in_the_maps_poses_shows_in_the_covariance(tmp_path):
     assert 0.06 < sigmas[1] < 0.25
 
 
-def test_a_bonnet_is_no_landmark(tmp_path):
-    bonnet = ground(0, 640, 110)
+def test_a_hood_is_no_landmark(tmp_path):
+    hood = ground(0, 640, 110)
 
-    def with_bonnet(image):
-        return np.vstack([image[:130], bonnet])
+    def with_hood(image):
+        return np.vstack([image[:130], hood])
 
     posed = [
         PosedImages(
             frame.world_from_camera,
             SHORT.camera,
-            with_bonnet(frame.left),
+            with_hood(frame.left),
             depth_m=frame.depth_m.copy(),
         )
         for frame in SHORT
     ]
     for images in posed:
         images.depth_m[130:] = 6.0
-    write_map(tmp_path / "bonnet.map", keyframe_photos(posed, describer()), describer())
-    localizer = Localizer(PhotoMap(tmp_path / "bonnet.map"))
+    write_map(tmp_path / "hood.map", keyframe_photos(posed, describer()), describer())
+    localizer = Localizer(PhotoMap(tmp_path / "hood.map"))
     elsewhere = Drive(street=Street(seed=3))[100]
-    assert localizer.locate(with_bonnet(elsewhere.left), SHORT.camera, 0.0) is None
+    assert localizer.locate(with_hood(elsewhere.left), SHORT.camera, 0.0) is None
     fix = localizer.locate(posed[9].left, SHORT.camera, 0.0)
     assert distance(fix.map_from_camera, posed[9].map_from_camera) < 0.1
 
@@ -218,7 +218,7 @@ def test_a_moving_lorry_stays_out_of_the_map(tmp_path, start_m, lorry):
         [frame] = (each for each in drive if np.allclose(each.world_from_camera[:3, 3], origin))
         lorry_from_world = poses.inverse(drive.world_from_traffic(frame.stamp)[0])
         points = poses.transform(lorry_from_world, photo.landmarks["position"] + origin)
-        beside = (abs(points[:, :2]) < np.divide(LORRY_SIZE_M[:2], 2) + 0.2).all(axis=1)
+        beside = (abs(points[:, :2]) < np.divide(TRUCK_SIZE_M[:2], 2) + 0.2).all(axis=1)
         on_lorry += (beside & (points[:, 2] > 0.3)).tolist()
     assert np.mean(on_lorry) < 0.04
     later, localizer = (

@@ -13,7 +13,7 @@ from sensor_msgs.msg import CameraInfo, CompressedImage, Image
 
 from feature_matching_ros.geometry.calibration import Calibration
 from feature_matching_ros.replay.camera_feed import camera_info
-from feature_matching_ros.ros.odometry_topics import KEYPOINTS
+from feature_matching_ros.ros.messages.odometry_topics import KEYPOINTS
 from feature_matching_ros.simulation import Drive
 
 DRIVE = Drive(1)

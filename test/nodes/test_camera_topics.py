@@ -11,8 +11,8 @@ from ros_harness import BEST_EFFORT, LATCHED, RELIABLE, Graph, header, image_mes
 from sensor_msgs.msg import CompressedImage
 
 from feature_matching_ros.geometry import Camera
-from feature_matching_ros.ros.odometry_topics import KEYPOINTS
-from feature_matching_ros.ros.pose_topics import ODOMETRY
+from feature_matching_ros.ros.messages.odometry_topics import KEYPOINTS
+from feature_matching_ros.ros.messages.pose_topics import ODOMETRY
 
 
 def test_a_camera_that_restarts_with_another_qos_is_followed():
@@ -109,7 +109,7 @@ def test_no_large_best_effort_image_is_lost():
             assert graph.status("feature_extractor", stamp).values["state"] == "ok"
 
 
-def test_a_mask_keeps_keypoints_off_the_bonnet(tmp_path):
+def test_a_mask_keeps_keypoints_off_the_hood(tmp_path):
     mask = np.full((240, 640), 255, np.uint8)
     mask[160:] = 0
     cv2.imwrite(str(tmp_path / "mask.png"), mask)

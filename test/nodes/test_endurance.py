@@ -6,7 +6,7 @@ import numpy as np
 from odometry_rig import MOUNT, START, Rig, is_unknown, street
 from ros_harness import header
 
-from feature_matching_ros.ros.pose_topics import TF, Transform
+from feature_matching_ros.ros.messages.pose_topics import TF, Transform
 
 
 def test_memory_stays_flat():

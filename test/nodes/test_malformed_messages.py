@@ -11,17 +11,23 @@ from rclpy.serialization import deserialize_message, serialize_message
 from ros_harness import Graph, camera_info, header, image_message
 from sensor_msgs.msg import PointCloud2
 
-from feature_matching_ros.ros.map_topics import INITIAL_POSE, MAP_POSE
-from feature_matching_ros.ros.object_topics import OBJECTS
-from feature_matching_ros.ros.odometry_topics import (
+from feature_matching_ros.ros.messages.map_topics import INITIAL_POSE, MAP_POSE
+from feature_matching_ros.ros.messages.odometry_topics import (
     KEYPOINTS,
     MATCHES,
     RECTIFIED_CAMERA,
     SET_POSE,
     WHEEL_ODOMETRY,
 )
-from feature_matching_ros.ros.pose_topics import ODOMETRY, TF, TF_STATIC, Motion, UncertainPose
-from feature_matching_ros.ros.view_topics import DEBUG_IMAGE
+from feature_matching_ros.ros.messages.pose_topics import (
+    ODOMETRY,
+    TF,
+    TF_STATIC,
+    OdometrySample,
+    UncertainPose,
+)
+from feature_matching_ros.ros.object_topics import OBJECTS
+from feature_matching_ros.ros.visualization.view_topics import DEBUG_IMAGE
 from feature_matching_ros.simulation import Drive, Observer
 
 BAD_IMAGES = [
@@ -123,7 +129,7 @@ def test_random_bytes_on_the_other_nodes_topics(tmp_path):
     values = [
         (OBJECTS, objects),
         (dataclasses.replace(OBJECTS, name="peer/objects"), objects),
-        (ODOMETRY, Motion("base_link", *pose, np.zeros(6), np.eye(6))),
+        (ODOMETRY, OdometrySample("base_link", *pose, np.zeros(6), np.eye(6))),
         (MAP_POSE, UncertainPose(*pose)),
         (INITIAL_POSE, UncertainPose(*pose)),
     ]

@@ -9,8 +9,14 @@ from ros_harness import OPTICAL_FRAME, header
 from std_srvs.srv import Empty
 
 from feature_matching_ros.geometry import poses
-from feature_matching_ros.ros.odometry_topics import INLIERS, MATCHES, SET_POSE
-from feature_matching_ros.ros.pose_topics import POSE, TF, TF_STATIC, Transform, UncertainPose
+from feature_matching_ros.ros.messages.odometry_topics import INLIERS, MATCHES, SET_POSE
+from feature_matching_ros.ros.messages.pose_topics import (
+    POSE,
+    TF,
+    TF_STATIC,
+    Transform,
+    UncertainPose,
+)
 
 needs_tf = pytest.mark.skipif(TF.message_type is None, reason="tf2_msgs is not installed")
 BACKWARDS = (-0.8, 0.5, 1.4, 0.03, 0.15, 3.0)

@@ -6,8 +6,8 @@ import pytest
 from odometry_rig import MOUNT, START, Rig, assert_near, street, true_motion
 from ros_harness import header
 
-from feature_matching_ros.ros.odometry_topics import WHEEL_ODOMETRY
-from feature_matching_ros.ros.pose_topics import Motion
+from feature_matching_ros.ros.messages.odometry_topics import WHEEL_ODOMETRY
+from feature_matching_ros.ros.messages.pose_topics import OdometrySample
 from feature_matching_ros.simulation import Light, Traffic
 
 
@@ -23,7 +23,7 @@ def test_what_travels_with_the_camera_never_reads_as_standing_still():
     with Rig({"camera_mount": MOUNT}) as rig:
         rig.connect()
         motions = []
-        paints = [distractions.bonnet] * 6 + [distractions.bonnet_in_the_dark] * 3
+        paints = [distractions.hood] * 6 + [distractions.hood_in_the_dark] * 3
         for frame, paint in zip(rig.frames, paints, strict=False):
             images = distractions.painted(frame, paint, rig.drive.camera)
             rig.driver.send(START + frame.stamp, *images)
@@ -73,7 +73,7 @@ def test_the_wheels_give_metres_to_one_camera_that_swings_wide_in_a_bend():
         rig.connect()
         for frame in rig.frames:
             twist = np.array([frame.speed_mps, 0, 0, 0, 0, 0.6])
-            motion = Motion("base_link", np.eye(4), np.eye(6), twist, np.eye(6))
+            motion = OdometrySample("base_link", np.eye(4), np.eye(6), twist, np.eye(6))
             wheels.publish(header(START + frame.stamp), motion)
         rig.flush()
         motion = [rig.step(index) for index in range(12)][-1]

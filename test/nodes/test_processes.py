@@ -15,10 +15,10 @@ from rcl_interfaces.srv import DescribeParameters, SetParameters
 from rclpy.parameter import Parameter
 from ros_harness import START_PATIENCE_S, Graph, header
 
-from feature_matching_ros.features.keypoints import KEYPOINT
-from feature_matching_ros.ros import processes
-from feature_matching_ros.ros.domain import isolated_domain
-from feature_matching_ros.ros.odometry_topics import KEYPOINTS
+from feature_matching_ros.ros.messages.odometry_topics import KEYPOINTS
+from feature_matching_ros.ros.supervision import processes
+from feature_matching_ros.ros.supervision.domain import isolated_domain
+from feature_matching_ros.tracking.keypoints import KEYPOINT
 
 NODE = [sys.executable, "-m", "feature_matching_ros.nodes"]
 RUN = [sys.executable, "-m", "feature_matching_ros", "run"]

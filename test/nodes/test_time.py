@@ -10,9 +10,9 @@ from rosbags.highlevel import AnyReader
 from rosgraph_msgs.msg import Clock
 from sensor_msgs import msg
 
-from feature_matching_ros.ros.node import SILENCE_S
-from feature_matching_ros.ros.pose_topics import ODOMETRY
-from feature_matching_ros.ros.topics import seconds
+from feature_matching_ros.ros.messages.pose_topics import ODOMETRY
+from feature_matching_ros.ros.messages.topics import seconds
+from feature_matching_ros.ros.node.base import SILENCE_S
 
 
 def test_bad_stamps_are_named_and_cost_one_frame_each():

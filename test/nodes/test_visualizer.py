@@ -9,12 +9,12 @@ from visualization_msgs.msg import Marker
 
 from feature_matching_ros.drawing import overlay
 from feature_matching_ros.geometry.poses import inverse, pose_from, transform
+from feature_matching_ros.ros.messages.odometry_topics import INLIERS, MATCHES
+from feature_matching_ros.ros.messages.pose_topics import ODOMETRY, POSE, OdometrySample
+from feature_matching_ros.ros.messages.topics import seconds
 from feature_matching_ros.ros.object_topics import HEATMAP, OBJECTS
-from feature_matching_ros.ros.odometry_topics import INLIERS, MATCHES
-from feature_matching_ros.ros.pose_topics import ODOMETRY, POSE, Motion
-from feature_matching_ros.ros.topics import seconds
-from feature_matching_ros.ros.view_odometry import MAX_PATH_POSES
-from feature_matching_ros.ros.view_topics import DEBUG_IMAGE, LANDMARKS, MARKERS, PATH
+from feature_matching_ros.ros.visualization.odometry import MAX_PATH_POSES
+from feature_matching_ros.ros.visualization.view_topics import DEBUG_IMAGE, LANDMARKS, MARKERS, PATH
 from feature_matching_ros.simulation import Drive, camera_for
 from feature_matching_ros.vehicles.objects import OBJECT
 
@@ -124,7 +124,7 @@ def test_the_path_is_bounded_and_starts_again_when_a_bag_loops():
     def send(stamp, x):
         pose, spread = pose_from(np.eye(3), (x, 0, 0)), 1e-3 * np.eye(6)
         odometry.publish(
-            header(stamp, "odom"), Motion("base_link", pose, spread, np.zeros(6), spread)
+            header(stamp, "odom"), OdometrySample("base_link", pose, spread, np.zeros(6), spread)
         )
 
     with Graph("view") as graph:
@@ -147,7 +147,7 @@ def test_the_path_goes_on_when_the_pose_has_grown_very_uncertain():
         for stamp, twist_variance in ((1, 1e-3), (2, 1e6), (3, 1e-3)):  # lost at the second
             pose = pose_from(np.eye(3), (stamp, 0, 0))
             spreads = 2e6 * np.eye(6), np.zeros(6), twist_variance * np.eye(6)
-            odometry.publish(header(stamp, "odom"), Motion("base_link", pose, *spreads))
+            odometry.publish(header(stamp, "odom"), OdometrySample("base_link", pose, *spreads))
         assert [each.pose.position.x for each in graph.at(paths, 3).poses] == [1, 3]
 
 

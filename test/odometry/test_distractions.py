@@ -26,7 +26,7 @@ def town():
 
 
 @pytest.mark.parametrize("sensor", ["stereo", "mono with wheels"])
-@pytest.mark.parametrize("paint", [distractions.bonnet, distractions.dirt])
+@pytest.mark.parametrize("paint", [distractions.hood, distractions.dirt])
 def test_what_travels_with_the_camera_is_ignored(town, paint, sensor):
     run = with_paint(town, lambda _: paint).follow(sensor)
     assert not run.untracked and run.end_error_share < 0.005
@@ -39,9 +39,9 @@ def test_a_projectors_dots_are_ignored():
 
 
 @pytest.mark.parametrize("sensor", ["stereo", "mono with wheels"])
-def test_the_bonnet_alone_is_not_standing_still(town, sensor):
+def test_the_hood_alone_is_not_standing_still(town, sensor):
     def paint_at(at):
-        return distractions.bonnet_in_the_dark if 10 <= at < 20 else distractions.bonnet
+        return distractions.hood_in_the_dark if 10 <= at < 20 else distractions.hood
 
     run = with_paint(town, paint_at).follow(sensor)
     assert run.untracked == list(range(10, 21))

@@ -5,12 +5,12 @@ import pytest
 
 from feature_matching_ros.geometry import Camera
 from feature_matching_ros.geometry.poses import BODY_FROM_OPTICAL, exp, inverse, log, transform
-from feature_matching_ros.matching.tracks import MATCH
 from feature_matching_ros.odometry import EstimatorSettings, VisualOdometry
 from feature_matching_ros.odometry.consensus import find_consensus
 from feature_matching_ros.odometry.estimator import PoseEstimator
 from feature_matching_ros.odometry.window import Window, link, read_sightings
 from feature_matching_ros.support.errors import InputError
+from feature_matching_ros.tracking.tracker import MATCH
 
 
 def matches_of(points, world_from_camera):

@@ -5,8 +5,8 @@ import sys
 import numpy as np
 import pytest
 
+from feature_matching_ros.evaluation.drift import drift
 from feature_matching_ros.geometry import poses
-from feature_matching_ros.recordings.drift import drift
 from feature_matching_ros.recordings.pose_files import read_poses, write_kitti, write_tum
 from feature_matching_ros.recordings.text_tables import read_columns, read_numbers, write_table
 from feature_matching_ros.support.errors import InputError

@@ -1,10 +1,10 @@
 import numpy as np
 
 from feature_matching_ros.nodes import wiring
-from feature_matching_ros.recordings.recording import Frame, Picture
+from feature_matching_ros.recordings.recording import Frame, RawImage
 from feature_matching_ros.replay.exchanges import Exchange, Exchanges
 
-PICTURE = Picture(np.zeros((2, 2), np.uint8), "mono8")
+PICTURE = RawImage(np.zeros((2, 2), np.uint8), "mono8")
 
 
 def sent(*stamps):

@@ -2,8 +2,8 @@ import cv2
 import numpy as np
 import pytest
 
-from feature_matching_ros.replay.pictures import Pictures
-from feature_matching_ros.replay.results import FrameResult, Results
+from feature_matching_ros.evaluation.results import FrameResult, Results
+from feature_matching_ros.replay.debug_images import Pictures
 
 
 @pytest.mark.parametrize("ticks", [[0, 1], [0, 0, 1, 2, 3, 4, 5], [0, 30, 31, 32]])

@@ -18,8 +18,8 @@ from mcap.reader import make_reader
 from rosbags.highlevel import AnyReader
 
 from feature_matching_ros.cli.main import main
+from feature_matching_ros.evaluation.drift import drift
 from feature_matching_ros.geometry.calibration import Calibration
-from feature_matching_ros.recordings.drift import drift
 from feature_matching_ros.recordings.pose_files import read_poses
 from feature_matching_ros.simulation import Drive, write_kitti
 

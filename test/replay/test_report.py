@@ -8,10 +8,10 @@ import cv2
 import numpy as np
 import pytest
 
+from feature_matching_ros.evaluation.report import headline, write_report
+from feature_matching_ros.evaluation.results import Answer, FrameResult, Results
+from feature_matching_ros.evaluation.warning_intervals import commonest_causes, troubles
 from feature_matching_ros.geometry.poses import pose_from
-from feature_matching_ros.replay.report import headline, write_report
-from feature_matching_ros.replay.results import Answer, FrameResult, Results
-from feature_matching_ros.replay.troubles import commonest_causes, troubles
 
 MARKUP = '<img src=x id="injected"></title> & {{ 7 * 7 }} $é$'
 # The page allows no script, so this runs in a page that frames it.

@@ -4,9 +4,9 @@ from ros_harness import header
 
 from feature_matching_ros.geometry import poses
 from feature_matching_ros.odometry.estimate import Estimate, Status
-from feature_matching_ros.ros.base_odometry import BaseOdometry, LastSeen
-from feature_matching_ros.ros.pose_topics import Motion
-from feature_matching_ros.ros.wheels import WheelSpeed
+from feature_matching_ros.ros.messages.pose_topics import OdometrySample
+from feature_matching_ros.ros.messages.wheel_topics import WheelSpeed
+from feature_matching_ros.ros.tf.base_odometry import BaseOdometry, LastObserved
 
 MOUNT = poses.exp(np.array([2.0, -1, 1.5, 0.1, 0.3, 2])) @ poses.BODY_FROM_OPTICAL
 START = poses.exp(np.array([5.0, 3, 0, 0, 0, 1]))
@@ -41,7 +41,7 @@ def test_both_covariances_fit_the_spread_that_the_cameras_errors_cause():
 def test_the_doubt_of_a_gap_covers_a_bend_that_was_missed_however_far_the_drive_goes_on():
     speed_mps, unseen_s = 8.0, 1.0
     missed = poses.exp(unseen_s * np.array([speed_mps, 0, 0, 0, 0, 0.3]))
-    last = LastSeen.of(LastSeen(0.0, speed_mps, START, 1e-6 * np.eye(6)).numbers())
+    last = LastObserved.of(LastObserved(0.0, speed_mps, START, 1e-6 * np.eye(6)).numbers())
     odometry, exact = BaseOdometry(), 1e-9 * np.eye(6)
     odometry.carry_on(last, unseen_s)
     for way_m in (0.0, 20.0, 500.0):
@@ -59,6 +59,8 @@ def test_the_wheels_give_the_bases_speed_at_a_stamp_while_they_are_fresh():
     assert wheels.speed_at(10.0) is None
     for stamp, forward in ((10.0, -2.0), (10.1, -4.0)):
         twist = np.array([forward, 0, 0, 0, 0, 2])
-        wheels.add(header(stamp), Motion("base_link", np.eye(4), np.eye(6), twist, np.eye(6)))
+        wheels.add(
+            header(stamp), OdometrySample("base_link", np.eye(4), np.eye(6), twist, np.eye(6))
+        )
     assert wheels.speed_at(10.05) == pytest.approx(3)
     assert wheels.speed_at(12.0) is None

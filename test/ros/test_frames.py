@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from feature_matching_ros.geometry.poses import BODY_FROM_OPTICAL, pose_from, rotation_from_rpy
-from feature_matching_ros.ros.frames import FrameTree
+from feature_matching_ros.ros.tf.frames import FrameTree
 
 
 def body(roll=0.0, pitch=0.0, yaw=0.0):

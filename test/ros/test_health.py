@@ -1,4 +1,4 @@
-from feature_matching_ros.ros import health
+from feature_matching_ros.ros.node import health
 
 
 def test_a_trouble_is_reported_once_however_late_the_report_comes(monkeypatch):

@@ -10,15 +10,15 @@ from ros_harness import header
 from scipy.spatial.transform import Rotation
 
 from feature_matching_ros.geometry.poses import pose_from
-from feature_matching_ros.ros.pose_topics import (
+from feature_matching_ros.ros.messages.pose_topics import (
     ODOMETRY,
     POSE,
     TF,
-    Motion,
+    OdometrySample,
     Transform,
     UncertainPose,
 )
-from feature_matching_ros.ros.status import STATUS, WARN, Report
+from feature_matching_ros.ros.node.status import STATUS, WARN, Report
 from feature_matching_ros.support.errors import InputError
 
 TURN = Rotation.from_rotvec([0.3, -0.2, 1.0])
@@ -33,7 +33,7 @@ def numbers(message, names="xyz"):
 
 @pytest.mark.parametrize("frame", FRAMES)
 def test_odometry(frame):
-    motion = Motion("base", PLACE, COVARIANCE, np.arange(6.0), 2 * COVARIANCE)
+    motion = OdometrySample("base", PLACE, COVARIANCE, np.arange(6.0), 2 * COVARIANCE)
     message = deserialize_message(ODOMETRY.encode(header(7.25, frame), motion), Odometry)
     assert (message.header, message.child_frame_id) == (header(7.25, frame), "base")
     assert numbers(message.pose.pose.position) == [1, 2, 3]

@@ -8,11 +8,11 @@ import numpy as np
 import pytest
 from ros_harness import header
 
-from feature_matching_ros.ros import optional
-from feature_matching_ros.ros.domain import isolated_domain
-from feature_matching_ros.ros.image_messages import ImageMessage
-from feature_matching_ros.ros.pairing import Pairing
-from feature_matching_ros.ros.topics import seconds
+from feature_matching_ros.ros.camera.image_messages import ImageMessage
+from feature_matching_ros.ros.camera.pairing import Pairing
+from feature_matching_ros.ros.messages import optional
+from feature_matching_ros.ros.messages.topics import seconds
+from feature_matching_ros.ros.supervision.domain import isolated_domain
 
 
 @pytest.fixture(params=optional.synchronisers())

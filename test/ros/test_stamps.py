@@ -1,6 +1,6 @@
 import pytest
 
-from feature_matching_ros.ros.stamps import StampOrder
+from feature_matching_ros.ros.node.stamps import StampOrder
 from feature_matching_ros.support.errors import InputError
 
 

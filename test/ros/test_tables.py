@@ -6,7 +6,7 @@ from rclpy.serialization import deserialize_message, serialize_message
 from ros_harness import header
 from sensor_msgs.msg import PointCloud2, PointField
 
-from feature_matching_ros.ros.tables import table_topic
+from feature_matching_ros.ros.messages.tables import table_topic
 from feature_matching_ros.support.errors import InputError
 
 ROW = np.dtype([("id", "u4"), ("x", "f4"), ("code", "u1", (3,)), ("seen", "?"), ("t", "f8")])

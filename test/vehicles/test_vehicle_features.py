@@ -7,7 +7,7 @@ from scipy import ndimage, signal
 
 from feature_matching_ros.vehicles import boxes as box
 from feature_matching_ros.vehicles import heat, hog, scanning
-from feature_matching_ros.vehicles.pictures import GLYPH_PX, hog_picture
+from feature_matching_ros.vehicles.hog_image import GLYPH_PX, hog_image
 from feature_matching_ros.vehicles.pyramid import Pyramid, lay_out
 from feature_matching_ros.vehicles.training import descent
 
@@ -163,9 +163,9 @@ def test_heat_keeps_neighbours_apart_and_ranks_a_lone_window_last():
     assert scores[2] < scores[1] - 0.15
 
 
-def test_hog_picture_draws_strokes_along_edges():
+def test_hog_image_draws_strokes_along_edges():
     stripes = np.tile(np.repeat([0, 200], 4).astype(np.uint8), (40, 5))
-    glyph = hog_picture(stripes)[4 * GLYPH_PX :, 4 * GLYPH_PX :][:GLYPH_PX, :GLYPH_PX]
+    glyph = hog_image(stripes)[4 * GLYPH_PX :, 4 * GLYPH_PX :][:GLYPH_PX, :GLYPH_PX]
     assert glyph[:, GLYPH_PX // 2].min() > 200
     assert glyph[GLYPH_PX // 2, 0] == 0
 

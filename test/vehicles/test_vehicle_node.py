@@ -9,8 +9,8 @@ from ros_harness import Graph
 
 from feature_matching_ros.geometry import Camera
 from feature_matching_ros.nodes import wiring
-from feature_matching_ros.ros.domain import isolated_domain
 from feature_matching_ros.ros.object_topics import HEATMAP, OBJECTS, VEHICLES
+from feature_matching_ros.ros.supervision.domain import isolated_domain
 
 CAMERA = Camera(1150, 1150, 640, 420)
 LAST = 1.4

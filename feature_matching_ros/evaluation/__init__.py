@@ -1,0 +1,1 @@
+"""A replay's scores, result files and report."""

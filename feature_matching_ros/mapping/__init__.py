@@ -1,0 +1,1 @@
+"""Building maps: keyframes, overhead photos and the writer of the map file."""

@@ -1,0 +1,1 @@
+"""Lie groups and robust least squares: the pose refiner and the pose graph."""

@@ -1,0 +1,1 @@
+"""Typed topics, and their wire formats."""

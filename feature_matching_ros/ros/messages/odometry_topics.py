@@ -1,0 +1,30 @@
+"""The topics that join the three odometry nodes."""
+
+import numpy as np
+from sensor_msgs.msg import CameraInfo
+
+from feature_matching_ros.imaging.images import MAX_SIDE_PX
+from feature_matching_ros.ros.messages.pose_topics import odometry_topic, pose_topic
+from feature_matching_ros.ros.messages.tables import table_topic
+from feature_matching_ros.ros.messages.topics import message_topic
+from feature_matching_ros.tracking.keypoints import KEYPOINT, MAX_KEYPOINTS
+from feature_matching_ros.tracking.tracker import MATCH
+
+MAX_TANGENT = 100.0  # of the angle from the optical axis
+INLIER = np.dtype([("track_id", "u4"), ("inlier", "u4")])  # some readers mistake padded rows
+
+_PLACE = {
+    "u": (-MAX_SIDE_PX, 2 * MAX_SIDE_PX),
+    "v": (-MAX_SIDE_PX, 2 * MAX_SIDE_PX),
+    "x": (-MAX_TANGENT, MAX_TANGENT),
+    "y": (-MAX_TANGENT, MAX_TANGENT),
+    "sigma": (1e-9, MAX_TANGENT),
+}
+
+KEYPOINTS = table_topic("keypoints", KEYPOINT, max_rows=MAX_KEYPOINTS)  # the tracker checks rows
+MATCHES = table_topic("matches", MATCH, max_rows=MAX_KEYPOINTS, limits=_PLACE)
+INLIERS = table_topic("inliers", INLIER, max_rows=MAX_KEYPOINTS)
+# The camera of the keypoints: its R turns the images' optical frame into that of their x and y.
+RECTIFIED_CAMERA = message_topic("keypoints/camera_info", CameraInfo, latched=True)
+WHEEL_ODOMETRY = odometry_topic("wheel_odometry")
+SET_POSE = pose_topic("~/set_pose")

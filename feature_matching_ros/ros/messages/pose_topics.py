@@ -1,0 +1,134 @@
+"""Poses, odometry and transforms as topics of 4x4 matrices."""
+
+import dataclasses
+import math
+from collections.abc import Container
+
+import numpy as np
+from geometry_msgs.msg import PoseWithCovarianceStamped
+from nav_msgs.msg import Odometry
+from std_msgs.msg import Header
+
+from feature_matching_ros.geometry import poses
+from feature_matching_ros.ros.messages.cdr import Reader, Writer
+from feature_matching_ros.ros.messages.optional import message_type
+from feature_matching_ros.ros.messages.topics import Topic
+from feature_matching_ros.support.errors import InputError
+
+MAX_TRANSFORMS = 10_000
+
+
+@dataclasses.dataclass(frozen=True)
+class UncertainPose:
+    pose: np.ndarray  # 4x4, in the header's frame
+    covariance: np.ndarray  # 6x6
+
+
+@dataclasses.dataclass(frozen=True)
+class OdometrySample:
+    """An `Odometry` message."""
+
+    child_frame: str
+    pose: np.ndarray  # 4x4, of the child frame in the header's frame
+    covariance: np.ndarray  # 6x6
+    twist: np.ndarray  # m/s and rad/s, in the child frame
+    twist_covariance: np.ndarray  # 6x6
+
+
+@dataclasses.dataclass(frozen=True)
+class Transform:
+    parent: str
+    child: str
+    parent_from_child: np.ndarray  # 4x4
+
+
+def pose_topic(name: str) -> Topic[UncertainPose]:
+    return Topic(name, PoseWithCovarianceStamped, _encode_pose, _decode_pose)
+
+
+def odometry_topic(name: str) -> Topic[OdometrySample]:
+    return Topic(name, Odometry, _encode_motion, _decode_motion)
+
+
+def _encode_pose(header: Header, value: UncertainPose) -> bytes:
+    numbers = _numbers(value.pose) + value.covariance.ravel().tolist()
+    return Writer().header(header).numbers("d", *numbers).message()
+
+
+def _decode_pose(message: bytes) -> tuple[Header, UncertainPose]:
+    reader = Reader(message)
+    return reader.header(), UncertainPose(_pose(reader), _finite(reader, "covariance", 6, 6))
+
+
+def _encode_motion(header: Header, motion: OdometrySample) -> bytes:
+    numbers = _numbers(motion.pose)
+    for array in (motion.covariance, motion.twist, motion.twist_covariance):
+        numbers += array.ravel().tolist()
+    return Writer().header(header).text(motion.child_frame).numbers("d", *numbers).message()
+
+
+def _decode_motion(message: bytes) -> tuple[Header, OdometrySample]:
+    reader = Reader(message)
+    return reader.header(), OdometrySample(
+        reader.text(),
+        _pose(reader),
+        _finite(reader, "covariance", 6, 6),
+        _finite(reader, "twist", 6),
+        _finite(reader, "twist's covariance", 6, 6),
+    )
+
+
+def _encode_transforms(header: Header, transforms: list[Transform]) -> bytes:
+    """The header gives the stamp; each transform names its own parent."""
+    writer = Writer().numbers("I", len(transforms))
+    for transform in transforms:
+        writer.numbers("i", header.stamp.sec).numbers("I", header.stamp.nanosec)
+        writer.text(transform.parent).text(transform.child)
+        writer.numbers("d", *_numbers(transform.parent_from_child))
+    return writer.message()
+
+
+def read_transforms(message: bytes, children: Container[str] | None = None) -> list[Transform]:
+    """Those of a `TFMessage`, or only those of some child frames, which is far quicker."""
+    reader, transforms = Reader(message), []
+    if (count := reader.number("I")) > MAX_TRANSFORMS:
+        raise InputError(f"the message has {count} transforms: the limit is {MAX_TRANSFORMS}")
+    for _ in range(count):
+        reader.numbers("I", 2)  # the stamp
+        parent, child = reader.text().lstrip("/"), reader.text().lstrip("/")
+        if children is None or child in children:
+            transforms.append(Transform(parent, child, _pose(reader)))
+        else:
+            reader.numbers("d", 7)
+    return transforms
+
+
+def _decode_transforms(message: bytes) -> tuple[Header, list[Transform]]:
+    """With the header of the first."""
+    reader = Reader(message)
+    return reader.header() if reader.number("I") else Header(), read_transforms(message)
+
+
+def _numbers(pose: np.ndarray) -> list[float]:
+    return [*pose[:3, 3].tolist(), *poses.quaternion(pose)]
+
+
+def _pose(reader: Reader) -> np.ndarray:
+    position = _finite(reader, "position", 3)
+    orientation = reader.numbers("d", 4)
+    if not any(orientation):  # left unset, as by a publisher that only knows its speed
+        return poses.pose_from(np.eye(3), position)
+    return poses.pose_from(poses.rotation_from_quaternion(*orientation), position)
+
+
+def _finite(reader: Reader, what: str, *shape: int) -> np.ndarray:
+    values = np.array(reader.numbers("d", math.prod(shape))).reshape(shape)
+    if not np.isfinite(values).all():
+        raise InputError(f"the {what} is not finite")
+    return values
+
+
+ODOMETRY = odometry_topic("odometry")
+POSE = pose_topic("pose")
+TF = Topic("/tf", message_type("tf2_msgs", "TFMessage"), _encode_transforms, _decode_transforms)
+TF_STATIC = dataclasses.replace(TF, name="/tf_static", latched=True)

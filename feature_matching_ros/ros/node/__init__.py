@@ -1,0 +1,1 @@
+"""The base of every node: parameters, inputs, stamps and diagnostics."""

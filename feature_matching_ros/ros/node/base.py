@@ -1,0 +1,315 @@
+"""The base of every node: settings, typed topics, and what happens around each frame."""
+
+import functools
+import itertools
+import time
+import traceback
+from collections.abc import Callable
+from typing import Any, ClassVar
+
+from rclpy.node import Node
+from std_msgs.msg import Header
+from std_srvs.srv import Empty
+
+from feature_matching_ros.ros.messages.cdr import Reader
+from feature_matching_ros.ros.messages.topics import Output, Topic, Value, header_at, seconds
+from feature_matching_ros.ros.node.health import Health
+from feature_matching_ros.ros.node.inputs import Input, Source
+from feature_matching_ros.ros.node.parameters import Parameters, SomeSettings
+from feature_matching_ros.ros.node.settings import NodeSettings
+from feature_matching_ros.ros.node.stamps import Jump, StampOrder
+from feature_matching_ros.ros.node.status import (
+    DIAGNOSTICS,
+    DROPPED,
+    ERROR,
+    OK,
+    SKIPPED,
+    STATUS,
+    WARN,
+    Report,
+)
+from feature_matching_ros.support.errors import InputError
+from feature_matching_ros.support.settings import Settings
+
+SILENCE_S = 2.5
+DIAGNOSTICS_EVERY_S = 1.0
+MIN_DEPTH = 5
+SIDE_DEPTH = 100
+
+
+class PerceptionNode(Node):  # type: ignore[misc]
+    """Subscriptions open after the constructor has ended, so kernels are compiled by then.
+
+    A callback that raises InputError skips its frame: the cause is logged and published.
+    """
+
+    # Every kind of settings that the node declares, so that they are known before it starts.
+    SETTINGS: ClassVar[tuple[type[Settings], ...]] = ()
+
+    def __init__(self, name: str) -> None:
+        super().__init__(name)
+        self.inputs: list[Input] = []
+        self.outputs: list[Output[Any]] = []
+        self.checks: list[Callable[[], None]] = []  # called a few times a second
+        self.full_name = f"{self.get_namespace().rstrip('/')}/{self.get_name()}"
+        self.health = Health(self.full_name, self.get_logger().warning)
+        self.parameters = Parameters(self, self._apply_settings)
+        self.node_settings = self.parameters.declare(NodeSettings)
+        # From the clock, so that a restarted node does not repeat one.
+        self._epochs = itertools.count(time.time_ns() // 10**6)
+        self.epoch = next(self._epochs)
+        self.diagnostics = Output(self, DIAGNOSTICS)
+        self._status = Output(self, STATUS, SIDE_DEPTH)
+        self._outcome: tuple[str, str, dict[str, object]] = ("ok", "", {})
+        self._last_stamp: float | None = None
+        self._uses_sim_time = False
+        self._diagnosed: tuple[float, dict[str, str]] = (0.0, {})
+        self.create_service(Empty, "~/reset", self._on_reset)
+
+    def declare_settings(self, kind: type[SomeSettings]) -> SomeSettings:
+        """Makes a parameter of each field.
+
+        A live change replaces these settings in each attribute of the node that is one, or that
+        has one as its `.settings`. `self.parameters[kind]` is always current too.
+        """
+        if kind not in self.SETTINGS:
+            raise TypeError(f"{kind.__name__} is missing from {type(self).__name__}.SETTINGS")
+        return self.parameters.declare(kind)
+
+    def advertise(self, topic: Topic[Value]) -> Output[Value]:
+        self.outputs.append(output := Output(self, topic, self.depth))
+        return output
+
+    def listen(
+        self,
+        topic: Topic[Value],
+        callback: Callable[[Header, Value], None],
+        *,
+        required: bool = True,
+        every: bool = False,
+        sparse: bool = False,
+        when: Callable[[], bool] | None = None,
+    ) -> None:
+        """Takes the node's frames from a topic: each gets a status, and stamps only go forward.
+
+        The newest frame wins, unless `every` is needed. Silence is a trouble if it is `required`.
+        Gaps in a `sparse` topic reset nothing. With `when`, it listens only while that holds.
+        """
+        if topic.message_type is None:
+            return
+        order = StampOrder(sparse)
+
+        def on_ready() -> None:
+            messages = source.take()
+            self.health.count_drops(source.take_overrun())
+            overtaken = 0 if every else len(messages) - self.node_settings.queue_size
+            for index, message in enumerate(messages):
+                header = Reader(message).header()
+                if index < overtaken:
+                    self.drop(header)
+                else:
+                    work = functools.partial(self._deliver, topic, message, callback)
+                    self.process(header, work, order)
+
+        depth = SIDE_DEPTH if every else self.depth
+        source = Input(self, [self.source_of(topic)], on_ready, depth=depth, when=when)
+        self.inputs.append(source)
+        if required:
+            self.checks.append(lambda: self._check_silence(source))
+
+    def subscribe(
+        self,
+        topic: Topic[Value],
+        callback: Callable[[Header, Value], None],
+        *,
+        best_effort: bool = False,
+        when: Callable[[], bool] | None = None,
+    ) -> None:
+        """Takes each message of a side topic, before any frame that waits with it.
+
+        They get no status and their stamps never reset the node. A bad one is named and skipped.
+        Over a lossy link, `best_effort` keeps a lost message from holding back fresh ones.
+        """
+        if topic.message_type is None:
+            return
+
+        def on_ready() -> None:
+            for message in source.take():
+                self.attempt(functools.partial(self._deliver, topic, message, callback))
+
+        sources = [self.source_of(topic)]
+        source = Input(
+            self,
+            sources,
+            on_ready,
+            depth=SIDE_DEPTH,
+            latched=topic.latched,
+            best_effort=best_effort,
+            when=when,
+        )
+        self.inputs.insert(0, source)
+
+    def report(self, state: str, cause: str = "", **values: object) -> None:
+        """Says how the present frame went, if not just "ok". A cause makes it a warning."""
+        self._outcome = state, cause, self._outcome[2] | values
+
+    def warn(self, cause: str) -> None:
+        """Logs a trouble now and then, and shows it in `/diagnostics` for a few seconds."""
+        self.health.warn(cause)
+
+    def reset(self) -> None:
+        """Override to forget the past. Called by `~/reset`, and when the stamps jump back."""
+
+    def resume_after_gap(self) -> None:
+        """Called when the stamps jump forward."""
+        self.reset()
+
+    def begin_epoch(self) -> None:
+        """Makes known that what follows does not continue what went before."""
+        self.epoch = next(self._epochs)
+
+    @property
+    def depth(self) -> int:
+        return max(MIN_DEPTH, self.node_settings.queue_size)
+
+    def source_of(self, topic: Topic[Any]) -> Source:
+        return Source(self.resolve_topic_name(topic.name), topic.message_type)
+
+    def process(self, header: Header, work: Callable[[], None], order: StampOrder) -> None:
+        """Does one frame's work, and publishes its status whatever happens."""
+        started, stamp = time.perf_counter(), seconds(header)
+        counts = [output.published for output in self.outputs]
+        self._outcome = "ok", "", {}
+
+        def admit_and_work() -> None:
+            self._follow_jump(order.admit(stamp, self.node_settings.max_gap_s))
+            work()
+
+        failure = self.attempt(admit_and_work)
+        state, cause, values = (SKIPPED, failure, {}) if failure else self._outcome
+        if cause and not failure:
+            self.warn(cause)
+        milliseconds = 1000 * (time.perf_counter() - started)
+        self._last_stamp, now = stamp, self._now()
+        self.health.count_frame(state, milliseconds, now - stamp if now else None)
+        if self._status.wanted:
+            pairs = zip(self.outputs, counts, strict=False)
+            names = [output.topic.name for output, count in pairs if output.published > count]
+            self._publish_status(header, state, cause, milliseconds, ",".join(names), values)
+
+    def skip(self, header: Header, cause: str) -> None:
+        """Accounts for a frame that cannot be worked on."""
+        self.health.count_frame(SKIPPED, 0.0, None)
+        self._publish_status(header, SKIPPED, cause, 0.0, "", {})
+
+    def drop(self, header: Header) -> None:
+        self.health.count_drops(1)
+        self._publish_status(header, DROPPED, "a newer frame was waiting", 0.0, "", {})
+
+    def attempt(self, work: Callable[[], object]) -> str:
+        """Does the work. If that fails, warns of the cause and returns it."""
+        try:
+            work()
+        except InputError as error:
+            cause = str(error)
+        except Exception as error:  # a fault of ours must not stop a moving vehicle's other frames
+            place = traceback.extract_tb(error.__traceback__)[-1]
+            cause = f"internal error: {error!r} at {place.filename}:{place.lineno}"
+        else:
+            return ""
+        self.warn(cause)
+        return cause
+
+    def is_silent(self, source: Input) -> bool:
+        """Whether messages are overdue. They are not while a bag is paused."""
+        if not source.subscription or time.monotonic() - source.heard_at < SILENCE_S:
+            return False
+        if self._uses_sim_time and source.received and self._last_stamp is not None:
+            return self._now() - self._last_stamp > SILENCE_S
+        return True
+
+    def housekeeping(self) -> None:
+        """Follows the publishers, looks for trouble, and publishes `/diagnostics`."""
+        self._uses_sim_time = self.get_parameter("use_sim_time").value
+        # Counted before connecting, since an input may open only once an output has a subscriber.
+        outputs = (*self.outputs, self._status)
+        counts = [
+            f"{out.publisher.topic_name}={out.subscribers}" for out in outputs if out.publisher
+        ]
+        for source in self.inputs:
+            self.attempt(source.connect)
+        for check in self.checks:
+            self.attempt(check)
+        inputs = [source for source in self.inputs if source.subscription]
+        links = {
+            "inputs": ",".join(each.source.topic for each in inputs),
+            "publishers": ",".join(f"{each.source.topic}={each.publishers}" for each in inputs),
+            "subscribers": ",".join(counts),
+        }
+        now = time.monotonic()
+        if now - self._diagnosed[0] >= DIAGNOSTICS_EVERY_S or links != self._diagnosed[1]:
+            self._diagnosed = now, links
+            report = self.health.report({"epoch": str(self.epoch), **links})
+            self.diagnostics.publish(header_at(int(1e9 * self._now())), [report])
+
+    def say_stuck(self, stuck_s: float) -> None:
+        """For the watchdog's thread."""
+        cause = f"the node has stopped answering for {stuck_s:.0f} s, and will end if that lasts"
+        report = Report(self.full_name, ERROR, cause, {"state": "stuck"})
+        self.diagnostics.publish(header_at(int(1e9 * self._now())), [report])
+
+    def _now(self) -> float:
+        """ROS time in seconds; zero until a simulated clock has been heard."""
+        return 1e-9 * self.get_clock().now().nanoseconds if self._uses_sim_time else time.time()
+
+    def _deliver(
+        self, topic: Topic[Value], message: bytes, callback: Callable[[Header, Value], None]
+    ) -> None:
+        try:
+            header, value = topic.decode(message)
+        except InputError as error:
+            raise InputError(f"{topic.name}: {error}") from error
+        callback(header, value)
+
+    def _follow_jump(self, jump: Jump) -> None:
+        if jump is not Jump.NONE:
+            self.warn(f"the stamps jumped {jump.name.lower()}: starting afresh")
+            self.begin_epoch()
+            (self.reset if jump is Jump.BACK else self.resume_after_gap)()
+
+    def _check_silence(self, source: Input) -> None:
+        if self.is_silent(source):
+            topic = source.source.topic
+            if not source.has_publisher:
+                self.warn(f"nothing publishes {topic}")
+            elif source.received:
+                self.warn(f"{topic} has fallen silent: its publisher is stuck or has no input")
+            else:
+                self.warn(f"nothing has arrived on {topic} yet")
+
+    def _publish_status(
+        self,
+        header: Header,
+        state: str,
+        cause: str,
+        milliseconds: float,
+        published: str,
+        more: dict[str, object],
+    ) -> None:
+        values = {"state": state, "cause": cause, "milliseconds": f"{milliseconds:.3f}"}
+        values |= {"epoch": str(self.epoch), "published": published}
+        values |= {key: str(value) for key, value in more.items()}
+        report = Report(self.full_name, WARN if cause else OK, cause or state, values)
+        self._status.publish(header, [report])
+
+    def _apply_settings(self, settings: Settings) -> None:
+        for name, member in list(vars(self).items()):
+            if type(member) is type(settings):
+                setattr(self, name, settings)
+            elif type(getattr(member, "settings", None)) is type(settings):
+                member.settings = settings
+
+    def _on_reset(self, _: Empty.Request, response: Empty.Response) -> Empty.Response:
+        self.begin_epoch()
+        self.attempt(self.reset)
+        return response

@@ -1,0 +1,1 @@
+"""Starting, isolating and stopping the nodes' processes."""

@@ -1,0 +1,1 @@
+"""The TF tree, sensor mounts, and odometry in the base frame."""

@@ -1,0 +1,1 @@
+"""The visualizer's topics, for RViz and the report."""

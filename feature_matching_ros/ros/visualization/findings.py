@@ -1,0 +1,82 @@
+"""Collects what the other nodes say of an image, for the visualizer to draw."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+from std_msgs.msg import Header
+
+from feature_matching_ros.drawing.overlay import Overlay
+from feature_matching_ros.ros.messages.odometry_topics import INLIERS, MATCHES
+from feature_matching_ros.ros.messages.peer_topics import CORRESPONDENCES
+from feature_matching_ros.ros.node.backlog import Backlog
+from feature_matching_ros.ros.node.base import PerceptionNode
+from feature_matching_ros.ros.node.status import DROPPED, SKIPPED, status_topic
+from feature_matching_ros.ros.object_topics import HEATMAP, OBJECTS
+
+Status = Mapping[str, str]
+
+
+class OverlayInput:
+    """`nodes` gives each node with the topic that it answers, after the node that publishes it."""
+
+    def __init__(
+        self,
+        node: PerceptionNode,
+        nodes: Mapping[str, str],
+        when: Callable[[], bool],
+        with_heatmap: Callable[[], bool],
+    ) -> None:
+        self._nodes = nodes
+        self._statuses = {
+            name: Backlog(node, status_topic(f"{name}/status"), when) for name in nodes
+        }
+        tables = (MATCHES, INLIERS, OBJECTS, CORRESPONDENCES)
+        self._backlogs = {topic.name: Backlog(node, topic, when) for topic in tables}
+        self._backlogs[HEATMAP.name] = Backlog(node, HEATMAP, lambda: when() and with_heatmap())
+
+    def of(self, header: Header) -> Overlay:
+        """Waits for the nodes that are still at work on this image."""
+        statuses, published = self._answers(header)
+        is_cut_short = any(each.get("state") in (DROPPED, SKIPPED) for each in statuses.values())
+        values: dict[str, Any] = {}
+        for name, backlog in self._backlogs.items():
+            # A user's own node gives no status, so a topic is awaited unless one rules it out.
+            if message := backlog.at(header, wait=name in published or not is_cut_short):
+                values[name] = message[1]
+        flags, pairs = values.get(INLIERS.name), values.get(CORRESPONDENCES.name)
+        state, cause = _state(statuses)
+        return Overlay(
+            matches=values.get(MATCHES.name),
+            inlier_ids=None if flags is None else flags["track_id"][flags["inlier"] != 0],
+            objects=values.get(OBJECTS.name),
+            shared_ids=None if pairs is None else np.array(pairs["track_id"]),
+            heatmap=values.get(HEATMAP.name),
+            state=state,
+            cause=cause,
+            notes=_notes(statuses),
+        )
+
+    def _answers(self, header: Header) -> tuple[dict[str, Status], set[str]]:
+        statuses, published = {}, {"image"}
+        for name, trigger in self._nodes.items():
+            if message := self._statuses[name].at(header, wait=trigger in published):
+                for report in message[1]:
+                    statuses[name] = report.values
+                    published.update(report.values.get("published", "").split(","))
+        return statuses, published
+
+
+def _state(statuses: Mapping[str, Status]) -> tuple[str, str]:
+    """The odometry's state and its cause; or why a node could not use the image."""
+    for name, status in statuses.items():
+        if status.get("state") == SKIPPED:
+            return f"{name} {SKIPPED}", status.get("cause", "")
+    odometry = statuses.get("pose_estimator", {})
+    return odometry.get("state", ""), odometry.get("cause", "")
+
+
+def _notes(statuses: Mapping[str, Status]) -> tuple[str, ...]:
+    if (localizer := statuses.get("map_localizer")) is None:
+        return ()
+    return (f"map fix: {localizer['inliers']} inliers" if "inliers" in localizer else "no map fix",)

@@ -1,0 +1,1 @@
+"""The odometry's front end: corners, their depth, and tracks."""

@@ -1,0 +1,78 @@
+"""Inverse depth of keypoints from a stereo pair, unless the pair is faulty."""
+
+import functools
+
+import numpy as np
+
+from feature_matching_ros.geometry.camera import Camera
+from feature_matching_ros.support.errors import InputError
+from feature_matching_ros.support.kernels import kernel
+from feature_matching_ros.tracking.exposures import FreezeWatch, LagWatch, MeasuredPair
+from feature_matching_ros.tracking.keypoints import off_axis_factor
+from feature_matching_ros.tracking.pyramid import Pyramid
+from feature_matching_ros.tracking.stereo import measure_disparity
+
+# Calibration leaves a few tenths of a pixel of error in the disparity. It repeats from frame to
+# frame and among neighbours, and so must weigh as several times that.
+_DISPARITY_FLOOR_PX = 0.8
+_NARROWEST_PX = 1280  # small images can afford to search a larger share
+_HEALTHY_SHARE = 0.3
+_MAX_ROW_OFFSET_PX = 1.0
+
+
+class StereoDepth:
+    def __init__(self) -> None:
+        self._freezes, self._lags = FreezeWatch(), LagWatch()
+
+    def fill_in(
+        self,
+        keypoints: np.ndarray,
+        windows: np.ndarray,
+        left: Pyramid,
+        right: Pyramid,
+        camera: Camera,
+        max_disparity: float,
+    ) -> None:
+        if not camera.baseline_m:
+            raise InputError("a right image was given, but the camera has no baseline")
+        if frozen := self._freezes.frozen_side(left, right):
+            self._lags = LagWatch()  # which checks at once: a lag begins with a repeat
+            raise InputError(f"the {frozen} image is frozen: it repeats while the other changes")
+        at_infinity = camera.disparity_at_infinity_px / left.fine_step
+        most = at_infinity + max_disparity * max(left.fine.shape[1], _NARROWEST_PX)
+        measure = functools.partial(measure_disparity, least=at_infinity, most=most)
+        pair = MeasuredPair(left, right, windows, measure(left, right, windows))
+        per_pixel = left.fine_step / (camera.fx * camera.baseline_m)
+        found, row_offset = _store_disparity(pair.disparities, at_infinity, per_pixel, keypoints)
+        if late := self._lags.late_side(pair, found / max(len(windows), 1), measure):
+            raise InputError(
+                f"the {late} image is a frame older than the other, though their stamps agree: "
+                "the cameras are not synchronised"
+            )
+        if found < _HEALTHY_SHARE * len(windows):
+            swapped = measure_disparity(left, right, windows, -most, -at_infinity)
+            if np.isfinite(swapped[:, 0]).sum() > max(2 * found, 0.2 * len(windows), 20):
+                raise InputError("near things lie the wrong way: left and right images are swapped")
+        if found > 20 and row_offset > _MAX_ROW_OFFSET_PX:
+            raise InputError(
+                f"the left and right rows are {row_offset * left.fine_step:.1f} px apart: "
+                "the images are not rectified, or the calibration is not theirs"
+            )
+
+
+@kernel
+def _store_disparity(
+    measured: np.ndarray, at_infinity: float, per_pixel: float, keypoints: np.ndarray
+) -> tuple[int, float]:
+    """Returns how many keypoints have a depth, and how far their rows are off on average."""
+    found, row_offsets = 0, 0.0
+    for index in range(len(measured)):
+        if not np.isnan(measured[index, 0]):
+            keypoint = keypoints[index]
+            keypoint["inverse_depth"] = (measured[index, 0] - at_infinity) * per_pixel
+            floor_px = _DISPARITY_FLOOR_PX * off_axis_factor(keypoint["x"], keypoint["y"])
+            sigma_px = np.sqrt(measured[index, 1] + floor_px**2)
+            keypoint["inverse_depth_sigma"] = sigma_px * per_pixel
+            found += 1
+            row_offsets += abs(measured[index, 2])
+    return found, row_offsets / max(found, 1)

@@ -1,0 +1,163 @@
+"""Links each frame's keypoints to the frame before, into tracks."""
+
+import dataclasses
+import secrets
+from typing import NamedTuple
+
+import numpy as np
+
+from feature_matching_ros.matching.matcher import match
+from feature_matching_ros.support.errors import InputError
+from feature_matching_ros.support.kernels import kernel
+from feature_matching_ros.support.lanes import load, store
+from feature_matching_ros.support.settings import Settings, setting
+from feature_matching_ros.tracking.flow import search_boxes
+from feature_matching_ros.tracking.guided_search import match_in_boxes
+from feature_matching_ros.tracking.keypoints import DESCRIPTOR_BYTES, KEYPOINT, MAX_KEYPOINTS
+from feature_matching_ros.tracking.subpixel import TEMPLATE, continue_tracks
+
+MATCH = np.dtype(
+    [
+        ("track_id", "u4"),
+        ("age", "u4"),  # how many frames the track was seen in before this one
+        ("u", "f4"),
+        ("v", "f4"),
+        ("previous_u", "f4"),  # NaN on a track's first row
+        ("previous_v", "f4"),
+        ("x", "f4"),  # these five as in KEYPOINT
+        ("y", "f4"),
+        ("inverse_depth", "f4"),
+        ("sigma", "f4"),
+        ("inverse_depth_sigma", "f4"),
+    ]
+)
+
+_GUIDES = 200
+_GUIDE_RATIO = 0.8
+_MARGIN_PX = 5.0
+_TOO_FEW = 20
+_BRIDGE_S = 1.0
+_ABSURD = 1e5
+
+
+@dataclasses.dataclass(frozen=True)
+class TrackerSettings(Settings):
+    max_distance: int = setting(
+        80, "The most bits, of 256, in which matched descriptors may differ.", limits=(0, 255)
+    )
+    ratio: float = setting(
+        0.9, "A match's distance must be under this share of the next best.", limits=(0.1, 1.0)
+    )
+
+
+class _Frame(NamedTuple):
+    stamp: float
+    pixels: np.ndarray
+    descriptors: np.ndarray
+    matches: np.ndarray
+    templates: np.ndarray
+
+
+class Tracker:
+    """Gives a `MATCH` row for each keypoint, from the top of the image down."""
+
+    def __init__(self, settings: TrackerSettings | None = None) -> None:
+        self.settings = settings or TrackerSettings()
+        # A restarted matcher must not reuse the ids that an estimator still knows.
+        self._next_id = secrets.randbits(32)
+        self.reset()
+
+    def reset(self) -> None:
+        self._old = _empty_frame(0.0, 0)
+
+    def follow(self, keypoints: np.ndarray, stamp: float) -> np.ndarray:
+        if keypoints.dtype != KEYPOINT or len(keypoints) > MAX_KEYPOINTS:
+            raise InputError(f"keypoints must be at most {MAX_KEYPOINTS} rows of KEYPOINT")
+        keypoints = np.require(keypoints, requirements=["C", "A", "W"])
+        old, new = self._old, _empty_frame(stamp, len(keypoints))
+        is_sane, is_sorted = _unpack(keypoints, new.pixels, new.descriptors)
+        if not is_sane:
+            raise InputError("a keypoint's position or scale is not finite, or is absurd")
+        if not is_sorted:
+            keypoints = keypoints[np.argsort(keypoints["v"], kind="stable")]
+            _unpack(keypoints, new.pixels, new.descriptors)
+        partners = self._partners(keypoints, new)
+        self._next_id = continue_tracks(
+            keypoints,
+            partners,
+            old.matches,
+            old.templates,
+            self._next_id,
+            new.matches,
+            new.templates,
+        )
+        # A blank frame or two, as under a wiper, should not end every track.
+        if len(keypoints) >= _TOO_FEW or not 0 <= stamp - old.stamp < _BRIDGE_S:
+            self._old = new
+        return new.matches.copy()
+
+    def _partners(self, keypoints: np.ndarray, new: _Frame) -> np.ndarray:
+        """Strong corners are sought everywhere, and then guide the search for the rest."""
+        old, settings = self._old, self.settings
+        strong = _strongest_of_each_run(keypoints, max(_GUIDES, len(keypoints) // 20))
+        ratio = min(_GUIDE_RATIO, settings.ratio)
+        sure = match(new.descriptors.take(strong, 0), old.descriptors, "hamming", ratio)
+        here = new.pixels.take(strong[sure.query], 0)
+        guides = np.concatenate([here, old.pixels.take(sure.train, 0) - here], axis=1)
+        margin_px = _MARGIN_PX * float(keypoints["patch_step"][0]) if len(keypoints) else 0.0
+        return match_in_boxes(
+            new.descriptors.view(np.uint64),
+            search_boxes(new.pixels, guides, margin_px),
+            old.descriptors.view(np.uint64),
+            old.pixels,
+            settings.max_distance,
+            settings.ratio,
+        )
+
+
+def warm_up() -> None:
+    """Compiles or loads every kernel."""
+    keypoints = np.zeros(_TOO_FEW, KEYPOINT)
+    keypoints["fx"] = keypoints["fy"] = keypoints["patch_step"] = 1
+    tracker = Tracker()
+    tracker.follow(keypoints, 0.0)
+    tracker.follow(keypoints, 0.0)
+
+
+def _empty_frame(stamp: float, count: int) -> _Frame:
+    return _Frame(
+        stamp,
+        np.empty((count, 2), np.float32),
+        np.empty((count, DESCRIPTOR_BYTES), np.uint8),
+        np.empty(count, MATCH),
+        np.empty(count, TEMPLATE),
+    )
+
+
+@kernel
+def _unpack(
+    keypoints: np.ndarray, pixels: np.ndarray, descriptors: np.ndarray
+) -> tuple[bool, bool]:
+    """Returns whether the rows are sane, and whether they run from the top down."""
+    is_sane, is_sorted = True, True
+    for index in range(len(keypoints)):
+        row = keypoints[index]
+        pixels[index, 0], pixels[index, 1] = row["u"], row["v"]
+        store(descriptors, index * DESCRIPTOR_BYTES, load(row["descriptor"], 0, DESCRIPTOR_BYTES))
+        is_sane &= abs(row["u"]) + abs(row["v"]) + abs(row["x"]) + abs(row["y"]) < _ABSURD
+        is_sane &= row["fx"] > 0 and row["fy"] > 0 and 0 < row["patch_step"] < _ABSURD
+        is_sorted &= index == 0 or pixels[index - 1, 1] <= row["v"]
+    return is_sane, is_sorted
+
+
+@kernel
+def _strongest_of_each_run(keypoints: np.ndarray, runs: int) -> np.ndarray:
+    """Which spreads them down the image, where the strongest of all would crowd together."""
+    runs = min(runs, len(keypoints))
+    chosen = np.empty(runs, np.int64)
+    for run in range(runs):
+        best = first = run * len(keypoints) // runs
+        for index in range(first, (run + 1) * len(keypoints) // runs):
+            best = index if keypoints[index]["strength"] > keypoints[best]["strength"] else best
+        chosen[run] = best
+    return chosen
