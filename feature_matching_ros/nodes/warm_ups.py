@@ -12,7 +12,7 @@ from feature_matching_ros.localization.map_file import PhotoMap
 from feature_matching_ros.matching import image_motion
 from feature_matching_ros.odometry import estimator
 from feature_matching_ros.simulation import Drive, write_kitti
-from feature_matching_ros.tracking import extractor
+from feature_matching_ros.tracking import extractor, tracker
 from feature_matching_ros.vehicles import VehicleDetector
 
 
