@@ -2,7 +2,7 @@
 <?xml-model href="http://download.ros.org/schema/package_format3.xsd" schematypens="http://www.w3.org/2001/XMLSchema"?>
 <package format="3">
   <name>feature_matching_ros</name>
-  <version>0.2.0</version>
+  <version>0.3.0</version>
   <description>Real-time camera perception for ROS 2 vehicles with an ordinary CPU</description>
   <maintainer email="maintainers@users.noreply.featurematchingros.example">Featurematchingros maintainers</maintainer>
   <license>Apache-2.0</license>

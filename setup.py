@@ -18,7 +18,6 @@ MESSAGES = ("diagnostic", "geometry", "nav", "sensor", "visualization")
 
 setup(
     name=PACKAGE,
-    version="0.2.0",
     description="Real-time camera perception for ROS 2 vehicles with an ordinary CPU",
     license="Apache-2.0",
     python_requires=">=3.10",

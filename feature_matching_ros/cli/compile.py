@@ -26,7 +26,7 @@ def run(arguments: argparse.Namespace) -> None:
     from tqdm import tqdm
 
     from feature_matching_ros.nodes.warm_ups import WARM_UPS
-    from feature_matching_ros.support.kernels import cache_root
+    from feature_matching_ros.support.kernel_cache import cache_root
 
     # Ctrl-C then ends each worker at once and in silence, even in the middle of LLVM.
     die_on_interrupt = signal.signal, (signal.SIGINT, signal.SIG_DFL)

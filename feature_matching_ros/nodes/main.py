@@ -13,6 +13,7 @@ from feature_matching_ros.ros.supervision.domain import prepare_node_environment
 from feature_matching_ros.ros.supervision.processes import REFUSED
 from feature_matching_ros.ros.supervision.watchdog import Watchdog
 from feature_matching_ros.support.errors import InputError
+from feature_matching_ros.support.kernel_cache import has_compiled
 from feature_matching_ros.support.threads import use_one_thread
 
 if TYPE_CHECKING:  # ROS and NumPy are loaded only once signals are handled and threads are limited
@@ -32,7 +33,7 @@ def run(spec: wiring.NodeSpec, argv: list[str]) -> NoReturn:
     prepare_node_environment()
     try:
         with _started(spec, argv) as node:
-            must_shed_compiler = _has_compiled() and not os.environ.get(_SECOND_START)
+            must_shed_compiler = has_compiled() and not os.environ.get(_SECOND_START)
             if not must_shed_compiler:
                 _serve(node, watchdog)
     except (InputError, OSError) as error:
@@ -72,12 +73,3 @@ def _serve(node: "PerceptionNode", watchdog: Watchdog) -> None:
     watchdog.arm(node.node_settings.stall_timeout_s, node.say_stuck)
     node.get_logger().info("ready")
     spin(node, watchdog.goes_on)
-
-
-def _has_compiled() -> bool:
-    if "numba" not in sys.modules:
-        return False
-    from numba.core.registry import CPUDispatcher
-
-    kernels = (each for each in gc.get_objects() if issubclass(type(each), CPUDispatcher))
-    return any(kernel.stats.cache_misses and kernel.stats.cache_path for kernel in kernels)

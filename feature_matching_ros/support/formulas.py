@@ -9,7 +9,7 @@ from feature_matching_ros.support.kernels import inlined
 
 @inlined
 def dot(a: Any, b: Any) -> Any:
-    """Of three numbers, or three lanes, each."""
+    """The dot product of two 3-vectors, whose elements are numbers or lanes."""
     return a[0] * b[0] + a[1] * b[1] + a[2] * b[2]
 
 
@@ -23,7 +23,7 @@ def peak_offset(before: float, peak: float, after: float) -> float:
 def invert_symmetric(xx: Any, xy: Any, xz: Any, yy: Any, yz: Any, zz: Any) -> tuple[Any, ...]:
     """The upper triangle of a positive definite 3x3 matrix's inverse, of numbers or of lanes.
 
-    By L D L^T, as cofactors lose every digit where one direction is all but unknown.
+    By LDL^T decomposition, because cofactors lose all precision on an ill-conditioned matrix.
     """
     one = np.float32(1)
     first = one / xx

@@ -1,45 +1,46 @@
-"""Numba kernels, compiled one way and cached where they cannot go stale.
+"""Decorators that compile hot loops with Numba, all with the same options and the same cache."""
 
-Numba notices a change in a kernel's own file, but not in a callee's. So each module's kernels are
-cached in a folder named after its source and that of every module of ours that it imports.
-"""
-
-import functools
-import hashlib
-import os
-import re
-import tempfile
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
 
-from feature_matching_ros.support.tuple_dispatch import IS_NEEDED, TupleDispatcher
+from feature_matching_ros.support import kernel_cache
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-_SOURCE_ROOT = Path(__file__).parents[2]
-_OWN_IMPORT = re.compile(rb"^from (feature_matching_ros[\w.]*) import (\w*)", re.MULTILINE)
 # Everything in `fastmath` but the promise that no value is NaN or infinite.
 FAST_MATH = ("nsz", "arcp", "contract", "afn", "reassoc")
 BORROWING: dict[str, Any] = {"_nrt": False}
 
 
-def compile_kernel(function: Function, signature: Any = None, **options: Any) -> Function:
-    """`kernel`, with an explicit signature or Numba options of its own."""
+def compile_kernel(function: Function, **options: Any) -> Function:
+    """`kernel`, with Numba options of its own."""
+    if numba.config.DISABLE_JIT:
+        return function
     defaults = {"nogil": True, "cache": True, "error_model": "numpy", "fastmath": set(FAST_MATH)}
     defaults["no_cfunc_wrapper"] = True  # nothing calls them from C, and it compiles faster
     defaults["_nrt"] = True  # or a callee would inherit `BORROWING` from its first caller
+    options = defaults | options
+    folder = kernel_cache.folder_of(function) if options["cache"] else None
     users_folder = numba.config.CACHE_DIR
-    numba.config.CACHE_DIR = str(cache_root() / _fingerprint(function.__module__))
+    numba.config.CACHE_DIR = str(folder or users_folder)
     try:
-        compiled = numba.njit(signature, **(defaults | options))(function)
+        dispatcher = numba.njit(**options)(function)
     finally:
         numba.config.CACHE_DIR = users_folder
-    if IS_NEEDED and signature is None and compiled is not function:  # as under NUMBA_DISABLE_JIT
-        compiled.__class__ = TupleDispatcher
-    return cast(Function, compiled)
+    if numba.version_info.short < (0, 68):
+        from feature_matching_ros.support.tuple_dispatch import TupleDispatcher
+
+        dispatcher.__class__ = TupleDispatcher
+    load_or_compile = dispatcher.compile
+
+    def compile_with_verified_cache(signature: Any) -> Any:
+        with kernel_cache.verified(folder):
+            return load_or_compile(signature)
+
+    dispatcher.compile = compile_with_verified_cache
+    return cast(Function, dispatcher)
 
 
 def kernel(function: Function) -> Function:
@@ -63,38 +64,3 @@ def compile_closure(function: Function, captured: Callable[..., Any], **options:
     function.__qualname__ += f".{captured.__module__}.{captured.__name__}"
     options |= {"cache": False, "no_cpython_wrapper": True}
     return compile_kernel(function, **options)
-
-
-@functools.cache
-def cache_root() -> Path:
-    """Where compiled kernels are kept: the first of these folders that we own and can write."""
-    home_cache = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
-    for folder in (
-        Path(os.environ.get("NUMBA_CACHE_DIR") or home_cache) / "feature_matching_ros",
-        Path(tempfile.gettempdir()) / f"feature_matching_ros-{os.getuid()}",
-    ):
-        try:
-            folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        except OSError:
-            continue
-        if os.access(folder, os.W_OK) and folder.stat().st_uid == os.getuid():
-            return folder
-    return Path(tempfile.mkdtemp(prefix="feature_matching_ros-"))
-
-
-@functools.cache
-def _fingerprint(module: str) -> str:
-    reached, waiting = set(), [module]
-    while waiting:
-        if (name := waiting.pop()) not in reached:
-            reached.add(name)
-            for package, first_name in _OWN_IMPORT.findall(_source(name)):
-                waiting += [package.decode(), f"{package.decode()}.{first_name.decode()}"]
-    return hashlib.sha256(b"".join(map(_source, sorted(reached)))).hexdigest()[:16]
-
-
-@functools.cache
-def _source(module: str) -> bytes:
-    path = _SOURCE_ROOT.joinpath(*module.split("."))
-    file = path / "__init__.py" if path.is_dir() else path.with_suffix(".py")
-    return file.read_bytes() if file.is_file() else b""

@@ -1,4 +1,4 @@
-"""Short vectors for kernels whose loops are too small or tangled for LLVM to vectorise unaided.
+"""Portable SIMD vectors, for kernels whose loops LLVM does not vectorise by itself.
 
 A `Lanes` value is an LLVM vector, which compiles for any CPU. It takes arithmetic and comparisons,
 with other lanes of its own type or with a number, and keeps its element type: `uint8` wraps.
@@ -11,7 +11,6 @@ from typing import Any
 
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
 from feature_matching_ros.support.kernels import FAST_MATH
@@ -38,7 +37,14 @@ def shuffle(builder: Any, first: Any, second: Any, order: Any) -> Any:
     return builder.shuffle_vector(first, second, ir.VectorType(ir.IntType(32), len(order))(order))
 
 
+def call_intrinsic(builder: Any, name: str, result_type: Any, *arguments: Any) -> Any:
+    """Emits a call of the LLVM intrinsic `llvm.{name}`. The name includes any type suffix."""
+    signature = ir.FunctionType(result_type, [argument.type for argument in arguments])
+    return builder.call(builder.module.declare_intrinsic(f"llvm.{name}", (), signature), arguments)
+
+
 def spread(context: Any, builder: Any, value: Any, given: Any, lanes: Lanes) -> Any:
+    """Broadcasts a number to all lanes."""
     if isinstance(given, Lanes):
         return value
     empty = context.get_value_type(lanes)(ir.Undefined)
@@ -60,12 +66,12 @@ def _common(left: Any, right: Any) -> Lanes | None:
     return None
 
 
-def _define(function: Any, emit: Callable[..., Any], is_test: bool = False) -> None:
+def _define(function: Any, emit: Callable[..., Any], is_comparison: bool = False) -> None:
     """Teaches Numba a function of two operands, of which one may be a number."""
 
     def typer(left: Any, right: Any) -> Lanes | None:
         lanes = _common(left, right)
-        return Lanes(types.boolean, lanes.count) if lanes and is_test else lanes
+        return Lanes(types.boolean, lanes.count) if lanes and is_comparison else lanes
 
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         lanes = _common(*signature.args)
@@ -114,9 +120,9 @@ _define(operator.truediv, _arithmetic("div"))
 _define(operator.and_, _arithmetic("and_"))
 _define(operator.xor, _arithmetic("xor"))
 _define(operator.rshift, _arithmetic("lshr"))
-_define(operator.lt, _comparison("<"), is_test=True)
-_define(operator.gt, _comparison(">"), is_test=True)
-_define(operator.ge, _comparison(">="), is_test=True)
+_define(operator.lt, _comparison("<"), is_comparison=True)
+_define(operator.gt, _comparison(">"), is_comparison=True)
+_define(operator.ge, _comparison(">="), is_comparison=True)
 
 
 def _binary(emit: Callable[..., Any]) -> Any:
@@ -193,7 +199,7 @@ def load_window(_: Any, image: Any, at: Any, stride: Any) -> Any:
 
 @intrinsic
 def convert(_: Any, lanes: Any, to: Any) -> Any:
-    """Unsigned integers or truth values as another NumPy type."""
+    """Unsigned integers or booleans as another NumPy type."""
     result = Lanes(to.instance_type, lanes.count)
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
@@ -207,7 +213,7 @@ def convert(_: Any, lanes: Any, to: Any) -> Any:
 
 
 @intrinsic
-def where(_: Any, tests: Any, chosen: Any, otherwise: Any) -> Any:
+def where(_: Any, mask: Any, chosen: Any, otherwise: Any) -> Any:
     lanes = _common(chosen, otherwise)
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
@@ -216,35 +222,36 @@ def where(_: Any, tests: Any, chosen: Any, otherwise: Any) -> Any:
         second = spread(context, builder, values[2], otherwise, lanes)
         return builder.select(values[0], first, second)
 
-    return lanes and (lanes(tests, chosen, otherwise), generate)
+    return lanes and (lanes(mask, chosen, otherwise), generate)
 
 
 @intrinsic
 def root(_: Any, lanes: Any) -> Any:
+    """The square root of each lane."""
+
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        vector, name = values[0].type, f"llvm.sqrt.v{lanes.count}f{lanes.dtype.bitwidth}"
-        sqrt = cgutils.get_or_insert_function(
-            builder.module, ir.FunctionType(vector, [vector]), name
-        )
-        return builder.call(sqrt, values)
+        name = f"sqrt.v{lanes.count}f{lanes.dtype.bitwidth}"
+        return call_intrinsic(builder, name, values[0].type, values[0])
 
     return lanes(lanes), generate
 
 
 @intrinsic
-def bits(_: Any, tests: Any) -> Any:
-    """Up to 64 truth values as an integer, the first in the lowest bit."""
+def bits(_: Any, mask: Any) -> Any:
+    """Up to 64 booleans as an integer, the first in the lowest bit."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return builder.zext(builder.bitcast(values[0], ir.IntType(tests.count)), ir.IntType(64))
+        return builder.zext(builder.bitcast(values[0], ir.IntType(mask.count)), ir.IntType(64))
 
-    return types.int64(tests), generate
+    return types.int64(mask), generate
 
 
 @intrinsic
 def first_bit(_: Any, word: Any) -> Any:
+    """The index of the lowest set bit: the count of trailing zeros."""
+
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return builder.cttz(values[0], cgutils.false_bit)
+        return builder.cttz(values[0], ir.IntType(1)(0))
 
     return types.int64(types.int64), generate
 
@@ -255,8 +262,7 @@ def absolute(_: Any, lanes: Any) -> Any:
         value = values[0]
         if not lanes.is_float:
             return _choice(">")(builder, lanes, value, builder.neg(value))
-        name = f"llvm.fabs.v{lanes.count}f{lanes.dtype.bitwidth}"
-        kind = ir.FunctionType(value.type, [value.type])
-        return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), values)
+        name = f"fabs.v{lanes.count}f{lanes.dtype.bitwidth}"
+        return call_intrinsic(builder, name, value.type, value)
 
     return lanes(lanes), generate

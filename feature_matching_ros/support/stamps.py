@@ -1,4 +1,4 @@
-"""The check that a stamp is in seconds, where nanoseconds are an easy slip."""
+"""Checks that a stamp is in seconds. Passing nanoseconds is a common mistake."""
 
 from feature_matching_ros.support.errors import InputError
 

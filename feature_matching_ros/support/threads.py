@@ -1,4 +1,4 @@
-"""Holds our own processes to one thread each. A library user's settings are left alone."""
+"""Limits BLAS and OpenCV to one thread in our own processes. Library users keep their settings."""
 
 import os
 

@@ -1,19 +1,18 @@
-"""Lets Python pass tuples to kernels under an older Numba, such as Humble's.
+"""Lets Python pass tuples to kernels under Numba before 0.68, such as Humble's.
 
 Numba looks an argument's type up by a fingerprint. Older releases leave the first 40 bytes of a
 longer one unset, and a named tuple's is longer. Most such calls then leak an entry of that table,
 and two types that differ only in those bytes can be taken for each other.
+
+This module imports private parts of Numba, so import it only under those releases.
 """
 
 import inspect
 from collections.abc import Callable, Hashable
 from typing import Any
 
-import numba
 from numba._dispatcher import compute_fingerprint
 from numba.core.registry import CPUDispatcher
-
-IS_NEEDED = numba.version_info.short < (0, 68)
 
 
 class TupleDispatcher(CPUDispatcher):

@@ -5,6 +5,7 @@ import pytest
 from rclpy.serialization import deserialize_message, serialize_message
 from ros_harness import header
 from sensor_msgs.msg import PointCloud2, PointField
+from std_msgs.msg import Header
 
 from feature_matching_ros.ros.messages.tables import table_topic
 from feature_matching_ros.support.errors import InputError
@@ -119,3 +120,13 @@ def test_damaged_bytes_give_rows_or_a_named_cause():
         except InputError:
             refused += 1
     assert 1000 < refused < 3000
+
+
+def test_a_table_recorded_before_a_field_was_added_gets_its_default():
+    old = np.array([(1.5,), (2.5,)], [("x", "f4")])
+    message = table_topic("t", old.dtype).encode(Header(frame_id="camera"), old)
+    extended = np.dtype([("added", "f4"), ("x", "f4")])
+    _, rows = table_topic("t", extended, defaults={"added": np.inf}).decode(message)
+    assert rows.tolist() == [(np.inf, 1.5), (np.inf, 2.5)]
+    with pytest.raises(InputError, match="no field added"):
+        table_topic("t", extended).decode(message)

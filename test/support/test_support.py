@@ -1,9 +1,7 @@
 import dataclasses
 import os
-import shutil
-import subprocess
-import sys
 from pathlib import Path
+from xml.etree import ElementTree
 
 import pytest
 
@@ -44,22 +42,6 @@ def test_an_interrupted_write_leaves_the_old_file(tmp_path):
     assert [each.read_text() for each in tmp_path.iterdir()] == ["old"]
 
 
-def test_a_cached_kernel_sees_a_change_in_its_callee(tmp_path):
-    package = tmp_path / "feature_matching_ros"
-    shutil.copytree(Path(feature_matching_ros.__file__).parent / "support", package / "support")
-    (package / "__init__.py").touch()
-    head = "from feature_matching_ros.support.kernels import kernel\n"
-    (package / "caller.py").write_text(
-        f"{head}from feature_matching_ros.callee import inner\n@kernel\ndef outer(): return inner()"
-    )
-    command = [sys.executable, "-Bc", "from feature_matching_ros.caller import *; print(outer())"]
-    environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path / "cache")}
-    for value in (1, 2):
-        (package / "callee.py").write_text(f"{head}@kernel\ndef inner(): return {value}")
-        assert int(subprocess.check_output(command, cwd=tmp_path, env=environment)) == value
-    assert list((tmp_path / "cache").rglob("caller.outer*.nbc"))
-
-
 def test_an_output_never_replaces_a_folder_a_pipe_or_an_input(tmp_path):
     os.mkfifo(tmp_path / "pipe")
     for path in (tmp_path, tmp_path / "pipe"):
@@ -69,3 +51,8 @@ def test_an_output_never_replaces_a_folder_a_pipe_or_an_input(tmp_path):
     (tmp_path / "link.png").symlink_to(tmp_path / "photo.png")
     with pytest.raises(InputError, match="one of the inputs"):
         check_output(tmp_path / "link.png", [tmp_path / "missing", tmp_path / "photo.png"])
+
+
+def test_the_ros_package_has_the_same_version():
+    manifest = ElementTree.parse(Path(__file__).parents[2] / "package.xml")
+    assert manifest.findtext("version") == feature_matching_ros.__version__

@@ -33,13 +33,15 @@ def table_topic(
     version: int | None = 1,
     max_rows: int = MAX_ROWS,
     limits: Mapping[str, tuple[float, float]] | None = None,
+    defaults: Mapping[str, float] | None = None,
 ) -> Topic[np.ndarray]:
     """A received table is refused if a field named in `limits` is NaN or outside them.
 
     Received rows are always a fresh, writable array of exactly `dtype`. Adding a field needs no new
-    `version`; changing what one means does. A plain cloud, for viewers, has None.
+    `version`: give it a value in `defaults`, for tables recorded without it. Changing what
+    a field means does need one. A plain cloud, for viewers, has None.
     """
-    codec = _TableCodec(np.dtype(dtype), version, max_rows, limits or {})
+    codec = _TableCodec(np.dtype(dtype), version, max_rows, limits or {}, defaults or {})
     return Topic(name, PointCloud2, codec.encode, codec.decode)
 
 
@@ -50,9 +52,10 @@ class _TableCodec:
         version: int | None,
         max_rows: int,
         limits: Mapping[str, tuple[float, float]],
+        defaults: Mapping[str, float],
     ) -> None:
         self._dtype, self._version, self._max_rows, self._limits = dtype, version, max_rows, limits
-        self._fields = _fields_of(dtype)
+        self._fields, self._defaults = _fields_of(dtype), defaults
         marker = {f"{VERSION_FIELD}{version}": _Field(0, PointField.UINT8, 1)}
         fields = self._fields | marker if version else self._fields
         layout = Writer().numbers("I", len(fields))
@@ -117,9 +120,10 @@ class _TableCodec:
                 raise InputError(
                     f"the table is a {name}: this release reads version {self._version}"
                 )
-        formats = [self._format(name, sent.get(name), order) for name in self._fields]
-        offsets = [sent[name].offset for name in self._fields]
-        layout = {"names": list(self._fields), "formats": formats, "offsets": offsets}
+        names = [name for name in self._fields if name in sent or name not in self._defaults]
+        formats = [self._format(name, sent.get(name), order) for name in names]
+        offsets = [sent[name].offset for name in names]
+        layout = {"names": names, "formats": formats, "offsets": offsets}
         try:
             return np.dtype(layout | {"itemsize": row_size})  # type: ignore[call-overload]
         except (ValueError, OverflowError) as error:
@@ -138,7 +142,9 @@ class _TableCodec:
         rows = np.zeros(len(sent), self._dtype)
         with np.errstate(invalid="ignore", over="ignore"):
             for name in self._fields:
-                rows[name] = sent[name]
+                rows[name] = (
+                    sent[name] if name in (sent.dtype.names or ()) else self._defaults[name]
+                )
         return rows
 
 
