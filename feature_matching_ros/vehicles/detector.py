@@ -39,12 +39,19 @@ class Detections:
     scores: np.ndarray  # 0 to 1
     windows: np.ndarray  # the boxes that voted
     warmths: np.ndarray  # the heat that each gave
+    # (n,) integers: 0 for a car, 1 for a truck or bus. Without them, all are cars.
+    class_ids: np.ndarray = dataclasses.field(default_factory=lambda: np.zeros(0, int))
+
+    def __post_init__(self) -> None:
+        if not len(self.class_ids):
+            object.__setattr__(self, "class_ids", np.zeros(len(self), int))
 
     def __len__(self) -> int:
         return len(self.scores)
 
     def only(self, chosen: np.ndarray) -> "Detections":
-        return dataclasses.replace(self, boxes=self.boxes[chosen], scores=self.scores[chosen])
+        boxes, scores, class_ids = self.boxes[chosen], self.scores[chosen], self.class_ids[chosen]
+        return dataclasses.replace(self, boxes=boxes, scores=scores, class_ids=class_ids)
 
     def as_objects(self) -> np.ndarray:
         """Rows of OBJECT with no position or appearance, numbered from 1."""
