@@ -7,6 +7,7 @@ import numpy as np
 
 from feature_matching_ros import ransac as models
 from feature_matching_ros.geometry import Camera, poses
+from feature_matching_ros.ransac.model import BaseModel
 
 CAMERA = Camera(700.0, 700.0, 640.0, 360.0)
 SIZE = (1280, 720)
@@ -25,7 +26,7 @@ NAMES = (
 
 @dataclasses.dataclass
 class Problem:
-    model: models.model.BaseModel
+    model: BaseModel
     source: np.ndarray
     target: np.ndarray | None
     is_inlier: np.ndarray

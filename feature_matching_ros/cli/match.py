@@ -55,7 +55,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> None:
     from feature_matching_ros.imaging.images import read_image, write_image
-    from feature_matching_ros.matching.match_image import side_by_side
+    from feature_matching_ros.matching.match_drawing import side_by_side
     from feature_matching_ros.matching.photos import relate_photos
     from feature_matching_ros.matching.relating import MatchSettings
 

@@ -1,4 +1,4 @@
-"""Blobs in scale space: the maxima of the Hessian's determinant, spread evenly over the image."""
+"""The determinant-of-Hessian blob detector, in a Gaussian scale space."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -16,18 +16,20 @@ _SIGMAS_PX = FIRST_SIGMA_PX * 2 ** (np.arange(LEVELS_PER_OCTAVE + 2) / LEVELS_PE
 _BLURS_PX = np.sqrt(np.diff(np.square([_CAMERA_SIGMA_PX, *_SIGMAS_PX])))
 _RADII = np.rint(2.6 * _BLURS_PX).astype(np.int64)
 _STEPS = np.arange(_RADII.max() + 1)
-_BELLS = np.exp(-0.5 * np.square(_STEPS / _BLURS_PX[:, None])) * (_RADII[:, None] >= _STEPS)
-_TAPS = (_BELLS / (2 * _BELLS.sum(axis=1, keepdims=True) - 1)).astype(np.float32)  # from the middle
+_GAUSSIANS = np.exp(-0.5 * np.square(_STEPS / _BLURS_PX[:, None])) * (_RADII[:, None] >= _STEPS)
+_TAPS = (_GAUSSIANS / (2 * _GAUSSIANS.sum(axis=1, keepdims=True) - 1)).astype(
+    np.float32
+)  # from the middle
 _NORMALISERS = (_SIGMAS_PX**4).astype(np.float32)
 _SMALLEST_SIDE_PX = 24
 _BORDER_PX = 5
 _CELL_PX = 40
-_WEAKEST = 0.02  # in grey levels squared: about what rounding to 8 bits gives
+_MIN_RESPONSE = 0.02  # in grey levels squared: about what rounding to 8 bits gives
 _BLUR_LANES, _LANES = 64, 16
 
 
 def octaves(image: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """Stacks of ever more blurred copies, each with its blobs: u, v, level and strength.
+    """Each octave's (levels, height, width) stack, and its (n, 4) blobs: u, v, level, response.
 
     Pixel (u, v) of one stack is (2u, 2v) of the one before.
     """
@@ -43,34 +45,34 @@ def octaves(image: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         image, first_blurred = levels[LEVELS_PER_OCTAVE, ::2, ::2], 1
 
 
-def spread_out(blobs: np.ndarray, count: int, usable: np.ndarray | None = None) -> np.ndarray:
-    """Every cell of the image gives its strongest first, so that the choice depends on neither
-    the exposure nor what else is in view."""
+def select_by_grid(blobs: np.ndarray, count: int, usable: np.ndarray | None = None) -> np.ndarray:
+    """Grid bucketing: every cell gives its strongest blobs first. The selection then depends on
+    neither the exposure nor the rest of the image."""
     u, v = blobs[:, :2].T.astype(np.int32)
     if usable is not None:
         keep = usable[v, u] != 0
         blobs, u, v = blobs[keep], u[keep], v[keep]
     cells = v // _CELL_PX * (u.max(initial=0) // _CELL_PX + 1) + u // _CELL_PX
-    return blobs[_in_turns(np.argsort(-blobs[:, 3]), cells, count)]
+    return blobs[_round_robin(np.argsort(-blobs[:, 3]), cells, count)]
 
 
 @kernel
-def _in_turns(strongest_first: np.ndarray, cells: np.ndarray, count: int) -> np.ndarray:
+def _round_robin(strongest_first: np.ndarray, cells: np.ndarray, count: int) -> np.ndarray:
     """Marks `count` rows: the best of each cell, then the second best of each, and so on."""
     rows = len(cells)
     taken = np.zeros(cells.max() + 1 if rows else 0, np.int64)
-    turns, turn_sizes = np.zeros(rows, np.int64), np.zeros(rows + 1, np.int64)
+    ranks, rank_sizes = np.zeros(rows, np.int64), np.zeros(rows + 1, np.int64)
     for row in strongest_first:
-        turns[row] = taken[cells[row]]
+        ranks[row] = taken[cells[row]]
         taken[cells[row]] += 1
-        turn_sizes[turns[row]] += 1
-    for turn in range(rows):
-        turn_sizes[turn] = min(turn_sizes[turn], count)
-        count -= turn_sizes[turn]
+        rank_sizes[ranks[row]] += 1
+    for rank in range(rows):
+        rank_sizes[rank] = min(rank_sizes[rank], count)
+        count -= rank_sizes[rank]
     chosen = np.zeros(rows, np.bool_)
     for row in strongest_first:
-        chosen[row] = turn_sizes[turns[row]] > 0
-        turn_sizes[turns[row]] -= 1
+        chosen[row] = rank_sizes[ranks[row]] > 0
+        rank_sizes[ranks[row]] -= 1
     return chosen
 
 
@@ -93,7 +95,7 @@ def _sweep(
             if 0 <= v < height:
                 _blur_row(levels[level - 1], v, level, line, levels[level, v])
         if _BORDER_PX <= v <= height - _BORDER_PX + 1:
-            _respond(levels, v - 1, response)
+            _hessian_row(levels, v - 1, response)
             if v - 2 >= _BORDER_PX:
                 found = _add_peaks(response, v - 2, levels.shape[2], blobs, found)
     return found
@@ -132,7 +134,7 @@ def _both(values: np.ndarray, first: int, second: int) -> Any:
 
 
 @inlined
-def _respond(levels: np.ndarray, v: int, response: np.ndarray) -> None:
+def _hessian_row(levels: np.ndarray, v: int, response: np.ndarray) -> None:
     """The Hessian's determinant along one row. `response` keeps three rows of each level."""
     width = levels.shape[2]
     for level in range(len(levels)):
@@ -180,7 +182,7 @@ def _peaks(response: np.ndarray, above: int, here: int, below: int, level_step: 
     value = _at(response, here)
     before = lanes.maximum(_greatest(response, above), _at(response, here - 1))
     after = lanes.maximum(_greatest(response, below), _at(response, here + 1))
-    before = lanes.maximum(lanes.maximum(before, _at(response, here - level_step)), _WEAKEST)
+    before = lanes.maximum(lanes.maximum(before, _at(response, here - level_step)), _MIN_RESPONSE)
     after = lanes.maximum(after, _at(response, here + level_step))
     peaks = lanes.bits((value > before) & (value >= after))
     if peaks:
@@ -202,11 +204,11 @@ def _refine(response: np.ndarray, level: int, v: int, u: int, blob: np.ndarray) 
     uv = (response[level, above, u - 1] + response[level, below, u + 1]) / 4
     uv -= (response[level, above, u + 1] + response[level, below, u - 1]) / 4
     determinant = uu * vv - uv * uv
-    shift_u = (uv * (down - up) - vv * (right - left)) / (2 * determinant)
-    shift_v = (uv * (right - left) - uu * (down - up)) / (2 * determinant)
-    if not (determinant > 0 and abs(shift_u) < 1 and abs(shift_v) < 1):
+    offset_u = (uv * (down - up) - vv * (right - left)) / (2 * determinant)
+    offset_v = (uv * (right - left) - uu * (down - up)) / (2 * determinant)
+    if not (determinant > 0 and abs(offset_u) < 1 and abs(offset_v) < 1):
         return 0
     finer, coarser = response[level - 1, here, u], response[level + 1, here, u]
-    blob[0], blob[1] = u + shift_u, v + shift_v
+    blob[0], blob[1] = u + offset_u, v + offset_v
     blob[2], blob[3] = level + peak_offset(finer, value, coarser), value
     return 1

@@ -15,13 +15,15 @@ from feature_matching_ros.tracking.keypoints import DESCRIPTOR_BYTES, MAX_KEYPOI
 from feature_matching_ros.tracking.pyramid import MIN_SIDE_PX
 
 MIN_FEATURES = 50
-Found = tuple[np.ndarray, np.ndarray]
+PixelsAndDescriptors = tuple[np.ndarray, np.ndarray]
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Features:
-    pixels: np.ndarray  # rows of (u, v), with (0, 0) in the middle of the first pixel
-    descriptors: np.ndarray  # packed bits as uint8, or float32
+    """The keypoints of one image, and their descriptors."""
+
+    pixels: np.ndarray  # (n, 2) of (u, v), with (0, 0) at the centre of the first pixel
+    descriptors: np.ndarray  # (n, width): packed bits as uint8, or float32
 
     def __len__(self) -> int:
         return len(self.pixels)
@@ -31,27 +33,27 @@ class Features:
         return bool(self.descriptors.dtype == np.uint8)
 
 
-def _corners(image: np.ndarray, count: int, mask: np.ndarray | None) -> Found:
-    """The odometry's: upright and of one scale, and so the quickest."""
+def _corners(image: np.ndarray, count: int, mask: np.ndarray | None) -> PixelsAndDescriptors:
+    """The odometry's corners: the fastest, but not invariant to rotation or scale."""
     extractor = FeatureExtractor(Camera(1.0, 1.0, 0.0, 0.0), ExtractorSettings(max_keypoints=count))
     keypoints = extractor.extract(image, mask=mask)
     return np.column_stack([keypoints["u"], keypoints["v"]]), keypoints["descriptor"]
 
 
-def _blobs(image: np.ndarray, count: int, mask: np.ndarray | None) -> Found:
-    """The localizer's: like SIFT, at any angle and scale, in a fraction of its time."""
-    frames, histograms = described_blobs(image, count, mask)
-    return frames[:, :2], histograms
+def _blobs(image: np.ndarray, count: int, mask: np.ndarray | None) -> PixelsAndDescriptors:
+    """The localizer's blobs: invariant to rotation and scale like SIFT, and much faster."""
+    keypoints, histograms = described_blobs(image, count, mask)
+    return keypoints[:, :2], histograms
 
 
-def _orb(image: np.ndarray, count: int, mask: np.ndarray | None) -> Found:
+def _orb(image: np.ndarray, count: int, mask: np.ndarray | None) -> PixelsAndDescriptors:
     keypoints, descriptors = cv2.ORB.create(count).detectAndCompute(image, mask)
-    # OpenCV scales each level's coordinates about the first pixel's middle, not about its corner.
-    shifts = [(1.2**keypoint.octave - 1) / 2 for keypoint in keypoints]
-    return _pixels_of(keypoints) + np.reshape(shifts, (-1, 1)), descriptors
+    # OpenCV scales each level's coordinates about the first pixel's centre, not about its corner.
+    offsets = [(1.2**keypoint.octave - 1) / 2 for keypoint in keypoints]
+    return _pixels_of(keypoints) + np.reshape(offsets, (-1, 1)), descriptors
 
 
-def _sift(image: np.ndarray, count: int, mask: np.ndarray | None) -> Found:
+def _sift(image: np.ndarray, count: int, mask: np.ndarray | None) -> PixelsAndDescriptors:
     keypoints, descriptors = cv2.SIFT.create(count).detectAndCompute(image, mask)
     return _pixels_of(keypoints) - 0.25, descriptors  # the same, for its doubled image
 
@@ -61,7 +63,7 @@ def _pixels_of(keypoints: Sequence[cv2.KeyPoint]) -> np.ndarray:
 
 
 # How to find each kind, and its descriptors' width and type.
-KINDS: dict[str, tuple[Callable[..., Found], int, type]] = {
+KINDS: dict[str, tuple[Callable[..., PixelsAndDescriptors], int, type]] = {
     "blobs": (_blobs, HISTOGRAM_SIZE, np.float32),
     "corners": (_corners, DESCRIPTOR_BYTES, np.uint8),
     "orb": (_orb, 32, np.uint8),
@@ -78,7 +80,11 @@ def checked_mask(mask: np.ndarray, grey: np.ndarray) -> np.ndarray:
 def find_features(
     image: np.ndarray, kind: str = "blobs", count: int = 2000, mask: np.ndarray | None = None
 ) -> Features:
-    """About `count` features of an 8-bit grey or BGR image, where its mask is not zero."""
+    """About `count` features of a uint8 image, (height, width) grey or (height, width, 3) BGR.
+
+    `kind` is "blobs", "corners", "orb" or "sift". `mask` is (height, width), and zero where not
+    to look.
+    """
     if kind not in KINDS:
         raise InputError(f"the feature must be one of {', '.join(KINDS)}, not {kind!r}")
     if not MIN_FEATURES <= count <= MAX_KEYPOINTS:

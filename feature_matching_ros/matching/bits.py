@@ -1,30 +1,27 @@
-"""Counting bits, with whichever instruction the processor has for it."""
+"""Popcount and the Hamming distance, for kernels."""
 
 from typing import Any
 
 import numpy as np
-from llvmlite import ir
 from numba import types
-from numba.core import cgutils
 from numba.extending import intrinsic
 
 from feature_matching_ros.support.kernels import inlined
-from feature_matching_ros.support.lanes import Lanes
+from feature_matching_ros.support.lanes import Lanes, call_intrinsic
 
 
 @intrinsic
 def popcount(typing_context: Any, word: Any) -> Any:
     """The set bits of an integer or of each of its lanes, in the same type. For kernels only."""
     if isinstance(word, Lanes):
-        name = f"llvm.ctpop.v{word.count}i{word.dtype.bitwidth}"
+        name = f"ctpop.v{word.count}i{word.dtype.bitwidth}"
     elif isinstance(word, types.Integer):
-        name = f"llvm.ctpop.i{word.bitwidth}"
+        name = f"ctpop.i{word.bitwidth}"
     else:
         return None
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        kind = ir.FunctionType(values[0].type, [values[0].type])
-        return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), values)
+        return call_intrinsic(builder, name, values[0].type, *values)
 
     return word(word), generate
 

@@ -1,4 +1,4 @@
-"""The exact two nearest neighbours, in memory that is linear in the inputs.
+"""Exact two-nearest-neighbour search, in memory that is linear in the inputs.
 
 Each lane of a vector is one query, and the train rows pass by one value at a time. So a query's
 nearest and second nearest never leave their lane, and nothing is summed across lanes.
@@ -10,13 +10,13 @@ from typing import Any
 import numpy as np
 
 from feature_matching_ros.matching.bits import popcount
-from feature_matching_ros.matching.words import (
+from feature_matching_ros.matching.packed_integers import (
     BYTE_WORD,
     COUNTS_BITS,
     X86_VECTOR_BYTES,
+    bitcast,
     byte_distances,
     squared_distances,
-    viewed,
 )
 from feature_matching_ros.support.kernels import borrowing, compile_closure, inlined, kernel
 from feature_matching_ros.support.lanes import (
@@ -32,8 +32,8 @@ from feature_matching_ros.support.lanes import (
 
 # For each query: the nearest train row, its distance, and the distance of the second nearest.
 Neighbours = tuple[np.ndarray, np.ndarray, np.ndarray]
-Improver = Callable[..., None]
-FAR_WHOLE = np.int32(2**31 - 1)  # beyond every distance between bits, bytes or shorts
+SearchKernel = Callable[..., None]
+MAX_INT_DISTANCE = np.int32(2**31 - 1)  # beyond every distance between bits, bytes or shorts
 
 # The sums of four train rows against so many bytes of queries take half of the registers, of which
 # x86 may have only 16, and ARM has 32.
@@ -44,7 +44,7 @@ BIT_WORDS = 1 if COUNTS_BITS else 8  # rows of bits are padded to a multiple of 
 
 
 @inlined
-def _as_they_are(sums: Any) -> Any:
+def _identity(sums: Any) -> Any:
     return sums
 
 
@@ -52,25 +52,25 @@ def _assemble(
     part: Callable[..., Any],
     step: int = 1,
     lanes: int = _LANES,
-    finish: Callable[[Any], Any] = _as_they_are,
-) -> Improver:
+    finish: Callable[[Any], Any] = _identity,
+) -> SearchKernel:
     """The search for one distance. `part(panel, train, row, column)` is what `step` columns add to
     the sums between the panel's queries and a train row. `finish` makes distances of the sums."""
 
-    def improve(
+    def update(
         query: np.ndarray,
-        visitors: np.ndarray,
+        query_indices: np.ndarray,
         train: np.ndarray,
         first_index: int,
         neighbours: Neighbours,
     ) -> None:
-        """Updates the neighbours of the visiting queries with these train rows."""
+        """Updates the neighbours of the queries at `query_indices` with these train rows."""
         width, last = query.shape[1], len(train) - 1
         panel = np.zeros((width, lanes), query.dtype)
         indices, found = np.zeros(lanes, np.int32), np.zeros((2, lanes), neighbours[1].dtype)
-        for start in range(0, len(visitors), lanes):
-            group = visitors[start : start + lanes]
-            _enter(query, group, neighbours, panel, indices, found)
+        for start in range(0, len(query_indices), lanes):
+            group = query_indices[start : start + lanes]
+            _load_group(query, group, neighbours, panel, indices, found)
             state = load(indices, 0, lanes), load(found, 0, lanes), load(found, lanes, lanes)
             for row in range(0, last + 1, 4):
                 a, b = np.uint64(row), np.uint64(min(row + 1, last))
@@ -89,13 +89,13 @@ def _assemble(
                     state = _ranked(state, finish(to_c), first_index + row + 2)
                 if row + 3 <= last:
                     state = _ranked(state, finish(to_d), first_index + row + 3)
-            _leave(state, group, neighbours, indices, found)
+            _store_group(state, group, neighbours, indices, found)
 
-    return compile_closure(improve, part)
+    return compile_closure(update, part)
 
 
 @borrowing
-def _enter(
+def _load_group(
     query: np.ndarray,
     group: np.ndarray,
     neighbours: Neighbours,
@@ -103,28 +103,28 @@ def _enter(
     indices: np.ndarray,
     found: np.ndarray,
 ) -> None:
-    """Lays a group's descriptors across the panel, and their neighbours likewise."""
-    nearest, distance, runner_up = neighbours
+    """Transposes a group of queries into the panel, and their neighbours into lanes."""
+    nearest, distance, second_distance = neighbours
     for lane in range(len(group)):
-        visitor = group[lane]
+        query_index = group[lane]
         for column in range(len(panel)):
-            panel[column, lane] = query[visitor, column]
-        indices[lane] = nearest[visitor]
-        found[0, lane], found[1, lane] = distance[visitor], runner_up[visitor]
+            panel[column, lane] = query[query_index, column]
+        indices[lane] = nearest[query_index]
+        found[0, lane], found[1, lane] = distance[query_index], second_distance[query_index]
 
 
 @inlined
-def _leave(
+def _store_group(
     state: Any, group: np.ndarray, neighbours: Neighbours, indices: np.ndarray, found: np.ndarray
 ) -> None:
     store(indices, 0, state[0])
     store(found, 0, state[1])
     store(found, len(indices), state[2])
-    nearest, distance, runner_up = neighbours
+    nearest, distance, second_distance = neighbours
     for lane in range(len(group)):
-        visitor = group[lane]
-        nearest[visitor] = indices[lane]
-        distance[visitor], runner_up[visitor] = found[0, lane], found[1, lane]
+        query_index = group[lane]
+        nearest[query_index] = indices[lane]
+        distance[query_index], second_distance[query_index] = found[0, lane], found[1, lane]
 
 
 @inlined
@@ -175,7 +175,7 @@ def _bits_of_a_word(panel: np.ndarray, train: np.ndarray, row: int, column: int)
 
 @inlined
 def _bits_of_eight_words(panel: np.ndarray, train: np.ndarray, row: int, column: int) -> Any:
-    """Where counting is dear, carry-save adders first reduce the eight words to four."""
+    """Without a vector popcount, carry-save adders (Harley-Seal) reduce eight words to four."""
 
     def differing(word: int) -> Any:
         return load(panel, (column + word) * _LANES, _LANES) ^ train[row, np.uint64(column + word)]
@@ -198,7 +198,7 @@ def _sum_and_carry(a: Any, b: Any, c: Any) -> Any:
 
 @inlined
 def _bits_by_byte(words: Any) -> Any:
-    return viewed(popcount(viewed(words, np.uint8)), np.int32)
+    return bitcast(popcount(bitcast(words, np.uint8)), np.int32)
 
 
 _hamming = _assemble(_bits_of_a_word if COUNTS_BITS else _bits_of_eight_words, BIT_WORDS)
@@ -209,38 +209,40 @@ _byte_sad = _assemble(_differences_of_bytes, lanes=_BYTE_LANES, finish=_narrowed
 
 
 @kernel
-def improve_by_hamming(*arguments: Any) -> None:
+def search_hamming(*arguments: Any) -> None:
     _hamming(*arguments)
 
 
 @kernel
-def improve_by_ssd(*arguments: Any) -> None:
+def search_ssd(*arguments: Any) -> None:
     _ssd(*arguments)
 
 
 @kernel
-def improve_by_sad(*arguments: Any) -> None:
+def search_sad(*arguments: Any) -> None:
     _sad(*arguments)
 
 
 @kernel
-def improve_by_short_ssd(*arguments: Any) -> None:
+def search_int16_ssd(*arguments: Any) -> None:
     _short_ssd(*arguments)
 
 
 @kernel
-def improve_by_byte_sad(*arguments: Any) -> None:
+def search_byte_sad(*arguments: Any) -> None:
     _byte_sad(*arguments)
 
 
 @kernel
-def no_neighbours(count: int, far: Any) -> Neighbours:
-    """`far` is a NumPy number beyond every distance, whose type the distances get."""
-    return np.zeros(count, np.int32), np.full(count, far), np.full(count, far)
+def no_neighbours(count: int, infinity: Any) -> Neighbours:
+    """`infinity` is a NumPy number beyond every distance, whose type the distances get."""
+    return np.zeros(count, np.int32), np.full(count, infinity), np.full(count, infinity)
 
 
-def two_nearest(query: np.ndarray, train: np.ndarray, improve: Improver, far: Any) -> Neighbours:
+def two_nearest(
+    query: np.ndarray, train: np.ndarray, update: SearchKernel, infinity: Any
+) -> Neighbours:
     """Of train rows at the same distance, the first is the nearest."""
-    neighbours = no_neighbours(len(query), far)
-    improve(query, np.arange(len(query), dtype=np.uint32), train, 0, neighbours)
+    neighbours = no_neighbours(len(query), infinity)
+    update(query, np.arange(len(query), dtype=np.uint32), train, 0, neighbours)
     return neighbours

@@ -1,4 +1,4 @@
-"""The distances, and descriptors checked and put in the narrowest type that keeps them exact."""
+"""Checks descriptors, and converts them to the narrowest type that keeps distances exact."""
 
 from typing import Any, NamedTuple
 
@@ -7,15 +7,15 @@ from numpy.typing import ArrayLike
 
 from feature_matching_ros.matching.brute_force import (
     BIT_WORDS,
-    FAR_WHOLE,
-    Improver,
-    improve_by_byte_sad,
-    improve_by_hamming,
-    improve_by_sad,
-    improve_by_short_ssd,
-    improve_by_ssd,
+    MAX_INT_DISTANCE,
+    SearchKernel,
+    search_byte_sad,
+    search_hamming,
+    search_int16_ssd,
+    search_sad,
+    search_ssd,
 )
-from feature_matching_ros.matching.words import BYTE_WORD, SUMS_BYTES, X86_VECTOR_BYTES
+from feature_matching_ros.matching.packed_integers import BYTE_WORD, SUMS_BYTES, X86_VECTOR_BYTES
 from feature_matching_ros.support.errors import InputError
 from feature_matching_ros.support.kernels import kernel
 
@@ -24,23 +24,25 @@ MAX_DESCRIPTORS = 10_000_000
 MAX_WIDTH = 65_536
 
 
-class Space(NamedTuple):
-    """Two sets of descriptors as the kernels take them, and how to measure between them."""
+class DescriptorSets(NamedTuple):
+    """Two sets of descriptors as the kernels take them, and the kernel for their distance."""
 
     query: np.ndarray
     train: np.ndarray
-    improve: Improver
-    far: Any  # beyond every distance, and of their type
+    update: SearchKernel
+    infinity: Any  # beyond every distance, and of their type
 
     def values_of(self, rows: np.ndarray) -> np.ndarray:
         """Some rows of either set, with one value in each column, whatever words they are in."""
-        if self.improve is improve_by_hamming:
+        if self.update is search_hamming:
             return np.unpackbits(rows.view(np.uint8), axis=1)
-        packed = {improve_by_byte_sad: np.uint8, improve_by_short_ssd: np.int16}
-        return rows.view(packed.get(self.improve, rows.dtype))
+        packed = {search_byte_sad: np.uint8, search_int16_ssd: np.int16}
+        return rows.view(packed.get(self.update, rows.dtype))
 
 
-def space_of(query: ArrayLike | None, train: ArrayLike | None, distance: str) -> Space | None:
+def descriptor_sets(
+    query: ArrayLike | None, train: ArrayLike | None, distance: str
+) -> DescriptorSets | None:
     """None where either set is empty."""
     if distance not in DISTANCES:
         raise InputError(f"distance must be one of {', '.join(DISTANCES)}, not {distance!r}")
@@ -55,18 +57,18 @@ def space_of(query: ArrayLike | None, train: ArrayLike | None, distance: str) ->
     if distance == "hamming":
         if queries.dtype != trains.dtype:
             raise InputError(f"query is of {queries.dtype}, but train is of {trains.dtype}")
-        return Space(_as_bits(queries), _as_bits(trains), improve_by_hamming, FAR_WHOLE)
+        return DescriptorSets(_as_bits(queries), _as_bits(trains), search_hamming, MAX_INT_DISTANCE)
     if "f" in (queries.dtype.kind, trains.dtype.kind):
-        return _float_space(*_as_floats(queries, trains), distance)
-    return _whole_space(queries, trains, distance)
+        return _float_sets(*_as_floats(queries, trains), distance)
+    return _integer_sets(queries, trains, distance)
 
 
-def _float_space(query: np.ndarray, train: np.ndarray, distance: str) -> Space:
-    improve = improve_by_ssd if distance == "ssd" else improve_by_sad
-    return Space(query, train, improve, query.dtype.type(np.inf))
+def _float_sets(query: np.ndarray, train: np.ndarray, distance: str) -> DescriptorSets:
+    update = search_ssd if distance == "ssd" else search_sad
+    return DescriptorSets(query, train, update, query.dtype.type(np.inf))
 
 
-def _whole_space(query: np.ndarray, train: np.ndarray, distance: str) -> Space:
+def _integer_sets(query: np.ndarray, train: np.ndarray, distance: str) -> DescriptorSets:
     ends = [0, *_range(query), *_range(train)]
     low, spread = min(ends), max(ends) - min(ends)
     longest = query.shape[1] * spread ** (2 if distance == "ssd" else 1)
@@ -74,14 +76,19 @@ def _whole_space(query: np.ndarray, train: np.ndarray, distance: str) -> Space:
         if low:
             query, train = query.astype(np.int16) - low, train.astype(np.int16) - low
         query, train = (_packed(rows, np.uint8, BYTE_WORD) for rows in (query, train))
-        return Space(query, train, improve_by_byte_sad, FAR_WHOLE)
-    if distance == "ssd" and X86_VECTOR_BYTES and spread < 2**15 and longest < int(FAR_WHOLE):
+        return DescriptorSets(query, train, search_byte_sad, MAX_INT_DISTANCE)
+    if (
+        distance == "ssd"
+        and X86_VECTOR_BYTES
+        and spread < 2**15
+        and longest < int(MAX_INT_DISTANCE)
+    ):
         query, train = (_packed(rows, np.int16, np.int32) for rows in (query, train))
-        return Space(query, train, improve_by_short_ssd, FAR_WHOLE)
-    if longest > 2**53:  # floats hold whole numbers exactly up to 2**24 and 2**53
+        return DescriptorSets(query, train, search_int16_ssd, MAX_INT_DISTANCE)
+    if longest > 2**53:  # floats hold integers exactly up to 2**24 and 2**53
         raise InputError(f"the descriptors span {spread:g}, which is too much for exact distances")
     dtype = np.float32 if longest <= 2**24 else np.float64
-    return _float_space(_plain(query, dtype), _plain(train, dtype), distance)
+    return _float_sets(_contiguous(query, dtype), _contiguous(train, dtype), distance)
 
 
 def _range(rows: np.ndarray) -> tuple[int, int]:
@@ -110,7 +117,7 @@ def _as_rows(name: str, descriptors: ArrayLike | None) -> np.ndarray | None:
     return rows
 
 
-def _plain(rows: np.ndarray, dtype: type) -> np.ndarray:
+def _contiguous(rows: np.ndarray, dtype: type) -> np.ndarray:
     """Numba would compile again for an array that is strided, read-only or unaligned."""
     return rows if rows.dtype == dtype and rows.flags.carray else rows.astype(dtype, order="C")
 
@@ -119,7 +126,7 @@ def _packed(rows: np.ndarray, dtype: type, word: type, multiple: int = 1) -> np.
     """Values of `dtype` in words, with zeros to fill a multiple of so many."""
     if spare := -rows.shape[1] % (multiple * np.dtype(word).itemsize // np.dtype(dtype).itemsize):
         rows = np.concatenate((rows, np.zeros((len(rows), spare), rows.dtype)), axis=1)
-    return _plain(rows, dtype).view(word)
+    return _contiguous(rows, dtype).view(word)
 
 
 def _as_bits(rows: np.ndarray) -> np.ndarray:
@@ -136,10 +143,10 @@ def _as_bits(rows: np.ndarray) -> np.ndarray:
 def _as_floats(query: np.ndarray, train: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """In single precision if both are, and if their squares neither overflow nor vanish in it."""
     if np.promote_types(query.dtype, train.dtype).itemsize <= 4:
-        narrow = _plain(query, np.float32), _plain(train, np.float32)
+        narrow = _contiguous(query, np.float32), _contiguous(train, np.float32)
         if 1e-15 < _sum_of_squares(narrow[0]) + _sum_of_squares(narrow[1]) < 1e37:
             return narrow
-    wide = _plain(query, np.float64), _plain(train, np.float64)
+    wide = _contiguous(query, np.float64), _contiguous(train, np.float64)
     for name, rows in zip(("query", "train"), wide, strict=True):
         if not _sum_of_squares(rows) < 1e307:
             raise InputError(f"{name} holds NaN or infinity, or numbers too large to square")

@@ -1,4 +1,4 @@
-"""How the image of a plane moves from one frame to the next. It needs no calibration."""
+"""The 2-D transform of a plane's image from frame to frame. It needs no calibration."""
 
 import dataclasses
 
@@ -23,22 +23,22 @@ IMAGE_MOTION = np.dtype(
         ("inliers", "u4"),
     ]
 )
-MAX_PIXELS = 600_000  # larger frames are shrunk, which bounds the time a frame
-_MOST_ITERATIONS = 20_000
+MAX_PIXELS = 600_000  # larger frames are downscaled, which bounds the time per frame
+_MAX_ITERATIONS = 20_000
 
 
 @dataclasses.dataclass(frozen=True)
 class ImageMotionSettings(MatchSettings):
     motion_model: str = setting(
         "homography",
-        "The map from each frame to the next.",
+        "The transform from each frame to the next.",
         choices=tuple(PLANAR_MODELS),
         live=False,
     )
 
 
 class ImageMotionEstimator:
-    """Remembers one frame's features."""
+    """Matches each frame with the previous one, and fits a 2-D transform."""
 
     def __init__(self, settings: ImageMotionSettings | None = None) -> None:
         self.settings = settings or ImageMotionSettings()
@@ -48,14 +48,18 @@ class ImageMotionEstimator:
         self._previous = None
 
     def follow(self, image: np.ndarray, mask: np.ndarray | None = None) -> Relation | None:
-        """From the frame before to this one. None for the first, and when the size changes."""
+        """The transform from the previous frame to this one, in pixels.
+
+        `image` is uint8, grey or BGR. `mask` is (height, width), and zero where not to look.
+        Returns None for the first frame, and when the size changes.
+        """
         previous, current = self._previous, Photo(image, self.settings, mask, MAX_PIXELS)
         self._previous = current
         if previous is None or previous.shape != current.shape:
             return None
         source, target = matched_pixels(previous.features, current.features, self.settings)
         model = PLANAR_MODELS[self.settings.motion_model]()
-        fit = ransac(model, source, target, current.threshold_px, max_iterations=_MOST_ITERATIONS)
+        fit = ransac(model, source, target, current.threshold_px, max_iterations=_MAX_ITERATIONS)
         return Relation(source, target, fit)
 
 

@@ -1,4 +1,4 @@
-"""From two images' features to the model between them, with every step the user's choice."""
+"""The settings of two-view matching, its result, and one-to-one matches between features."""
 
 import dataclasses
 
@@ -24,7 +24,7 @@ PLANAR_MODELS = {
 class MatchSettings(Settings):
     feature: str = setting(
         "blobs",
-        "`blobs`, `orb` and `sift` hold at any angle and scale; `corners` are quickest.",
+        "`blobs`, `orb` and `sift` are invariant to rotation and scale; `corners` are fastest.",
         choices=tuple(KINDS),
         live=False,
     )
@@ -42,13 +42,13 @@ class MatchSettings(Settings):
     )
     match_ratio: float = setting(
         0.85,
-        "A match's distance must be under this share of the next best (squared for `ssd`).",
+        "Lowe's ratio test: the best distance over the second best (squared for `ssd`).",
         limits=(0.1, 1.0),
     )
     max_match_distance: float = setting(
         0.0, "The greatest distance of a match, or 0 for no limit.", limits=(0.0, 1e12)
     )
-    mutual_check: bool = setting(False, "Keep only features that are each other's nearest.")
+    mutual_check: bool = setting(False, "Cross-check: keep only mutual nearest neighbours.")
     inlier_threshold_px: float = setting(
         3.0, "How far an inlier may be from the model.", limits=(0.1, 100.0)
     )
@@ -66,7 +66,7 @@ class MatchSettings(Settings):
 class Relation:
     """The matched pixels of two images, and the model that was fitted to them."""
 
-    source: np.ndarray
+    source: np.ndarray  # (n, 2) pixels (u, v), inliers and outliers
     target: np.ndarray
     fit: Fit
 
@@ -74,7 +74,7 @@ class Relation:
 def matched_pixels(
     source: Features, target: Features, settings: MatchSettings
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Each target feature keeps only its nearest suitor: a crowd on one point fits any model."""
+    """(n, 2) pixels in each image, one-to-one: many matches to one point would fit any model."""
     pairs = _pairs(source, target, settings)
     nearest_first = np.argsort(pairs.distance, kind="stable")
     kept = nearest_first[np.unique(pairs.train[nearest_first], return_index=True)[1]]

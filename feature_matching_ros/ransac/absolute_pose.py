@@ -1,14 +1,12 @@
-"""A camera's pose from known points and where it sees them (PnP)."""
+"""A camera's pose from 3-D points and their observations (PnP)."""
 
 import math
 
 import numpy as np
 
-from feature_matching_ros.ransac.algebra import least_squares, singular_blends
-from feature_matching_ros.ransac.calibrated import CalibratedModel
-from feature_matching_ros.ransac.loop import Found, Rules, assemble_compiled
-from feature_matching_ros.ransac.motions import align_triangles, as_pose, stepped
-from feature_matching_ros.ransac.vectors import (
+from feature_matching_ros.optimization.least_squares import least_squares
+from feature_matching_ros.optimization.pose_refinement import linearize_reprojection
+from feature_matching_ros.optimization.vectors import (
     Matrix,
     Vector,
     blend,
@@ -26,6 +24,10 @@ from feature_matching_ros.ransac.vectors import (
     unit,
     vector_at,
 )
+from feature_matching_ros.ransac.algebra import pencil_roots
+from feature_matching_ros.ransac.calibrated import CalibratedModel
+from feature_matching_ros.ransac.loop import Options, SearchResult, assemble_compiled
+from feature_matching_ros.ransac.motions import align_triangles, as_pose, stepped
 from feature_matching_ros.support.formulas import dot
 from feature_matching_ros.support.kernels import borrowing, kernel
 
@@ -43,15 +45,19 @@ def solve_p3p(sample: np.ndarray, candidates: np.ndarray) -> int:
     second = (1.0, 0.0, -cos02), (0.0, -b, b * cos12), (-cos02, b * cos12, 1 - b)
     if abs(dot(cofactors(first)[0], first[0])) > abs(dot(cofactors(second)[0], second[0])):
         first, second = second, first
-    line_pair = blend(first, singular_blends(first, second)[1][0], second)
+    line_pair = blend(first, pencil_roots(first, second)[1][0], second)
     count = 0
     for line in _split(line_pair):
         for ratios in _intersections(line, second):
             if ratios[0] * ratios[1] > 0 and ratios[0] * ratios[2] > 0:
-                seen12 = _squared_distance(scaled(rays[1], ratios[1]), scaled(rays[2], ratios[2]))
-                d0, d1, d2 = scaled(ratios, math.copysign(math.sqrt(side12 / seen12), ratios[0]))
-                seen = scaled(rays[0], d0), scaled(rays[1], d1), scaled(rays[2], d2)
-                align_triangles(points, seen, candidates[count])
+                scaled_side12 = _squared_distance(
+                    scaled(rays[1], ratios[1]), scaled(rays[2], ratios[2])
+                )
+                d0, d1, d2 = scaled(
+                    ratios, math.copysign(math.sqrt(side12 / scaled_side12), ratios[0])
+                )
+                in_camera = scaled(rays[0], d0), scaled(rays[1], d1), scaled(rays[2], d2)
+                align_triangles(points, in_camera, candidates[count])
                 count += 1
     return count
 
@@ -83,9 +89,11 @@ def _intersections(line: Vector, conic: Matrix) -> tuple[Vector, Vector]:
 
 @borrowing
 def _measure(motion: np.ndarray, data: np.ndarray, count: int, errors: np.ndarray) -> None:
-    rotation, shift = matrix_of(motion), vector_at(motion, 9)
+    rotation, translation = matrix_of(motion), vector_at(motion, 9)
     for pair in range(count):
-        x, y, z = plus(times(rotation, (data[0, pair], data[1, pair], data[2, pair])), 1.0, shift)
+        x, y, z = plus(
+            times(rotation, (data[0, pair], data[1, pair], data[2, pair])), 1.0, translation
+        )
         scale = 1 / z
         dx, dy = x * scale - data[3, pair], y * scale - data[4, pair]
         errors[pair] = dx * dx + dy * dy if z > 0 else np.inf
@@ -93,30 +101,23 @@ def _measure(motion: np.ndarray, data: np.ndarray, count: int, errors: np.ndarra
 
 @kernel
 def _refit(motion: np.ndarray, inliers: np.ndarray) -> np.ndarray:
-    count, rotation, shift = inliers.shape[1], matrix_of(motion), vector_at(motion, 9)
-    terms = np.empty((7, 2, count))
-    for axis in range(2):
-        for pair in range(count):
-            turned = times(rotation, point_at(inliers, 0, pair))
-            x, y, z = plus(turned, 1.0, shift)
-            seen = (y if axis else x) / z
-            slope = scaled((1.0 - axis, float(axis), -seen), 1 / z)
-            for row, derivative in enumerate(slope + cross(turned, slope)):
-                terms[row, axis, pair] = derivative
-            terms[6, axis, pair] = inliers[3 + axis, pair] - seen
-    return stepped(motion, least_squares(terms.reshape(7, 2 * count)))
+    terms = linearize_reprojection(motion, inliers)
+    return stepped(motion, least_squares(terms.reshape(7, 2 * inliers.shape[1])))
 
 
 _loop = assemble_compiled(solve_p3p, _measure, _refit)
 
 
 @kernel
-def _search(data: np.ndarray, candidates: np.ndarray, rules: Rules) -> Found:
-    return _loop(data, candidates, rules)
+def _search(data: np.ndarray, candidates: np.ndarray, options: Options) -> SearchResult:
+    return _loop(data, candidates, options)
 
 
 class AbsolutePose(CalibratedModel):
-    """The 4x4 `camera_from_world`, from points (x, y, z) and their images (u, v)."""
+    """The 4x4 `camera_from_world`, from (n, 3) world points and their (n, 2) observations.
+
+    The camera frame is optical (z forward). The error is the reprojection error.
+    """
 
     sample_size = 3
     widths = (3, 2)
@@ -125,5 +126,5 @@ class AbsolutePose(CalibratedModel):
     candidates_shape = (4, 12)
     search, measure = _search, _measure
 
-    def finish(self, found: np.ndarray, centre: np.ndarray) -> np.ndarray:
-        return as_pose(found, centre)
+    def finish(self, parameters: np.ndarray, centre: np.ndarray) -> np.ndarray:
+        return as_pose(parameters, centre)

@@ -1,10 +1,10 @@
-"""A map of the image that keeps parallels: a similarity with unequal scales and skew."""
+"""The affine image transform: a similarity with unequal scales and shear."""
 
 import numpy as np
 
 from feature_matching_ros.ransac.algebra import co_moment, mean_of
-from feature_matching_ros.ransac.loop import Found, Rules, assemble_compiled, refit_by
-from feature_matching_ros.ransac.planar import PlanarMap, measure_affine, store_affine
+from feature_matching_ros.ransac.loop import Options, SearchResult, assemble_compiled, refit_by
+from feature_matching_ros.ransac.planar import PlanarTransform, measure_affine, store_affine
 from feature_matching_ros.support.kernels import borrowing, kernel
 
 
@@ -36,13 +36,13 @@ _loop = assemble_compiled(_solve, measure_affine, refit_by(_solve))
 
 
 @kernel
-def _search(data: np.ndarray, candidates: np.ndarray, rules: Rules) -> Found:
-    return _loop(data, candidates, rules)
+def _search(data: np.ndarray, candidates: np.ndarray, options: Options) -> SearchResult:
+    return _loop(data, candidates, options)
 
 
-class Affine(PlanarMap):
+class Affine(PlanarTransform):
     """Six parameters from three pairs, as a 3x3 matrix."""
 
     sample_size = 3
-    spans_a_plane = True
+    rejects_collinear = True
     search, measure = _search, measure_affine

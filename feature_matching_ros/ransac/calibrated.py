@@ -1,4 +1,4 @@
-"""What the models of a calibrated camera share."""
+"""The base class of the models that need a calibrated camera."""
 
 import math
 
@@ -17,7 +17,7 @@ class CalibratedModel(CompiledModel):
     """Image points and the threshold are in pixels with a camera, and normalised without one."""
 
     image_rows: tuple[int, ...]  # where in the data each image's (u, v) begins
-    spans_a_plane = True
+    rejects_collinear = True
 
     def __init__(self, camera: Camera | None = None) -> None:
         if not (camera is None or isinstance(camera, Camera)):

@@ -1,11 +1,11 @@
-"""What the fundamental and essential matrices share: target^T @ matrix @ source = 0."""
+"""The epipolar constraint of fundamental and essential matrices: target^T @ matrix @ source = 0."""
 
 import math
 
 import numpy as np
 
-from feature_matching_ros.ransac.algebra import least_squares, robustly_weighed
-from feature_matching_ros.ransac.vectors import (
+from feature_matching_ros.optimization.least_squares import least_squares, robustly_weighted
+from feature_matching_ros.optimization.vectors import (
     Matrix,
     Vector,
     matrix_of,
@@ -23,18 +23,20 @@ _ARBITRARY = np.sin(np.arange(81.0) ** 2).reshape(9, 9)
 
 @inlined
 def squared_sampson(matrix: Matrix, source: Vector, target: Vector) -> float:
-    """To first order, the squared distance that the pair must move to fit."""
-    line, back = times(matrix, source), times(transposed(matrix), target)
-    misfit = dot(target, line)
-    return misfit * misfit / (line[0] ** 2 + line[1] ** 2 + back[0] ** 2 + back[1] ** 2)
+    """The squared Sampson distance: the geometric error, to first order."""
+    line, back_line = times(matrix, source), times(transposed(matrix), target)
+    residual = dot(target, line)
+    return (
+        residual * residual / (line[0] ** 2 + line[1] ** 2 + back_line[0] ** 2 + back_line[1] ** 2)
+    )
 
 
 @kernel
 def sampson_step(matrix: Matrix, directions: np.ndarray, inliers: np.ndarray) -> np.ndarray:
     """A Gauss-Newton step on Sampson's distance, along matrices given as rows of nine.
 
-    A wrong pair that happens to lie near its line has a long disparity, so it bends the model to
-    itself. Hence each is weighed by how far it would be from a model fitted without it.
+    An outlier that lies near its epipolar line by chance has a large disparity, and so a high
+    leverage. Each pair is therefore weighted by its leave-one-out residual.
     """
     count = inliers.shape[1]
     terms = np.empty((len(directions) + 1, count))
@@ -43,19 +45,19 @@ def sampson_step(matrix: Matrix, directions: np.ndarray, inliers: np.ndarray) ->
         direction = matrix if is_residual else matrix_of(directions[row])
         for pair in range(count):
             source, target = ray_at(inliers, 0, pair), ray_at(inliers, 2, pair)
-            line, back = times(matrix, source), times(transposed(matrix), target)
-            across, across_back = (line[0], line[1], 0.0), (back[0], back[1], 0.0)
-            misfit, size = dot(target, line), dot(across, across) + dot(across_back, across_back)
-            pull, scale = misfit / size, 1 / math.sqrt(size)
-            slope = dot(plus(target, -pull, across), times(direction, source))
-            slope -= dot(target, times(direction, scaled(across_back, pull)))
-            terms[row, pair] = scale * (-misfit if is_residual else slope)
-    return least_squares(robustly_weighed(terms))
+            line, back_line = times(matrix, source), times(transposed(matrix), target)
+            normal, back_normal = (line[0], line[1], 0.0), (back_line[0], back_line[1], 0.0)
+            residual, size = dot(target, line), dot(normal, normal) + dot(back_normal, back_normal)
+            correction, scale = residual / size, 1 / math.sqrt(size)
+            derivative = dot(plus(target, -correction, normal), times(direction, source))
+            derivative -= dot(target, times(direction, scaled(back_normal, correction)))
+            terms[row, pair] = scale * (-residual if is_residual else derivative)
+    return least_squares(robustly_weighted(terms))
 
 
 @kernel
-def fitting_matrices(sample: np.ndarray) -> np.ndarray:
-    """Orthonormal rows of nine that span the matrices which fit the sample; NaN if degenerate."""
+def epipolar_null_space(sample: np.ndarray) -> np.ndarray:
+    """An orthonormal basis of the constraints' null space, as rows of 9; NaN if degenerate."""
     count = sample.shape[1]
     rows = np.empty((9, 9))
     for row in range(9):
@@ -67,7 +69,7 @@ def fitting_matrices(sample: np.ndarray) -> np.ndarray:
         else:
             for at in range(9):
                 rows[row, at] = _ARBITRARY[row, at]
-    # Gram-Schmidt leaves of the arbitrary rows only what is across all of the sample's.
+    # Gram-Schmidt makes the arbitrary rows orthogonal to those of the sample.
     for row in range(9):
         length = 0.0
         for at in range(9):

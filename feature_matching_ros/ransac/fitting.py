@@ -1,4 +1,4 @@
-"""`ransac`: checks the input, runs the loop and weighs what it found."""
+"""`ransac`: checks the input, runs the loop and tests the result."""
 
 import dataclasses
 import math
@@ -7,22 +7,22 @@ import numbers
 import numpy as np
 from numpy.typing import ArrayLike
 
-from feature_matching_ros.ransac.evidence import beats_chance, inliers_of, lie_on_a_line
-from feature_matching_ros.ransac.loop import draws_for_success
+from feature_matching_ros.ransac.loop import trials_for_success
 from feature_matching_ros.ransac.model import BaseModel
+from feature_matching_ros.ransac.significance import are_collinear, inliers_of, is_significant
 from feature_matching_ros.support.errors import InputError
 from feature_matching_ros.support.kernels import kernel
 
 MAX_PAIRS = 10_000_000
-_FEW_DECOYS, _MANY_DECOYS = 256, 4096
+_FEW_MISMATCHES, _MANY_MISMATCHES = 256, 4096
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Fit:
-    """What RANSAC found. It is false where it found nothing, and `failure` then says why."""
+    """What RANSAC found. It is false if there is no model, and `failure` then says why."""
 
     parameters: np.ndarray | None  # maps source to target
-    inliers: np.ndarray  # one bool for each pair
+    inliers: np.ndarray  # (n,) bool
     iterations: int
     failure: str = ""
 
@@ -31,15 +31,18 @@ class Fit:
 
 
 def iterations_needed(confidence: float, outlier_share: float, sample_size: int) -> int:
-    """N = log(1 - p) / log(1 - (1 - e)^s), rounded up: the draws that hold one clean sample."""
+    """N = log(1 - p) / log(1 - (1 - e)^s), rounded up: the iterations for an all-inlier sample.
+
+    p is `confidence`, e is `outlier_share` (both from 0 to 1), and s is `sample_size`.
+    """
     _check_confidence(confidence)
     if not 0 <= outlier_share < 1:
         raise InputError(f"outlier_share must be at least 0 and below 1, not {outlier_share}")
-    clean = (1.0 - outlier_share) ** _whole("sample_size", sample_size, 1)
-    draws = draws_for_success(float(confidence), float(clean))
-    if math.isinf(draws):
-        raise InputError(f"a clean sample of {sample_size} is too rare to count the draws")
-    return max(1, math.ceil(draws))
+    all_inliers = (1.0 - outlier_share) ** _checked_integer("sample_size", sample_size, 1)
+    iterations = trials_for_success(float(confidence), float(all_inliers))
+    if math.isinf(iterations):
+        raise InputError(f"a sample of {sample_size} inliers is too rare to count the iterations")
+    return max(1, math.ceil(iterations))
 
 
 def ransac(
@@ -55,40 +58,47 @@ def ransac(
 ) -> Fit:
     """Fits a model that maps the rows of `source` to those of `target`, despite outliers.
 
-    An inlier is within `threshold` of the model, in the target's units. The search ends when it
-    has drawn a clean sample with this `confidence`, at `max_iterations` (by default the model's
-    own), or at `enough_inliers`. The same seed gives the same answer. A line has no target.
+    `source` and `target` have one point in each row: (n, 2) pixels or (n, 3) points, as the model
+    says. A line has no target. An inlier is within `threshold` of the model, in the target's
+    units. The search ends when it has drawn an all-inlier sample with this `confidence`, at
+    `max_iterations` (by default the model's own), or at `enough_inliers`. The same seed gives the
+    same result.
     """
     if not isinstance(model, BaseModel):
         raise InputError(f"the model must be an instance, such as Homography(), not {model!r}")
     if not 0 < threshold < 1e100:
         raise InputError(f"threshold must be above 0 and finite, not {threshold}")
     _check_confidence(confidence)
-    most = model.max_iterations if max_iterations is None else max_iterations
+    iteration_limit = model.max_iterations if max_iterations is None else max_iterations
     enough = MAX_PAIRS if enough_inliers is None else enough_inliers
-    stops = _whole("max_iterations", most, 1), _whole("enough_inliers", enough, 1)
-    sample_size = _whole("sample_size", model.sample_size, 1)
+    stops = (
+        _checked_integer("max_iterations", iteration_limit, 1),
+        _checked_integer("enough_inliers", enough, 1),
+    )
+    sample_size = _checked_integer("sample_size", model.sample_size, 1)
     data, centre, source_width = as_data(model, source, target)
     count = data.shape[1]
     if count <= sample_size:
         return _failed(count, 0, f"{count} pairs are too few: it takes {sample_size + 1} or more")
 
     limit = float(model.prepare(data, float(threshold))) ** 2
-    rules = (sample_size, limit, float(confidence), *stops, _whole("seed", seed, 0))
-    found, errors, iterations, tried = model.find(data, source_width, rules)
+    options = (sample_size, limit, float(confidence), *stops, _checked_integer("seed", seed, 0))
+    found, errors, iterations, tried = model.find(data, source_width, options)
     if len(errors) == 0:
         return _failed(count, iterations, "no sample gave a model that the other pairs support")
     inliers, inlier_count, inspected = inliers_of(errors, limit)
-    # A few decoys settle a clear case. A close one needs a better measure of chance.
-    for decoy_count in (_FEW_DECOYS, max(_MANY_DECOYS, count)):
-        decoys = model.decoys(data, source_width, decoy_count, inspected, limit)
-        decoy_errors = model.squared_errors(found, decoys, source_width)
-        if beats_chance(decoy_errors, decoy_count, limit, inlier_count, count, sample_size, tried):
+    # A few mismatches decide a clear case. A close one needs a better estimate of chance.
+    for mismatch_count in (_FEW_MISMATCHES, max(_MANY_MISMATCHES, count)):
+        mismatches = model.mismatches(data, source_width, mismatch_count, inspected, limit)
+        mismatch_errors = model.squared_errors(found, mismatches, source_width)
+        if is_significant(
+            mismatch_errors, mismatch_count, limit, inlier_count, count, sample_size, tried
+        ):
             break
     else:
         cause = f"chance would explain the best model's {inlier_count} inliers of {count}"
         return _failed(count, iterations, cause)
-    if model.spans_a_plane and lie_on_a_line(data[source_width:], inspected, limit):
+    if model.rejects_collinear and are_collinear(data[source_width:], inspected, limit):
         return _failed(count, iterations, "the inliers lie on one line")
     return Fit(model.finish(found, centre), inliers, iterations)
 
@@ -102,7 +112,7 @@ def _check_confidence(confidence: float) -> None:
         raise InputError(f"confidence must be between 0 and 1, not {confidence}")
 
 
-def _whole(name: str, value: int, least: int) -> int:
+def _checked_integer(name: str, value: int, least: int) -> int:
     if not (isinstance(value, (int, numbers.Integral)) and least <= value < 2**63):
         raise InputError(f"{name} must be a whole number, {least} or more, not {value!r}")
     return int(value)
@@ -111,7 +121,7 @@ def _whole(name: str, value: int, least: int) -> int:
 def as_data(
     model: BaseModel, source: ArrayLike, target: ArrayLike | None
 ) -> tuple[np.ndarray, np.ndarray, int]:
-    """The pairs as the loop wants them, what was taken off each row, and the source's rows."""
+    """The pairs as columns, the mean subtracted from each row, and the number of source rows."""
     sources = _as_rows("source", source)
     targets = sources[:, :0] if target is None else _as_rows("target", target)
     widths = sources.shape[1], targets.shape[1]

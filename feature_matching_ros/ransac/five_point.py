@@ -8,9 +8,7 @@ import itertools
 
 import numpy as np
 
-from feature_matching_ros.ransac.algebra import real_roots
-from feature_matching_ros.ransac.epipolar import fitting_matrices
-from feature_matching_ros.ransac.vectors import (
+from feature_matching_ros.optimization.vectors import (
     Vector,
     blend,
     cofactors,
@@ -21,6 +19,8 @@ from feature_matching_ros.ransac.vectors import (
     product,
     transposed,
 )
+from feature_matching_ros.ransac.algebra import real_roots
+from feature_matching_ros.ransac.epipolar import epipolar_null_space
 from feature_matching_ros.support.formulas import dot
 from feature_matching_ros.support.kernels import borrowing, kernel
 
@@ -34,7 +34,7 @@ _MONOMIAL_OF = np.array(
 @kernel
 def essential_matrices(sample: np.ndarray) -> np.ndarray:
     """Up to ten rows of nine."""
-    span = fitting_matrices(sample)
+    span = epipolar_null_space(sample)
     in_z = _hide_z(_eliminated(_cubics(span)))
     roots = real_roots(_determinant(in_z))
     matrices = np.empty((len(roots), 9))

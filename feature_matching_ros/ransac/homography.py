@@ -1,11 +1,9 @@
-"""The map between two views of a plane, or two views from one place."""
+"""The homography between two views of a plane, or two views from one place."""
 
 import numpy as np
 
-from feature_matching_ros.ransac.algebra import least_squares
-from feature_matching_ros.ransac.loop import Found, Rules, assemble_compiled
-from feature_matching_ros.ransac.planar import PlanarMap, measure_transfer
-from feature_matching_ros.ransac.vectors import (
+from feature_matching_ros.optimization.least_squares import least_squares
+from feature_matching_ros.optimization.vectors import (
     cofactors,
     matrix_of,
     product,
@@ -15,6 +13,8 @@ from feature_matching_ros.ransac.vectors import (
     times,
     transposed,
 )
+from feature_matching_ros.ransac.loop import Options, SearchResult, assemble_compiled
+from feature_matching_ros.ransac.planar import PlanarTransform, measure_transfer
 from feature_matching_ros.support.formulas import dot
 from feature_matching_ros.support.kernels import borrowing, kernel
 
@@ -30,9 +30,9 @@ def _solve(sample: np.ndarray, candidates: np.ndarray) -> int:
         times(to_target_basis, ray_at(sample, 2, 3)),
     )
     source_area = dot(to_source_basis[0], source[0])
-    turn = source_area * dot(to_target_basis[0], target[0])
+    orientation = source_area * dot(to_target_basis[0], target[0])
     # These are the areas of the four triangles. A view of a plane mirrors all of them or none.
-    if not min(p[0] * q[0] * turn, p[1] * q[1] * turn, p[2] * q[2] * turn) > 0:
+    if not min(p[0] * q[0] * orientation, p[1] * q[1] * orientation, p[2] * q[2] * orientation) > 0:
         return 0
     # So scaled, the first point's depth is 1, and all that are in view have positive depths.
     scale = p[0] / (q[0] * source_area)
@@ -46,8 +46,8 @@ def _solve(sample: np.ndarray, candidates: np.ndarray) -> int:
 
 
 @kernel
-def _refit(found: np.ndarray, inliers: np.ndarray) -> np.ndarray:
-    count, matrix = inliers.shape[1], matrix_of(found)
+def _refit(parameters: np.ndarray, inliers: np.ndarray) -> np.ndarray:
+    count, matrix = inliers.shape[1], matrix_of(parameters)
     terms = np.empty((10, 2, count))
     for axis in range(2):
         for pair in range(count):
@@ -61,7 +61,7 @@ def _refit(found: np.ndarray, inliers: np.ndarray) -> np.ndarray:
             terms[9, axis, pair] = inliers[2 + axis, pair] - mapped
     refitted = least_squares(terms.reshape(10, 2 * count))
     for index in range(9):
-        refitted[index] += found[index]
+        refitted[index] += parameters[index]
     return refitted
 
 
@@ -69,13 +69,13 @@ _loop = assemble_compiled(_solve, measure_transfer, _refit)
 
 
 @kernel
-def _search(data: np.ndarray, candidates: np.ndarray, rules: Rules) -> Found:
-    return _loop(data, candidates, rules)
+def _search(data: np.ndarray, candidates: np.ndarray, options: Options) -> SearchResult:
+    return _loop(data, candidates, options)
 
 
-class Homography(PlanarMap):
+class Homography(PlanarTransform):
     """Eight parameters from four pairs, as a 3x3 matrix whose last entry is 1."""
 
     sample_size = 4
-    spans_a_plane = True
+    rejects_collinear = True
     search, measure = _search, measure_transfer

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from feature_matching_ros.ransac.algebra import co_moment, mean_of
-from feature_matching_ros.ransac.loop import Found, Rules, assemble_compiled, refit_by
+from feature_matching_ros.ransac.loop import Options, SearchResult, assemble_compiled, refit_by
 from feature_matching_ros.ransac.model import CompiledModel
 from feature_matching_ros.ransac.sampling import random_pairs, seeded
 from feature_matching_ros.support.kernels import borrowing, kernel
@@ -33,23 +33,26 @@ def _measure(line: np.ndarray, data: np.ndarray, count: int, errors: np.ndarray)
 
 
 @kernel
-def _spun(data: np.ndarray, count: int) -> np.ndarray:
-    """Points taken at random, and each turned to its own angle about the mean."""
-    decoys = random_pairs(seeded(0), data, count)
-    direction, turn = 1 + 0j, complex(math.cos(2 * math.pi / count), math.sin(2 * math.pi / count))
+def _rotated_at_random(data: np.ndarray, count: int) -> np.ndarray:
+    """Random points, each rotated about the mean by a different angle."""
+    mismatches = random_pairs(seeded(0), data, count)
+    direction, rotation = (
+        1 + 0j,
+        complex(math.cos(2 * math.pi / count), math.sin(2 * math.pi / count)),
+    )
     for at in range(count):
-        radius = math.sqrt(decoys[0, at] ** 2 + decoys[1, at] ** 2)
-        decoys[0, at], decoys[1, at] = radius * direction.real, radius * direction.imag
-        direction *= turn
-    return decoys
+        radius = math.sqrt(mismatches[0, at] ** 2 + mismatches[1, at] ** 2)
+        mismatches[0, at], mismatches[1, at] = radius * direction.real, radius * direction.imag
+        direction *= rotation
+    return mismatches
 
 
 _loop = assemble_compiled(_solve, _measure, refit_by(_solve))
 
 
 @kernel
-def _search(data: np.ndarray, candidates: np.ndarray, rules: Rules) -> Found:
-    return _loop(data, candidates, rules)
+def _search(data: np.ndarray, candidates: np.ndarray, options: Options) -> SearchResult:
+    return _loop(data, candidates, options)
 
 
 class Line(CompiledModel):
@@ -61,11 +64,11 @@ class Line(CompiledModel):
     candidates_shape = (1, 3)
     search, measure = _search, _measure
 
-    def decoys(
+    def mismatches(
         self, data: np.ndarray, source_width: int, count: int, inspected: np.ndarray, limit: float
     ) -> np.ndarray:
-        return _spun(data, count)
+        return _rotated_at_random(data, count)
 
-    def finish(self, found: np.ndarray, centre: np.ndarray) -> np.ndarray:
-        found[2] -= found[:2] @ centre
-        return found
+    def finish(self, parameters: np.ndarray, centre: np.ndarray) -> np.ndarray:
+        parameters[2] -= parameters[:2] @ centre
+        return parameters

@@ -1,15 +1,15 @@
-"""What the loop asks of a model: of a user's in NumPy, and of ours in kernels."""
+"""The interface of a model: a user's in NumPy, or one of ours in kernels."""
 
 from collections.abc import Callable
 from typing import Any, ClassVar
 
 import numpy as np
 
-from feature_matching_ros.ransac.evidence import wrongly_paired
-from feature_matching_ros.ransac.loop import Found, Rules, Search, assemble
+from feature_matching_ros.ransac.loop import Options, Search, SearchResult, assemble
+from feature_matching_ros.ransac.significance import mismatched_pairs
 from feature_matching_ros.support.errors import InputError
 
-_SHAKE_THRESHOLDS = 3.0
+_NOISE_THRESHOLDS = 3.0
 
 
 class BaseModel:
@@ -18,28 +18,30 @@ class BaseModel:
     sample_size: int  # the fewest pairs that determine it
     widths: tuple[int, int] | None = None  # the columns of source and target, if they are fixed
     max_iterations = 10_000
-    centred = (False, False)  # whether the kernels want source and target less their means
-    spans_a_plane = False  # whether targets along one line leave it undetermined
+    centred = (False, False)  # whether the kernels need source and target centred on their means
+    rejects_collinear = False  # whether collinear targets are degenerate
 
     def prepare(self, data: np.ndarray, threshold: float) -> float:
         """May change the units of `data`, in place. Returns the threshold in the new units."""
         return threshold
 
-    def find(self, data: np.ndarray, source_width: int, rules: Rules) -> Found:
+    def find(self, data: np.ndarray, source_width: int, options: Options) -> SearchResult:
         raise NotImplementedError
 
-    def squared_errors(self, found: np.ndarray, data: np.ndarray, source_width: int) -> np.ndarray:
+    def squared_errors(
+        self, parameters: np.ndarray, data: np.ndarray, source_width: int
+    ) -> np.ndarray:
         raise NotImplementedError
 
-    def decoys(
+    def mismatches(
         self, data: np.ndarray, source_width: int, count: int, inspected: np.ndarray, limit: float
     ) -> np.ndarray:
-        """Data that has nothing to do with any model, by which chance is judged."""
-        return wrongly_paired(data, source_width, count, inspected)
+        """Data that fits no model: the null hypothesis of the test against chance."""
+        return mismatched_pairs(data, source_width, count, inspected)
 
-    def finish(self, found: np.ndarray, centre: np.ndarray) -> np.ndarray:
-        """The parameters as users get them. `centre` is what was taken off each row of the data."""
-        return found
+    def finish(self, parameters: np.ndarray, centre: np.ndarray) -> np.ndarray:
+        """The parameters as users get them. `centre` was subtracted from the rows of the data."""
+        return parameters
 
 
 class Model(BaseModel):
@@ -48,16 +50,19 @@ class Model(BaseModel):
     def fit(self, source: np.ndarray, target: np.ndarray) -> Any:
         """The least-squares parameters of `sample_size` pairs or more, as an array.
 
+        `source` and `target` have a row for each pair.
         None where the pairs determine none, and a list of arrays where they allow several.
         """
         raise NotImplementedError
 
     def distances(self, parameters: np.ndarray, source: np.ndarray, target: np.ndarray) -> Any:
-        """How far each pair is from the model, in the threshold's units."""
+        """The (n,) distances of the pairs from the model, in the threshold's units."""
         raise NotImplementedError
 
-    def squared_errors(self, found: np.ndarray, data: np.ndarray, source_width: int) -> np.ndarray:
-        distances = np.asarray(self.distances(found, *_split(data, source_width)), float)
+    def squared_errors(
+        self, parameters: np.ndarray, data: np.ndarray, source_width: int
+    ) -> np.ndarray:
+        distances = np.asarray(self.distances(parameters, *_split(data, source_width)), float)
         if distances.shape not in ((data.shape[1],), (data.shape[1], 1)):
             raise InputError(
                 f"{type(self).__name__}.distances must give one number for each of "
@@ -65,16 +70,16 @@ class Model(BaseModel):
             )
         return np.square(distances).ravel()
 
-    def decoys(
+    def mismatches(
         self, data: np.ndarray, source_width: int, count: int, inspected: np.ndarray, limit: float
     ) -> np.ndarray:
-        """Also shaken, for a model that has no target, or whose target may ignore its source."""
-        decoys = wrongly_paired(data, source_width, count, inspected[:0])
-        shaken = decoys[source_width:] if source_width < len(data) else decoys
-        shaken += np.random.default_rng(0).normal(0, _SHAKE_THRESHOLDS * limit**0.5, shaken.shape)
-        return decoys
+        """With noise added, for a model with no target, or whose target may ignore its source."""
+        mismatches = mismatched_pairs(data, source_width, count, inspected[:0])
+        noisy = mismatches[source_width:] if source_width < len(data) else mismatches
+        noisy += np.random.default_rng(0).normal(0, _NOISE_THRESHOLDS * limit**0.5, noisy.shape)
+        return mismatches
 
-    def find(self, data: np.ndarray, source_width: int, rules: Rules) -> Found:
+    def find(self, data: np.ndarray, source_width: int, options: Options) -> SearchResult:
         def solve(sample: np.ndarray, candidates: list[np.ndarray]) -> int:
             try:
                 fitted = self.fit(*_split(sample, source_width))
@@ -85,17 +90,19 @@ class Model(BaseModel):
             candidates[:] = [np.array(solution, float) for solution in solutions]
             return len(candidates)
 
-        def measure(found: np.ndarray, pairs: np.ndarray, count: int, errors: np.ndarray) -> None:
-            errors[:count] = self.squared_errors(found, pairs[:, :count], source_width)
+        def measure(
+            parameters: np.ndarray, pairs: np.ndarray, count: int, errors: np.ndarray
+        ) -> None:
+            errors[:count] = self.squared_errors(parameters, pairs[:, :count], source_width)
 
-        def refit(found: np.ndarray, inliers: np.ndarray) -> np.ndarray:
+        def refit(parameters: np.ndarray, inliers: np.ndarray) -> np.ndarray:
             fits: list[np.ndarray] = []
             if inliers.shape[1] < self.sample_size or not solve(inliers, fits):
-                return found
+                return parameters
             return min(fits, key=lambda fit: self.squared_errors(fit, inliers, source_width).sum())
 
         with np.errstate(all="ignore"):  # degenerate samples are part of the method
-            return assemble(solve, measure, refit)(data, [np.empty(0)], rules)
+            return assemble(solve, measure, refit)(data, [np.empty(0)], options)
 
 
 class CompiledModel(BaseModel):
@@ -106,12 +113,14 @@ class CompiledModel(BaseModel):
     search: ClassVar[Search]
     measure: ClassVar[Callable[..., None]]
 
-    def find(self, data: np.ndarray, source_width: int, rules: Rules) -> Found:
-        return type(self).search(data, np.empty(self.candidates_shape), rules)
+    def find(self, data: np.ndarray, source_width: int, options: Options) -> SearchResult:
+        return type(self).search(data, np.empty(self.candidates_shape), options)
 
-    def squared_errors(self, found: np.ndarray, data: np.ndarray, source_width: int) -> np.ndarray:
+    def squared_errors(
+        self, parameters: np.ndarray, data: np.ndarray, source_width: int
+    ) -> np.ndarray:
         errors = np.empty(data.shape[1])
-        type(self).measure(found, data, len(errors), errors)
+        type(self).measure(parameters, data, len(errors), errors)
         return errors
 
 

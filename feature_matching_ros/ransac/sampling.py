@@ -1,4 +1,4 @@
-"""Seeded draws from the data, which has a row for each coordinate and a column for each pair."""
+"""Seeded random samples. The data has a row for each coordinate and a column for each pair."""
 
 import numpy as np
 
@@ -58,16 +58,16 @@ def random_pairs(random: np.ndarray, data: np.ndarray, count: int) -> np.ndarray
 
 
 @kernel
-def indices_within(errors: np.ndarray, limit: float, most: int) -> np.ndarray:
-    """Where the errors are within the limit: `most` of those places at most, evenly spread."""
+def indices_within(errors: np.ndarray, limit: float, max_count: int) -> np.ndarray:
+    """The indices of the errors within the limit, evenly subsampled to `max_count` at most."""
     picks = np.empty(len(errors), np.uint32)
     count = 0
     for index in range(len(errors)):
         picks[np.uint64(count)] = index
         count += errors[index] <= limit
-    if count <= most:
+    if count <= max_count:
         return picks[:count]
-    stride = count / most
-    for index in range(most):
+    stride = count / max_count
+    for index in range(max_count):
         picks[index] = picks[int(index * stride)]
-    return picks[:most]
+    return picks[:max_count]

@@ -1,10 +1,10 @@
-"""A shift of the image, (t_u, t_v)."""
+"""A translation of the image, (t_u, t_v)."""
 
 import numpy as np
 
 from feature_matching_ros.ransac.algebra import mean_of
-from feature_matching_ros.ransac.loop import Found, Rules, assemble_compiled, refit_by
-from feature_matching_ros.ransac.planar import PlanarMap, measure_affine, store_affine
+from feature_matching_ros.ransac.loop import Options, SearchResult, assemble_compiled, refit_by
+from feature_matching_ros.ransac.planar import PlanarTransform, measure_affine, store_affine
 from feature_matching_ros.support.kernels import borrowing, kernel
 
 
@@ -19,11 +19,11 @@ _loop = assemble_compiled(_solve, measure_affine, refit_by(_solve))
 
 
 @kernel
-def _search(data: np.ndarray, candidates: np.ndarray, rules: Rules) -> Found:
-    return _loop(data, candidates, rules)
+def _search(data: np.ndarray, candidates: np.ndarray, options: Options) -> SearchResult:
+    return _loop(data, candidates, options)
 
 
-class Translation(PlanarMap):
+class Translation(PlanarTransform):
     """From one pair, as a 3x3 matrix with t_u and t_v in its last column."""
 
     sample_size = 1

@@ -10,7 +10,7 @@ from benchmarks.photos import corner_error_px
 from feature_matching_ros.cli import match as command
 from feature_matching_ros.cli.main import main
 from feature_matching_ros.geometry import poses
-from feature_matching_ros.matching.match_image import INLIER_COLOUR, OUTLIER_COLOUR
+from feature_matching_ros.matching.match_drawing import INLIER_COLOUR, OUTLIER_COLOUR
 from feature_matching_ros.matching.relating import MatchSettings
 from feature_matching_ros.simulation import Drive
 

@@ -1,4 +1,4 @@
-"""Vectors of three and 3x3 matrices as tuples, which kernels keep in registers.
+"""3-vectors and 3x3 matrices as tuples, which kernels keep in registers.
 
 Only kernels can call these: wrappers for Python would take longer to compile than they do.
 """
@@ -40,12 +40,14 @@ def unit(a: Vector) -> Vector:
 
 @_internal
 def longest(m: Matrix) -> Vector:
+    """The row with the greatest norm."""
     longer = m[0] if dot(m[0], m[0]) > dot(m[1], m[1]) else m[1]
     return longer if dot(longer, longer) > dot(m[2], m[2]) else m[2]
 
 
 @_internal
 def times(m: Matrix, a: Vector) -> Vector:
+    """m @ a"""
     return dot(m[0], a), dot(m[1], a), dot(m[2], a)
 
 
@@ -57,6 +59,7 @@ def transposed(m: Matrix) -> Matrix:
 
 @_internal
 def product(m: Matrix, n: Matrix) -> Matrix:
+    """m @ n"""
     columns = transposed(n)
     return times(columns, m[0]), times(columns, m[1]), times(columns, m[2])
 
@@ -69,6 +72,7 @@ def blend(m: Matrix, factor: float, n: Matrix) -> Matrix:
 
 @_internal
 def inner(m: Matrix, n: Matrix) -> float:
+    """The Frobenius inner product."""
     return dot(m[0], n[0]) + dot(m[1], n[1]) + dot(m[2], n[2])
 
 
@@ -79,6 +83,7 @@ def cofactors(m: Matrix) -> Matrix:
 
 @_internal
 def cross_matrix(a: Vector) -> Matrix:
+    """The skew-symmetric matrix [a]x."""
     return (0.0, -a[2], a[1]), (a[2], 0.0, -a[0]), (-a[1], a[0], 0.0)
 
 

@@ -1,6 +1,6 @@
-"""The nearest floats by SSD, found among the same rows rounded to int16, which is twice as quick.
+"""SSD search of float descriptors quantised to int16, which is twice as fast.
 
-Rounding moves a distance by no more than a known amount. The few queries whose answer that could
+The quantisation error of a distance is bounded. The few queries whose answer that could
 change are searched again in floats, so the result is exact.
 """
 
@@ -9,10 +9,10 @@ import math
 import numpy as np
 
 from feature_matching_ros.matching.brute_force import (
-    FAR_WHOLE,
+    MAX_INT_DISTANCE,
     Neighbours,
-    improve_by_short_ssd,
-    improve_by_ssd,
+    search_int16_ssd,
+    search_ssd,
     two_nearest,
 )
 from feature_matching_ros.support.kernels import kernel
@@ -21,23 +21,27 @@ from feature_matching_ros.support.lanes import load, lowest, minimum
 _LANES = 16
 
 
-def two_nearest_by_rounding(query: np.ndarray, train: np.ndarray, ratio: float) -> Neighbours:
-    """The second distance is only close enough to give the right answer to this ratio's test."""
-    short_query, short_train, unit = _rounded_alike(query, train)
-    nearest, _, runner_up = two_nearest(short_query, short_train, improve_by_short_ssd, FAR_WHOLE)
-    neighbours, doubtful = _settled(query, train, nearest, runner_up, unit, ratio)
-    improve_by_ssd(query, doubtful, train, 0, neighbours)
+def two_nearest_quantized(query: np.ndarray, train: np.ndarray, ratio: float) -> Neighbours:
+    """The second distance is approximate, but gives the exact result in this ratio test."""
+    short_query, short_train, unit = _quantized_together(query, train)
+    nearest, _, second_distance = two_nearest(
+        short_query, short_train, search_int16_ssd, MAX_INT_DISTANCE
+    )
+    neighbours, ambiguous = _verified(query, train, nearest, second_distance, unit, ratio)
+    search_ssd(query, ambiguous, train, 0, neighbours)
     return neighbours
 
 
 @kernel
-def _rounded_alike(query: np.ndarray, train: np.ndarray) -> tuple[np.ndarray, np.ndarray, float]:
+def _quantized_together(
+    query: np.ndarray, train: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, float]:
     """Both in the finest unit in which no distance overflows, and that unit."""
     (low, high), (train_low, train_high) = _range(query), _range(train)
     low, high = min(low, train_low), max(high, train_high)
-    steps = min(2**15 - 1, int(math.sqrt((FAR_WHOLE - 1) / query.shape[1])))
+    steps = min(2**15 - 1, int(math.sqrt((MAX_INT_DISTANCE - 1) / query.shape[1])))
     unit = max(high - low, 1e-150) / steps
-    return _rounded(query, low, unit), _rounded(train, low, unit), unit
+    return _quantized(query, low, unit), _quantized(train, low, unit), unit
 
 
 @kernel
@@ -58,7 +62,7 @@ def _range(rows: np.ndarray) -> tuple[float, float]:
 
 
 @kernel
-def _rounded(rows: np.ndarray, low: float, unit: float) -> np.ndarray:
+def _quantized(rows: np.ndarray, low: float, unit: float) -> np.ndarray:
     count, width = rows.shape
     shorts = np.zeros((count, width + width % 2), np.int16)
     for row in range(count):
@@ -68,31 +72,31 @@ def _rounded(rows: np.ndarray, low: float, unit: float) -> np.ndarray:
 
 
 @kernel
-def _settled(
+def _verified(
     query: np.ndarray,
     train: np.ndarray,
     nearest: np.ndarray,
-    rounded_runner_up: np.ndarray,
+    quantized_second_distance: np.ndarray,
     unit: float,
     ratio: float,
 ) -> tuple[Neighbours, np.ndarray]:
-    """The neighbours that are beyond doubt, and the queries that have none yet."""
+    """The neighbours that quantisation cannot have changed, and the other queries' indices."""
     count, width = query.shape
-    distance, runner_up = np.empty(count, query.dtype), np.empty(count, query.dtype)
-    doubtful, doubts = np.empty(count, np.uint32), 0
+    distance, second_distance = np.empty(count, query.dtype), np.empty(count, query.dtype)
+    ambiguous, ambiguous_count = np.empty(count, np.uint32), 0
     # Each difference is off by one unit at most. The rest is for the floats' own rounding.
-    slack = 1.1 * unit * math.sqrt(width)
+    error_bound = 1.1 * unit * math.sqrt(width)
     for row in range(count):
         best = query.dtype.type(0)
         for column in range(width):
             difference = query[row, column] - train[np.uint64(nearest[row]), column]
             best += difference * difference
-        second = unit * math.sqrt(rounded_runner_up[row])
-        least, most = max(second - slack, 0.0) ** 2, (second + slack) ** 2
+        second = unit * math.sqrt(quantized_second_distance[row])
+        least, most = max(second - error_bound, 0.0) ** 2, (second + error_bound) ** 2
         if best < ratio * least or ratio * most < best < least:
-            distance[row], runner_up[row] = best, second * second
+            distance[row], second_distance[row] = best, second * second
         else:
-            distance[row] = runner_up[row] = np.inf
-            doubtful[doubts] = row
-            doubts += 1
-    return (nearest, distance, runner_up), doubtful[:doubts]
+            distance[row] = second_distance[row] = np.inf
+            ambiguous[ambiguous_count] = row
+            ambiguous_count += 1
+    return (nearest, distance, second_distance), ambiguous[:ambiguous_count]

@@ -1,6 +1,6 @@
-"""Lanes of words that each pack several small integers, and the sums within each word.
+"""SIMD distances between small integers that are packed into 32-bit or 64-bit words.
 
-x86 and ARM each have instructions for summing bytes, which LLVM never chooses unasked.
+x86 and ARM each have instructions for summing bytes, which LLVM never selects by itself.
 """
 
 from collections.abc import Callable
@@ -8,11 +8,10 @@ from typing import Any
 
 import numpy as np
 from llvmlite import binding, ir
-from numba.core import cgutils
 from numba.core.registry import cpu_target
 from numba.extending import intrinsic
 
-from feature_matching_ros.support.lanes import Lanes, shuffle, spread
+from feature_matching_ros.support.lanes import Lanes, call_intrinsic, shuffle, spread
 
 _TRIPLE, _CPU, _FEATURES = cpu_target.target_context.codegen().magic_tuple()
 _PSADBW = {16: "sse2.psad.bw", 32: "avx2.psad.bw", 64: "avx512.psad.bw.512"}
@@ -26,7 +25,7 @@ define <16 x i32> @probe(<64 x i8> %bytes) {
 }"""
 
 
-def _abilities() -> tuple[int, bool]:
+def _cpu_capabilities() -> tuple[int, bool]:
     """Read from a sample of machine code, as Numba may know only the name of the CPU."""
     if not _TRIPLE.startswith("x86_64"):
         return 0, True
@@ -37,13 +36,13 @@ def _abilities() -> tuple[int, bool]:
 
 
 # The size of a vector of bytes, or 0 if this is no x86; whether vectors can count their bits.
-X86_VECTOR_BYTES, COUNTS_BITS = _abilities()
+X86_VECTOR_BYTES, COUNTS_BITS = _cpu_capabilities()
 SUMS_BYTES = _TRIPLE.startswith(("x86_64", "aarch64", "arm64"))  # whether `byte_distances` works
 BYTE_WORD = np.uint64 if X86_VECTOR_BYTES else np.uint32  # the words that it takes
 
 
 @intrinsic
-def viewed(_: Any, lanes: Any, to: Any) -> Any:
+def bitcast(_: Any, lanes: Any, to: Any) -> Any:
     """The same bits as lanes of another NumPy type."""
     dtype = to.instance_type
     result = Lanes(dtype, lanes.count * lanes.dtype.bitwidth // dtype.bitwidth)
@@ -73,7 +72,7 @@ def squared_distances(_: Any, words: Any, word: Any) -> Any:
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         narrow = builder.sub(*_unpacked(context, builder, signature, values, 16))
-        wide = builder.sext(narrow, ir.VectorType(ir.IntType(32), narrow.type.count))
+        wide = builder.sext(narrow, _integers(narrow.type.count, 32))
         squares = builder.mul(wide, wide)
         even, odd = (range(first, 2 * words.count, 2) for first in (0, 1))
         return builder.add(*(shuffle(builder, squares, squares, half) for half in (even, odd)))
@@ -83,7 +82,7 @@ def squared_distances(_: Any, words: Any, word: Any) -> Any:
 
 def _unpacked(context: Any, builder: Any, signature: Any, values: Any, bits: int) -> list[Any]:
     words, word = signature.args
-    parts = ir.VectorType(ir.IntType(bits), words.count * word.bitwidth // bits)
+    parts = _integers(words.count * word.bitwidth // bits, bits)
     both = values[0], spread(context, builder, values[1], word, words)
     return [builder.bitcast(value, parts) for value in both]
 
@@ -102,18 +101,16 @@ def _by_vector(builder: Any, emit: Callable[..., Any], size: int, left: Any, rig
 
 def _x86_byte_sums(builder: Any, left: Any, right: Any) -> Any:
     size = left.type.count
-    return _call(builder, f"x86.{_PSADBW[size]}", size // 8, 64, left, right)
+    return call_intrinsic(builder, f"x86.{_PSADBW[size]}", _integers(size // 8, 64), left, right)
 
 
 def _arm_byte_sums(builder: Any, left: Any, right: Any) -> Any:
-    differences = _call(builder, "aarch64.neon.uabd.v16i8", 16, 8, left, right)
-    pairs = _call(builder, "aarch64.neon.uaddlp.v8i16.v16i8", 8, 16, differences)
-    return _call(builder, "aarch64.neon.uaddlp.v4i32.v8i16", 4, 32, pairs)
-
-
-def _call(builder: Any, name: str, count: int, bits: int, *values: Any) -> Any:
-    """An intrinsic of LLVM's, whose result is `count` integers of so many bits."""
-    kind = ir.FunctionType(ir.VectorType(ir.IntType(bits), count), [v.type for v in values])
-    return builder.call(
-        cgutils.get_or_insert_function(builder.module, kind, f"llvm.{name}"), values
+    differences = call_intrinsic(builder, "aarch64.neon.uabd.v16i8", left.type, left, right)
+    pairs = call_intrinsic(
+        builder, "aarch64.neon.uaddlp.v8i16.v16i8", _integers(8, 16), differences
     )
+    return call_intrinsic(builder, "aarch64.neon.uaddlp.v4i32.v8i16", _integers(4, 32), pairs)
+
+
+def _integers(count: int, bits: int) -> Any:
+    return ir.VectorType(ir.IntType(bits), count)
