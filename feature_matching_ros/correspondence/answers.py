@@ -55,4 +55,5 @@ def in_our_frame(
     rows["velocity_x"], rows["velocity_y"] = velocities.T
     for side in ("left", "top", "right", "bottom"):  # they are in no image of ours
         rows[side] = np.nan
+    rows["time_to_collision"] = np.nan  # it was with the peer, not with us
     return rows

@@ -9,7 +9,7 @@ from feature_matching_ros.ros.messages import optional
 from feature_matching_ros.ros.messages.debug_images import image_topic
 from feature_matching_ros.ros.messages.tables import table_topic
 from feature_matching_ros.ros.messages.topics import Topic, message_topic
-from feature_matching_ros.vehicles.objects import OBJECT
+from feature_matching_ros.vehicles.objects import OBJECT, OBJECT_DEFAULTS
 
 CLASS_ID = "vehicle"
 _DETECTIONS = optional.message_type("vision_msgs", "Detection2DArray")
@@ -33,7 +33,7 @@ def _detection(header: Header, row: np.void) -> Any:
     return detection
 
 
-OBJECTS = table_topic("objects", OBJECT)
+OBJECTS = table_topic("objects", OBJECT, defaults=OBJECT_DEFAULTS)
 HEATMAP = image_topic("heatmap", "mono8")  # the whole image, a quarter as wide
 # Takes rows of OBJECT, and gives the message itself.
 VEHICLES: Topic[Any] = Topic(

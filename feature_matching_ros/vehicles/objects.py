@@ -1,9 +1,11 @@
-"""The table of followed vehicles, as the `objects` topic carries it."""
+"""The table of tracked vehicles, as the `objects` topic carries it."""
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 APPEARANCE_SIZE = 8
+CAR, TRUCK = 0, 1
+CLASS_NAMES = ("car", "truck")  # by `class_id`. A bus is a truck
 
 OBJECT = np.dtype(
     [
@@ -26,13 +28,20 @@ OBJECT = np.dtype(
         ("velocity_y", np.float32),
         ("appearance", np.float32, (APPEARANCE_SIZE,)),
         ("appearance_sigma", np.float32),  # of each element
+        ("class_id", np.uint32),
+        # Seconds until the gap closes at the present rate. Infinite if not closing, NaN if unknown.
+        ("time_to_collision", np.float32),
     ]
 )
+# For tables of version 1, which lack these fields.
+OBJECT_DEFAULTS = {"class_id": CAR, "time_to_collision": np.nan}
 
 
-def objects_at(boxes: np.ndarray, track_ids: ArrayLike, scores: ArrayLike) -> np.ndarray:
-    """Rows of OBJECT in which all else is unknown."""
+def objects_at(
+    boxes: np.ndarray, track_ids: ArrayLike, scores: ArrayLike, class_ids: ArrayLike = CAR
+) -> np.ndarray:
+    """Rows of OBJECT from (n, 4) boxes of left, top, right, bottom. All else is unknown."""
     objects = np.full((len(boxes), OBJECT.itemsize // 4), np.nan, np.float32).view(OBJECT)[:, 0]
-    objects["track_id"], objects["score"] = track_ids, scores
+    objects["track_id"], objects["score"], objects["class_id"] = track_ids, scores, class_ids
     objects["left"], objects["top"], objects["right"], objects["bottom"] = boxes.T
     return objects

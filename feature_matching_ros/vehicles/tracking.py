@@ -40,6 +40,12 @@ class TrackingSettings(Settings):
         "How long earlier frames weigh in. Longer shows fewer ghosts, and new vehicles later.",
         limits=(0.01, 5),
     )
+    first_track_id: int = setting(
+        0,
+        "The id of the first vehicle. 0 is random, so that a restarted node repeats no id.",
+        limits=(0, 2**31 - 1),
+        live=False,
+    )
 
 
 @dataclasses.dataclass
@@ -63,8 +69,7 @@ class Track:
 class VehicleTracker:
     def __init__(self, settings: TrackingSettings | None = None) -> None:
         self.settings = settings or TrackingSettings()
-        # A restarted node must not reuse the ids that others still know.
-        self._next_id = secrets.randbits(31)
+        self._next_id = self.settings.first_track_id or secrets.randbits(31)
         self.reset()
 
     def reset(self) -> None:

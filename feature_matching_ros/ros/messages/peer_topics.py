@@ -14,11 +14,11 @@ from feature_matching_ros.ros.messages.pose_topics import pose_topic
 from feature_matching_ros.ros.messages.tables import table_topic
 from feature_matching_ros.ros.messages.topics import message_topic, seconds
 from feature_matching_ros.support.errors import InputError
-from feature_matching_ros.vehicles.objects import OBJECT
+from feature_matching_ros.vehicles.objects import OBJECT, OBJECT_DEFAULTS
 
-PEER_OBJECTS = table_topic("peer/objects", OBJECT, max_rows=MAX_OBJECTS)
+PEER_OBJECTS = table_topic("peer/objects", OBJECT, max_rows=MAX_OBJECTS, defaults=OBJECT_DEFAULTS)
 CORRESPONDENCES = table_topic("correspondences", CORRESPONDENCE)
-UNSEEN_OBJECTS = table_topic("unseen_objects", OBJECT)
+UNSEEN_OBJECTS = table_topic("unseen_objects", OBJECT, defaults=OBJECT_DEFAULTS)
 PEER_POSE = pose_topic("peer_pose")
 DETECTIONS = message_topic("detections", optional.message_type("vision_msgs", "Detection3DArray"))
 PEER_DETECTIONS = dataclasses.replace(DETECTIONS, name="peer/detections")
@@ -35,7 +35,7 @@ def sighting_of_detections(message: Any, default_sigma_m: float) -> Sighting:
     is_tracked = len(set(ids)) == len(detections)
     rows, sizes_m = np.zeros(len(detections), OBJECT), np.zeros((len(detections), 3))
     rows["track_id"] = ids if is_tracked else range(len(rows))
-    rows["velocity_x"] = rows["velocity_y"] = np.nan
+    rows["velocity_x"] = rows["velocity_y"] = rows["time_to_collision"] = np.nan
     with np.errstate(over="ignore"):  # what float32 cannot hold is refused below
         for row, size_m, detection in zip(rows, sizes_m, detections, strict=True):
             centre, size = detection.bbox.center.position, detection.bbox.size
