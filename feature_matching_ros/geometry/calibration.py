@@ -16,14 +16,20 @@ _TERMS = {
     "rational_polynomial": _POLYNOMIAL_TERMS,
     "equidistant": (4,),
 }
-_OTHER_NAMES = {"": "plumb_bob", "radtan": "plumb_bob", "fisheye": "equidistant"}
+_OTHER_NAMES = {
+    **dict.fromkeys(("", "none", "radtan", "radial-tangential"), "plumb_bob"),
+    **dict.fromkeys(("fisheye", "equi", "kannala_brandt"), "equidistant"),
+}
 
 
 @dataclasses.dataclass(frozen=True)
 class Calibration:
-    """`CameraInfo`'s fields. Equal calibrations compare equal, so that a change can be noticed."""
+    """`CameraInfo`'s fields, in pixels. Matrices are flat, row by row: K and R 3x3, and P 3x4.
 
-    width: int
+    Calibrations compare by value, so that a change can be noticed.
+    """
+
+    width: int  # 0 if the source does not say
     height: int
     distortion_model: str
     d: tuple[float, ...]
@@ -32,6 +38,8 @@ class Calibration:
     p: tuple[float, ...]
     binning: tuple[int, int] = (1, 1)
     roi: tuple[int, int, int, int] = (0, 0, 0, 0)  # x, y, width, height; no width means all
+    # True if we computed R and P: no driver can have applied them, whatever its topic is called.
+    is_raw: bool = False
 
     @classmethod
     def from_matrices(
@@ -98,15 +106,39 @@ class Calibration:
     @property
     def looks_rectified(self) -> bool:
         """No real lens is free of distortion: a driver that rectifies clears D, but may leave R."""
-        if any(self.d) or self.distortion_model == "equidistant":
-            return False
-        is_turned = not np.allclose(self.r, np.eye(3).ravel())
-        return is_turned or np.allclose(self.camera_matrix, self.projection[:, :3], atol=0.01)
+        if self.has_distortion or self.is_raw:
+            return self.is_identity
+        return self.is_identity or not np.allclose(self.r, np.eye(3).ravel())
+
+    @property
+    def has_distortion(self) -> bool:
+        return any(self.d) or self.distortion_model == "equidistant"
+
+    @property
+    def is_identity(self) -> bool:
+        """Whether rectification would leave every pixel where it is."""
+        return (
+            not self.has_distortion
+            and np.allclose(self.r, np.eye(3).ravel())
+            and np.allclose(self.camera_matrix, self.projection[:, :3], atol=0.01)
+        )
+
+    @property
+    def presumed_size(self) -> tuple[int, int]:
+        """Width and height. If they are unknown, the principal point is taken as the centre."""
+        return self.width or round(2 * self.k[2] + 1), self.height or round(2 * self.k[5] + 1)
+
+    def with_rectification(self, rotation: ArrayLike, projection: ArrayLike) -> "Calibration":
+        """The same lens with another R (3x3) and P (3x4), for images that are still raw."""
+        return dataclasses.replace(self, r=_flat(rotation), p=_flat(projection), is_raw=True)
 
     def for_image(self, width: int, height: int) -> "Calibration":
-        """In the pixels of an image that was binned and cut as this calibration says."""
-        if (width, height) == (self.width, self.height):
-            return dataclasses.replace(self, binning=(1, 1), roi=(0, 0, 0, 0))
+        """In the pixels of an image that was binned and cropped as this calibration says."""
+        whole = dataclasses.replace(
+            self, width=width, height=height, binning=(1, 1), roi=(0, 0, 0, 0)
+        )
+        if (self.width, self.height) in ((width, height), (0, 0)):
+            return whole
         x, y, roi_width, roi_height = self.roi
         across, down = self.binning
         expected = (roi_width or self.width) / across, (roi_height or self.height) / down
@@ -124,10 +156,10 @@ class Calibration:
             ]
         )
         k, p = (_flat(image_from_sensor @ m) for m in (self.camera_matrix, self.projection))
-        return Calibration(width, height, self.distortion_model, self.d, k, self.r, p)
+        return dataclasses.replace(whole, k=k, p=p)
 
     def rectify_points(self, pixels: np.ndarray) -> np.ndarray:
-        """Raw pixels (u, v) as rectified ones."""
+        """Raw pixels (n, 2) as rectified pixels (n, 2)."""
         return self._lens.undistortPoints(
             np.array(pixels, float).reshape(-1, 1, 2),
             self.camera_matrix,
@@ -135,6 +167,15 @@ class Calibration:
             R=self.rectified_from_optical,
             P=self.projection[:, :3],
         ).reshape(-1, 2)
+
+    def distort_points(self, pixels: np.ndarray) -> np.ndarray:
+        """Rectified pixels (n, 2) as raw pixels (n, 2)."""
+        optical_from_pixel = np.linalg.inv(self.projection[:, :3] @ self.rectified_from_optical)
+        rays = np.column_stack([pixels, np.ones(len(pixels))]) @ optical_from_pixel.T
+        zero = np.zeros(3)
+        return self._lens.projectPoints(
+            rays[:, None], zero, zero, self.camera_matrix, np.array(self.d)
+        )[0].reshape(-1, 2)
 
     def raw_pixels(self) -> tuple[np.ndarray, np.ndarray]:
         """For each rectified pixel, its column and its row in the raw image."""

@@ -16,7 +16,7 @@ from feature_matching_ros.support.errors import InputError
 
 RECTIFY_MODES = ("auto", "always", "never")
 BORDER_MARGIN_PX = 8  # a corner nearer than this to the black border may be made by it
-MAX_ROW_ERROR = 1 / 300  # of the focal length: 2 px on a usual camera
+MAX_ROW_ERROR = 0.025  # of the focal length; the extractor corrects a smaller offset
 FRAMES_BETWEEN_CHECKS = 10  # while the scene is too bare to check the rows
 
 
@@ -178,7 +178,8 @@ class Rectifier:
         if other_is_better and self._mode == "auto":
             self._prepare(is_raw=not self._warps)
             assumed, other_is_better = other, False
-        if (error_px := row_error_px(*assumed)) > MAX_ROW_ERROR * self._camera.fy:
+        limit = 1 / 300 if other_is_better else MAX_ROW_ERROR
+        if (error_px := row_error_px(*assumed)) > limit * self._camera.fy:
             cure = f"set rectify to {'never' if self._warps else 'always'}"
             raise InputError(
                 f"the rows of the left and right images do not line up, by {error_px:.1f} px: "

@@ -3,9 +3,10 @@
 import collections
 import contextlib
 import functools
+import itertools
 import sqlite3
 import tempfile
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -55,6 +56,23 @@ class Bag:
         for file in self._files:
             yield from self._read_file(file, topics)
 
+    def messages(self, topic: str) -> Iterator[Any]:
+        """A topic's messages, deserialised."""
+        return self.readable(self.read([topic]))
+
+    def first_messages(self, topic: str, count: int = 5) -> Iterator[Any]:
+        # Asking for more than there are would read the whole bag.
+        count = min(count, self.topics[topic].message_count) if topic in self.topics else 0
+        return self.readable(itertools.islice(self.read([topic]), count))
+
+    def readable(self, messages: Iterable[Message]) -> Iterator[Any]:
+        """Deserialises messages, and skips the corrupt ones with a warning."""
+        for message in messages:
+            try:
+                yield self.deserialise(message)
+            except InputError as error:
+                self.warn(f"{error}, and is skipped")
+
     def deserialise(self, message: Message) -> Any:
         types, data = typestore(is_ros1=self.is_ros1), message.data
         try:
@@ -86,13 +104,13 @@ class Bag:
                     if topics is None or message.topic in topics:
                         yield _decompressed(message)
             except Exception:  # Each library has many ways to fail on damaged bytes.
-                self._warn(f"{file} is cut off or damaged: only what comes before that is used")
+                self.warn(f"{file} is cut off or damaged: only what comes before that is used")
 
     def _indexed(self, file: Path, stack: contextlib.ExitStack) -> Any:
         """An open reader of `rosbags`, or None if the file has no index to trust."""
         plain = self._plain(file)
         if _has_log(plain):
-            self._warn(f"{file} was not closed by its recorder: it may be cut off")
+            self.warn(f"{file} was not closed by its recorder: it may be cut off")
             return None
         try:
             return stack.enter_context((rosbag1 if self.is_ros1 else rosbag2).Reader(plain))
@@ -121,13 +139,13 @@ class Bag:
             fields = yaml.safe_load(metadata.read_bytes())["rosbag2_bagfile_information"]
             listed = [self.path / Path(name).name for name in fields["relative_file_paths"]]
         except (OSError, yaml.YAMLError, KeyError, TypeError):
-            self._warn(f"{metadata} is missing or unreadable: the recording may be cut off")
+            self.warn(f"{metadata} is missing or unreadable: the recording may be cut off")
             return
         for file in listed:
             if not file.exists():
-                self._warn(f"{file} is missing from the bag")
+                self.warn(f"{file} is missing from the bag")
 
-    def _warn(self, warning: str) -> None:
+    def warn(self, warning: str) -> None:
         if warning not in self.warnings:
             self.warnings.append(warning)
 

@@ -2,10 +2,12 @@
 
 from pathlib import Path
 
-from feature_matching_ros.recordings.folders import open_image_folder
-from feature_matching_ros.recordings.kitti import open_kitti
-from feature_matching_ros.recordings.pose_files import read_poses
+from feature_matching_ros.recordings.folders.euroc import open_euroc
+from feature_matching_ros.recordings.folders.images import open_image_folder
+from feature_matching_ros.recordings.folders.kitti import open_kitti
+from feature_matching_ros.recordings.folders.tum import open_tum
 from feature_matching_ros.recordings.recording import Recording, Request
+from feature_matching_ros.recordings.truth_files import add_truth_file, find_truth_file
 from feature_matching_ros.recordings.videos import open_video
 from feature_matching_ros.support.errors import InputError
 
@@ -13,7 +15,7 @@ _BAG_ENDINGS = (".mcap", ".db3", ".mcap.zstd", ".db3.zstd", ".bag")
 
 
 def open_recording(path: str | Path, request: Request | None = None) -> Recording:
-    """A bag, a KITTI folder, a folder of images or a video."""
+    """A bag, a folder of KITTI, EuRoC or TUM RGB-D, a folder of images, or a video."""
     path, request = Path(path), request or Request()
     if not path.exists():
         raise InputError(f"{path} does not exist")
@@ -23,16 +25,22 @@ def open_recording(path: str | Path, request: Request | None = None) -> Recordin
         path = path.parent
     if files := _bag_files(path):
         # The libraries for bags take a fifth of a second to import.
-        from feature_matching_ros.recordings.bags import open_bag
+        from feature_matching_ros.recordings.bags.opening import open_bag
 
         recording = open_bag(path, files, request)
     elif request.topics:
         raise InputError(f"{path} is not a bag, so it has no topics to choose from")
     elif path.is_dir():
-        recording = open_kitti(path, request) or open_image_folder(path, request)
+        layouts = (layout(path, request) for layout in (open_kitti, open_euroc, open_tum))
+        recording = next(filter(None, layouts), None) or open_image_folder(path, request)
     else:
         recording = open_video(path, request)
-    _add_truth(recording, path.resolve())
+    recording.imu_calibration = request.imu_calibration or recording.imu_calibration
+    recording.depth_unit_m = recording.depth_unit_m or request.depth_unit_m
+    recording.is_raw |= any(each.is_raw for each in request.calibrations)
+    if "truth" not in request.topics and (file := find_truth_file(path.resolve())):
+        recording.stamped_truth = None
+        add_truth_file(recording, file)
     return recording
 
 
@@ -43,22 +51,3 @@ def _bag_files(path: Path) -> list[Path]:
     ]
     # A recorder that stopped while it was compressing leaves a file in both forms.
     return [file for file in files if file.suffix != ".zstd" or file.with_suffix("") not in files]
-
-
-def _add_truth(recording: Recording, path: Path) -> None:
-    """True poses serve only to score the result, so a bad file of them stops nothing."""
-    places = (
-        path / "poses.txt",
-        path.parent / f"{path.name if path.is_dir() else path.stem}.poses.txt",
-        path.parent.parent / "poses" / f"{path.name}.txt",  # as KITTI's archives unpack
-    )
-    if file := next((place for place in places if place.is_file()), None):
-        try:
-            truth = read_poses(file).poses
-            if len(truth) != recording.frame_count:
-                raise InputError(
-                    f"{file} has {len(truth)} poses for {recording.frame_count} frames"
-                )
-            recording.truth = truth
-        except (InputError, OSError) as error:
-            recording.warnings.append(f"the result is not scored: {error}")

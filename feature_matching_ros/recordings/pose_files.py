@@ -1,4 +1,4 @@
-"""Trajectories as text: KITTI's 3x4 matrices, and TUM's stamps, positions and quaternions."""
+"""Trajectories as text: KITTI's 3x4 matrices, or the stamped poses of TUM and EuRoC."""
 
 import re
 from collections.abc import Mapping
@@ -12,20 +12,31 @@ from feature_matching_ros.recordings.text_tables import read_headed_numbers
 from feature_matching_ros.support.errors import InputError
 from feature_matching_ros.support.files import written_whole
 
-_KITTI_WIDTH, _TUM_WIDTH = 12, 8
+_KITTI_WIDTH, _TUM_WIDTH, _EUROC_WIDTH = 12, 8, 17
+_MAX_STAMP_S = 1e10  # larger stamps are in nanoseconds
 _TUM_COLUMNS = ("stamp", "x", "y", "z", "qx", "qy", "qz", "qw")
 
 
 class Trajectory(NamedTuple):
-    poses: np.ndarray  # Nx4x4
-    stamps: np.ndarray | None  # seconds; KITTI's format has none
+    poses: np.ndarray  # (n, 4, 4), in metres
+    stamps: np.ndarray | None  # (n,) seconds; KITTI's format has none
 
 
 def read_poses(path: str | Path) -> Trajectory:
-    """Either format, told apart by the length of its rows."""
-    headings, rows = read_headed_numbers(path, (_KITTI_WIDTH, _TUM_WIDTH))
-    if rows.shape[1] == _TUM_WIDTH:
-        rows = rows[:, _tum_columns(headings)]
+    """Any of the formats, told apart by the length of its rows and by its header."""
+    headings, rows = read_headed_numbers(path, (_KITTI_WIDTH, _TUM_WIDTH, _EUROC_WIDTH))
+    if rows.shape[1] != _KITTI_WIDTH:
+        columns = _named_columns(headings)
+        is_euroc = rows.shape[1] == _EUROC_WIDTH
+        in_nanoseconds = abs(rows[:, columns[0] if columns else 0]).max() > _MAX_STAMP_S
+        if columns is None and in_nanoseconds and not is_euroc:
+            raise InputError(
+                f"{path} has stamps in nanoseconds, as EuRoC's files do, but no header that says "
+                "where qw is: add one, such as `stamp x y z qw qx qy qz`"
+            )
+        rows = rows[:, columns or ([0, 1, 2, 3, 5, 6, 7, 4] if is_euroc else range(_TUM_WIDTH))]
+        if in_nanoseconds or any("[ns]" in cell for cells in headings for cell in cells):
+            rows[:, 0] /= 1e9
         _check_rotations(path, np.abs(np.linalg.norm(rows[:, 4:], axis=1) - 1))
         tum = [pose_from(rotation_from_quaternion(*row[4:]), row[1:4]) for row in rows]
         return Trajectory(np.array(tum), rows[:, 0])
@@ -55,14 +66,14 @@ def tum_cells(stamp_ns: int, pose: np.ndarray) -> list[str]:
     return [f"{seconds}.{nanoseconds:09d}", *(f"{number:.9f}" for number in numbers)]
 
 
-def _tum_columns(headings: list[list[str]]) -> list[int]:
-    """In TUM's order, unless a header says otherwise: many tools put qw first."""
+def _named_columns(headings: list[list[str]]) -> list[int] | None:
+    """Where a header puts each of TUM's columns. Many tools put qw first."""
     for cells in headings:
         words = re.sub(r"#|\[.*?\]|\(.*?\)", " ", " ".join(cells).lower()).split()  # no units
-        meanings = list(map(_meaning, words))
+        meanings = list(map(_meaning, words[:_TUM_WIDTH]))
         if sorted(meanings) == sorted(_TUM_COLUMNS):
             return [meanings.index(name) for name in _TUM_COLUMNS]
-    return list(range(_TUM_WIDTH))
+    return None
 
 
 def _meaning(name: str) -> str:
@@ -76,5 +87,5 @@ def _check_rotations(path: str | Path, errors: np.ndarray) -> None:
     if (wrong := np.flatnonzero(errors > 0.05)).size:
         raise InputError(
             f"{path}: pose {wrong[0] + 1} holds no rotation. A row is a 3x4 matrix, row by row "
-            "(KITTI), or stamp x y z qx qy qz qw (TUM)"
+            "(KITTI), stamp x y z qx qy qz qw (TUM), or what a header says (EuRoC)"
         )

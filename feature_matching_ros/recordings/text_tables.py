@@ -4,6 +4,7 @@ import csv
 import math
 import re
 from collections.abc import Collection, Iterable, Sequence
+from decimal import Decimal
 from pathlib import Path
 from typing import NamedTuple
 
@@ -26,11 +27,17 @@ class Row(NamedTuple):
     def error(self, problem: str) -> InputError:
         return InputError(f"{self.path}, line {self.line}: {problem}")
 
-    def number(self, column: int) -> float:
+    def number(self, column: int, finite: bool = True) -> float:
         number = _number(self.cells[column])
-        if number is None or not math.isfinite(number):
+        if number is None or (finite and not math.isfinite(number)):
             raise self.error(f"{self.cells[column]!r} is not a finite number")
         return number
+
+    def nanoseconds(self, column: int, unit_ns: int) -> int:
+        """A stamp with all its digits, which a float would round."""
+        if not abs(self.number(column)) * unit_ns < 2**63:
+            raise self.error(f"{self.cells[column]} is too large for a stamp")
+        return round(Decimal(self.cells[column].replace(",", ".")) * unit_ns)
 
     def numbers(self, first_column: int = 0) -> list[float]:
         return [self.number(column) for column in range(first_column, len(self.cells))]
@@ -113,13 +120,13 @@ def write_table(path: str | Path, header: Sequence[str], rows: Iterable[Sequence
 
 def _is_remark(cells: list[str], widths: Collection[int], may_be_heading: bool) -> bool:
     """A row of numbers in which some went wrong is none: to pass over it would lose it."""
-    numbers, failures = sum(map(_is_number, cells)), sum(map(_has_failed, cells))
+    numbers, failures = sum(map(is_number, cells)), sum(map(_has_failed, cells))
     is_rule = not "".join(cells).strip("#")
     if len(cells) in widths and numbers + failures == len(cells) and not is_rule:
         return False
     if cells[0].startswith("#"):
         return True
-    starts_as_data = len(cells) in widths and _is_number(cells[0])
+    starts_as_data = len(cells) in widths and is_number(cells[0])
     return may_be_heading and not starts_as_data and 2 * numbers <= len(cells)
 
 
@@ -128,14 +135,14 @@ def _has_failed(cell: str) -> bool:
 
 
 def _is_formula(cell: object) -> bool:
-    return isinstance(cell, str) and cell.startswith(tuple("=+-@\t\r")) and not _is_number(cell)
+    return isinstance(cell, str) and cell.startswith(tuple("=+-@\t\r")) and not is_number(cell)
 
 
 def _check_commas(rows: Sequence[Row]) -> None:
     """Beside numbers with a decimal point, a comma may as well group thousands."""
     commas = ((row, cell) for row in rows for cell in row.cells if _DECIMAL_COMMA.fullmatch(cell))
     if (first := next(commas, None)) and any(
-        "." in cell and _is_number(cell) for row in rows for cell in row.cells
+        "." in cell and is_number(cell) for row in rows for cell in row.cells
     ):
         raise first[0].error(f"{first[1]!r} is ambiguous: other numbers have a decimal point")
 
@@ -146,7 +153,7 @@ def _separator(lines: Sequence[str]) -> str | None:
     for separator in ";\t,":
         if sum(separator in line for line in sample) * 2 > len(sample):
             words = sample[-1].split()
-            is_decimal = separator == "," and len(words) > 1 and all(map(_is_number, words))
+            is_decimal = separator == "," and len(words) > 1 and all(map(is_number, words))
             return None if is_decimal else separator
     return None
 
@@ -163,7 +170,7 @@ def _cells(line: str, separator: str | None) -> list[str]:
     return cells
 
 
-def _is_number(cell: str) -> bool:
+def is_number(cell: str) -> bool:
     return _number(cell) is not None
 
 

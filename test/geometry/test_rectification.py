@@ -75,7 +75,7 @@ def test_a_pair_that_cannot_work_is_named():
     for rectifier, images, cause in (
         (Rectifier(*calibrations, mode="never"), raw, "set rectify to always"),
         (Rectifier(*calibrations, mode="always"), PAIR, "set rectify to never"),
-        (Rectifier(*PLAIN), (PAIR[0], np.roll(PAIR[1], 5, axis=0)), "do not line up, by 5.0 px"),
+        (Rectifier(*PLAIN), (PAIR[0], np.roll(PAIR[1], 12, axis=0)), "line up, by 12.0 px"),
         (Rectifier(*PLAIN), PAIR[::-1], "swapped"),
         (Rectifier(*PLAIN[::-1]), PAIR[::-1], "swapped"),
         (Rectifier(*PLAIN), (PAIR[0], PAIR[1][:100]), "480x320.*480x100"),

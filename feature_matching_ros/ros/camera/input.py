@@ -15,7 +15,7 @@ from feature_matching_ros.geometry.rectification import RECTIFY_MODES, Rectifier
 from feature_matching_ros.imaging.colour import ColourConverter
 from feature_matching_ros.imaging.encodings import GreyConverter, depth_metres
 from feature_matching_ros.imaging.images import read_image
-from feature_matching_ros.imaging.synchrony import SYNC_TOLERANCE_S
+from feature_matching_ros.imaging.pairing import SYNC_TOLERANCE_S
 from feature_matching_ros.ros.camera.image_messages import (
     CalibrationInput,
     ImageInput,

@@ -5,7 +5,7 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-from feature_matching_ros.imaging.synchrony import tolerance_at
+from feature_matching_ros.imaging.pairing import tolerance_at
 from feature_matching_ros.ros.camera.image_messages import ImageMessage
 from feature_matching_ros.ros.messages.topics import seconds
 

@@ -1,63 +1,74 @@
-"""A bag as a recording: its camera, calibration and mount, found from its first messages."""
+"""A bag as a recording: its sensors, calibration and mount, found from its first messages."""
 
 import contextlib
-import itertools
-from collections.abc import Iterator
+import dataclasses
 from pathlib import Path
-from typing import Any
-
-import numpy as np
 
 from feature_matching_ros.geometry.calibration import Calibration
 from feature_matching_ros.geometry.depth_registration import check_depth_frame
-from feature_matching_ros.geometry.poses import pose_from, rotation_from_quaternion
 from feature_matching_ros.geometry.rectification import is_named_rectified
 from feature_matching_ros.imaging.encodings import METRES_PER_UNIT
-from feature_matching_ros.recordings.bag_cameras import Choice, Stream, base_topic, choose_camera
 from feature_matching_ros.recordings.bag_files import Bag
-from feature_matching_ros.recordings.bag_frames import BagFrames, stamp_ns_of
-from feature_matching_ros.recordings.recording import Recording, Request, pairing_tolerance_ns
+from feature_matching_ros.recordings.bags.cameras import Choice, Stream, base_topic, choose_camera
+from feature_matching_ros.recordings.bags.fields import stamp_ns_of
+from feature_matching_ros.recordings.bags.frames import BagFrames
+from feature_matching_ros.recordings.bags.sensors import find_sensors
+from feature_matching_ros.recordings.bags.transforms import ancestry, first_links
+from feature_matching_ros.recordings.bags.truth import has_truth_in_tf, read_truth
+from feature_matching_ros.recordings.recording import Recording, Request, pairing_tolerance_s
 from feature_matching_ros.support.errors import InputError
 
 IMAGE_TYPES = ("sensor_msgs/msg/Image", "sensor_msgs/msg/CompressedImage")
-SAMPLED_MESSAGES = 5
-SAMPLED_TRANSFORMS = 200  # some drivers repeat their fixed frames on /tf
 
 
 def open_bag(path: Path, files: list[Path], request: Request) -> Recording:
     bag = Bag(path, files)
-    streams = [_stream(bag, topic, request) for topic in _image_topics(bag)]
-    if not streams:
-        raise InputError(f"{path} has no camera: none of {', '.join(bag.topics)} holds images")
-    choice = choose_camera(str(path), streams, request)
-    if choice.second and choice.sensor == "rgbd":
-        check_depth_frame(choice.image.frame_id, choice.second.frame_id, choice.second.topic)
-    stamps_ns = [stamp_ns_of(message) for message in _first(bag, choice.image.topic)]
-    return Recording(
+    choice = _camera(bag, request)
+    frame_id = choice.image.frame_id
+    static = first_links(bag, "/tf_static")
+    moving = {child: link for child, link in first_links(bag, "/tf").items() if child not in static}
+    links = {**moving, **static}
+    above_camera, above_base = ancestry(links, frame_id), ancestry(links, request.base_frame)
+    between = {*above_camera} ^ {*above_base} if above_camera[-1] == above_base[-1] else set()
+
+    sensors = find_sensors(bag, choice.image.topic, request)
+    truth_topic = sensors.pop("truth", "/tf" * has_truth_in_tf(links, moving, frame_id))
+    others = {sensors.get(name, topic): name for topic, name in request.other_topics.items()}
+    request = dataclasses.replace(request, other_topics=others)
+    stamps_ns = [stamp_ns_of(message) for message in bag.first_messages(choice.image.topic)]
+    tolerance_s = pairing_tolerance_s(stamps_ns, request)
+    recording = Recording(
         str(path),
         choice.sensor,
-        BagFrames(bag, choice, request, pairing_tolerance_ns(stamps_ns, request)),
+        BagFrames(bag, choice, request, tolerance_s, sensors, between & moving.keys()),
         bag.topics[choice.image.topic].message_count,
         missing_calibration=_missing_calibration(bag, choice, request),
         is_rectified=is_named_rectified(choice.image.topic),
-        frame_id=choice.image.frame_id,
-        transforms=_transforms(bag),
+        frame_id=frame_id,
+        transforms=links,
         other_topics={
             name: bag.topics[topic].type_name
-            for topic, name in request.other_topics.items()
+            for topic, name in others.items()
             if topic in bag.topics
         },
+        sources=sensors,
         warnings=bag.warnings,
     )
+    if sample := next(bag.first_messages(sensors.get("imu", "")), None):
+        recording.imu_frame_id = sample.header.frame_id
+    if truth_topic:
+        recording.stamped_truth = read_truth(bag, truth_topic, links, frame_id)
+    return recording
 
 
-def _first(bag: Bag, topic: str, count: int = SAMPLED_MESSAGES) -> Iterator[Any]:
-    """Those of a topic's first messages that can be read."""
-    if topic in bag.topics:
-        count = min(count, bag.topics[topic].message_count)
-        for message in itertools.islice(bag.read([topic]), count):
-            with contextlib.suppress(InputError):
-                yield bag.deserialise(message)
+def _camera(bag: Bag, request: Request) -> Choice:
+    streams = [_stream(bag, topic, request) for topic in _image_topics(bag)]
+    if not streams:
+        raise InputError(f"{bag.path} has no camera: none of {', '.join(bag.topics)} holds images")
+    choice = choose_camera(str(bag.path), streams, request)
+    if choice.second and choice.sensor == "rgbd":
+        check_depth_frame(choice.image.frame_id, choice.second.frame_id, choice.second.topic)
+    return choice
 
 
 def _image_topics(bag: Bag) -> list[str]:
@@ -69,7 +80,7 @@ def _image_topics(bag: Bag) -> list[str]:
 
 
 def _stream(bag: Bag, topic: str, request: Request) -> Stream:
-    first = next(_first(bag, topic), None)
+    first = next(bag.first_messages(topic), None)
     described = getattr(first, "encoding", None) or getattr(first, "format", "")
     # Infrared and thermal cameras give 16 bits too. An OAK-D calls its depth `stereo`.
     is_named_depth = "depth" in topic.lower() or base_topic(topic).endswith("/stereo/image_raw")
@@ -94,7 +105,7 @@ def _stream(bag: Bag, topic: str, request: Request) -> Stream:
 
 def _first_calibration(bag: Bag, topic: str) -> Calibration:
     cause = f"{bag.path} has no camera_info on {topic}"
-    for info in _first(bag, topic):
+    for info in bag.first_messages(topic):
         try:
             return Calibration.from_camera_info(info)
         except InputError as error:
@@ -111,18 +122,3 @@ def _missing_calibration(bag: Bag, choice: Choice, request: Request) -> str:
     except InputError as error:
         return str(error)
     return ""
-
-
-def _transforms(bag: Bag) -> dict[str, tuple[str, np.ndarray]]:
-    transforms = {}
-    for message in (
-        *_first(bag, "/tf", SAMPLED_TRANSFORMS),
-        *_first(bag, "/tf_static", SAMPLED_TRANSFORMS),
-    ):
-        for each in message.transforms:
-            move, turn = each.transform.translation, each.transform.rotation
-            with contextlib.suppress(InputError):
-                rotation = rotation_from_quaternion(turn.x, turn.y, turn.z, turn.w)
-                pose = pose_from(rotation, (move.x, move.y, move.z))
-                transforms[each.child_frame_id] = each.header.frame_id, pose
-    return transforms

@@ -6,7 +6,7 @@ import numpy as np
 
 from feature_matching_ros.geometry.calibration import Calibration
 from feature_matching_ros.geometry.camera import Camera
-from feature_matching_ros.recordings.folders import PictureFiles
+from feature_matching_ros.recordings.folders.images import ImageFiles
 from feature_matching_ros.recordings.recording import Recording, Request
 from feature_matching_ros.recordings.text_tables import Row, read_rows
 from feature_matching_ros.support.errors import InputError
@@ -54,7 +54,7 @@ class _CalibrationFile:
 
 def _open_sequence(path: Path, camera: int, request: Request) -> Recording:
     right = path / f"image_{camera + 1}"
-    files = PictureFiles(path / f"image_{camera}", right, request)
+    files = ImageFiles(path / f"image_{camera}", right, request)
     stamps_ns = files.stamps_ns(path / "times.txt")
     recording = _recording(path, files, stamps_ns, path / "calib.txt", camera, request)
     if (
@@ -68,7 +68,7 @@ def _open_sequence(path: Path, camera: int, request: Request) -> Recording:
 
 def _open_drive(path: Path, camera: int, request: Request) -> Recording:
     left, right = path / f"image_0{camera}", path / f"image_0{camera + 1}"
-    files = PictureFiles(left / "data", right / "data", request)
+    files = ImageFiles(left / "data", right / "data", request)
     stamps_ns = [_stamp_ns(row) for row in read_rows(left / "timestamps.txt")]
     files.check_stamps(stamps_ns, left / "timestamps.txt")
     calibration = path / "calib_cam_to_cam.txt"
@@ -79,7 +79,7 @@ def _open_drive(path: Path, camera: int, request: Request) -> Recording:
 
 def _recording(
     path: Path,
-    files: PictureFiles,
+    files: ImageFiles,
     stamps_ns: list[int],
     calibration: Path,
     camera: int,

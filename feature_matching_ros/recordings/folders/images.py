@@ -1,4 +1,4 @@
-"""Folders of numbered pictures, from one camera or a pair."""
+"""Folders of numbered images, from one camera or a pair."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -16,7 +16,7 @@ from feature_matching_ros.recordings.recording import (
     RawImage,
     Recording,
     Request,
-    pairing_tolerance_ns,
+    pairing_tolerance_s,
 )
 from feature_matching_ros.recordings.text_tables import read_numbers
 from feature_matching_ros.support.errors import InputError
@@ -38,7 +38,26 @@ def image_files(folder: Path) -> list[Path]:
     return natsort.natsorted(files, key=lambda file: file.name, alg=natsort.ns.IGNORECASE)
 
 
-class PictureFiles:
+def read_frame(
+    stamp_ns: int,
+    files: Sequence[Path],
+    sensor: str,
+    calibrations: Sequence[Calibration],
+    colour: bool,
+) -> Frame:
+    """From the left image's file, and that of the right image or of the depth."""
+    try:
+        pixels = [read_image(file, as_stored(colour)) for file in files]
+        image, second = (*(RawImage(each, encoding_of(each)) for each in pixels), None)[:2]
+    except (InputError, OSError) as error:
+        return Frame(files[0].stem, stamp_ns, fault=str(error))
+    left, right = (*calibrations, None, None)[:2]
+    if sensor == "stereo":
+        return Frame(files[0].stem, stamp_ns, image, left, second, right)
+    return Frame(files[0].stem, stamp_ns, image, left, depth=second)
+
+
+class ImageFiles:
     """The files of a camera, or of both cameras, checked for gaps before any is played."""
 
     def __init__(self, left: Path, right: Path | None, request: Request) -> None:
@@ -93,25 +112,13 @@ class PictureFiles:
     ) -> Recording:
         def frames() -> Iterator[Frame]:
             for stamp_ns, *files in zip(stamps_ns, *self.sides, strict=True):
-                yield self._frame(stamp_ns, files, calibrations)
+                yield read_frame(stamp_ns, files, self.sensor, calibrations, self._request.colour)
 
         recording = Recording(str(path), self.sensor, frames, len(stamps_ns), must_be_whole=True)
         recording.warnings += self.warnings
         if len(calibrations) < len(self.sides):
             recording.missing_calibration = f"{self.folders[len(calibrations)]} has no calibration"
         return recording
-
-    def _frame(
-        self, stamp_ns: int, files: list[Path], calibrations: Sequence[Calibration]
-    ) -> Frame:
-        try:
-            images = [read_image(file, as_stored(self._request.colour)) for file in files]
-            pictures = [RawImage(image, encoding_of(image)) for image in images]
-        except (InputError, OSError) as error:
-            return Frame(files[0].stem, stamp_ns, fault=str(error))
-        image, right = (*pictures, None)[:2]
-        calibration, right_calibration = (*calibrations[: len(files)], None, None)[:2]
-        return Frame(files[0].stem, stamp_ns, image, calibration, right, right_calibration)
 
     def _check_pairs(self) -> None:
         """Files pair by their order. Where the sides share names, those must agree."""
@@ -137,7 +144,7 @@ class PictureFiles:
     def _check_exposures(self) -> None:
         """Cameras that each lost another frame have equal counts, but their stamps tell."""
         left_ns, right_ns = map(_named_stamps_ns, (self.sides[0], self.sides[-1]))
-        tolerance_ns = pairing_tolerance_ns(left_ns, self._request)
+        tolerance_ns = 1e9 * pairing_tolerance_s(left_ns, self._request)
         for index, stamps_ns in enumerate(zip(left_ns, right_ns, strict=False)):
             if (gap_ns := abs(stamps_ns[0] - stamps_ns[1])) > tolerance_ns:
                 raise InputError(
@@ -148,10 +155,10 @@ class PictureFiles:
 
 
 def open_image_folder(path: Path, request: Request) -> Recording:
-    """Pictures in the folder itself, or in a `left` and a `right` one."""
+    """Images in the folder itself, or in a `left` and a `right` one."""
     pairs = ((path / left, path / right) for left, right in _PAIR_FOLDERS)
     left, right = next((pair for pair in pairs if pair[0].is_dir()), (path, None))
-    files = PictureFiles(left, right, request)
+    files = ImageFiles(left, right, request)
     return files.recording(path, files.stamps_ns(path / "times.txt"), request.calibrations)
 
 

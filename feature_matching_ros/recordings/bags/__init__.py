@@ -1,0 +1,11 @@
+"""ROS 2 and ROS 1 bags, read without ROS."""
+
+from typing import TYPE_CHECKING
+
+from feature_matching_ros.support.imports import lazy_exports
+
+if TYPE_CHECKING:
+    from feature_matching_ros.recordings.bag_files import Bag, typestore
+
+__all__ = ["Bag", "typestore"]
+__getattr__ = lazy_exports(__name__)

@@ -1,0 +1,27 @@
+"""The fields of `rosbags`' messages as numbers."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from feature_matching_ros.geometry.poses import pose_from, rotation_from_quaternion
+from feature_matching_ros.support.errors import InputError
+
+
+def stamp_ns_of(message: Any) -> int:
+    return int(message.header.stamp.sec) * 10**9 + int(message.header.stamp.nanosec)
+
+
+def vector_of(vector: Any) -> tuple[float, float, float]:
+    return vector.x, vector.y, vector.z
+
+
+def pose_of(message: Any) -> np.ndarray:
+    """A `Pose` or a `Transform` as a 4x4 matrix."""
+    is_pose = hasattr(message, "position")
+    position = vector_of(message.position if is_pose else message.translation)
+    quaternion = message.orientation if is_pose else message.rotation
+    if not all(map(math.isfinite, position)):
+        raise InputError(f"the position {position} is not finite")
+    return pose_from(rotation_from_quaternion(*vector_of(quaternion), quaternion.w), position)
