@@ -8,7 +8,7 @@ from benchmarks.timing import SIZES, cpu_ms, print_table  # isort: skip
 import numpy as np
 
 from feature_matching_ros.evaluation.report import write_report
-from feature_matching_ros.evaluation.results import Answer, FrameResult, Results
+from feature_matching_ros.evaluation.results import FrameResult, NodeStatus, Results
 from feature_matching_ros.geometry.poses import pose_from
 from feature_matching_ros.simulation import Drive
 
@@ -26,7 +26,7 @@ def report_costs(count: int, path: Path) -> list[object]:
         frame = FrameResult(number, str(number), number * 10**8, tracked=True)
         frame.pose = pose_from(np.eye(3), (np.cos(number / 100), 0, np.sin(number / 100)))
         frame.speed_mps, frame.position_sigma_m = random.random(2)
-        frame.answers = {node: Answer("ok", "", random.random(), {}) for node in NODES}
+        frame.statuses = {node: NodeStatus("ok", "", random.random(), {}) for node in NODES}
         results.frames.append(frame)
     return [count, round(cpu_ms(lambda: write_report(results, path))), path.stat().st_size // 1000]
 

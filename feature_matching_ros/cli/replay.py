@@ -71,13 +71,13 @@ def run(arguments: argparse.Namespace) -> None:
 
 def print_results(results: "Results", folder: Path) -> None:
     from feature_matching_ros.evaluation.report import headline
-    from feature_matching_ros.evaluation.warning_intervals import commonest_causes
+    from feature_matching_ros.evaluation.warning_intervals import most_common_causes
 
     for warning in results.warnings:
         print(f"warning: {warning}", file=sys.stderr)
     if results.frames:
-        print(", ".join(f"{figure.value} {figure.meaning}" for figure in headline(results)))
-        for cause, count in commonest_causes(results, CAUSES_NAMED):
+        print(", ".join(f"{each.value} {each.label}" for each in headline(results)))
+        for cause, count in most_common_causes(results, CAUSES_NAMED):
             print(f"In {count} of {len(results.frames)} frames: {cause}")
         print(f"The results {'so far ' * results.interrupted}are in {folder}: open report.html")
 
@@ -104,8 +104,8 @@ def _check(results: "Results", must_be_whole: bool) -> None:
     if not frames:
         raise InputError(f"{results.recording} has no frames")
     for node in results.nodes:
-        answers = [frame.answers[node] for frame in frames if node in frame.answers]
-        if answers and all(answer.state == "skipped" for answer in answers):
+        statuses = [frame.statuses[node] for frame in frames if node in frame.statuses]
+        if statuses and all(status.state == "skipped" for status in statuses):
             raise InputError(
-                f"{node} could use no frame of {results.recording}: {answers[0].cause}"
+                f"{node} could use no frame of {results.recording}: {statuses[0].cause}"
             )

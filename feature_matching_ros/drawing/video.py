@@ -13,16 +13,16 @@ from feature_matching_ros.support.files import written_whole
 
 @contextlib.contextmanager
 def video_file(path: str | Path, rate_hz: float) -> Iterator[Callable[[np.ndarray], None]]:
-    """Yields a function that adds a BGR picture to an MP4 file. With no picture there is no file.
+    """Yields a function that adds a BGR image to an MP4 file. With no image there is no file.
 
-    The first picture sets the size, and later ones are scaled to it.
+    The first image sets the size, and later ones are scaled to it.
     """
     writer, size = cv2.VideoWriter(), (0, 0)
 
-    def write(picture: np.ndarray) -> None:
+    def write(image: np.ndarray) -> None:
         nonlocal size
         if not writer.isOpened():
-            height, width = picture.shape[:2]
+            height, width = image.shape[:2]
             size = width + width % 2, height + height % 2  # the codec halves the colour planes
             partial = files.enter_context(written_whole(path))
             files.callback(writer.release)
@@ -30,7 +30,7 @@ def video_file(path: str | Path, rate_hz: float) -> Iterator[Callable[[np.ndarra
             rate = round(min(max(rate_hz, 1.0), 240.0), 2)
             if not writer.open(str(partial), writer.fourcc(*"mp4v"), rate, size):
                 raise InputError(f"{path} cannot be written as an MPEG-4 video")
-        writer.write(picture if picture.shape[1::-1] == size else cv2.resize(picture, size))
+        writer.write(image if image.shape[1::-1] == size else cv2.resize(image, size))
 
     with contextlib.ExitStack() as files:
         yield write

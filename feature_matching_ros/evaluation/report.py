@@ -9,24 +9,29 @@ import numpy as np
 
 from feature_matching_ros.evaluation.drift import drift
 from feature_matching_ros.evaluation.results import Results
-from feature_matching_ros.evaluation.summary import timings
-from feature_matching_ros.evaluation.warning_intervals import troubles
+from feature_matching_ros.evaluation.summary import timings, trajectory_errors_m
+from feature_matching_ros.evaluation.warning_intervals import warning_intervals
 from feature_matching_ros.nodes.wiring import select
 from feature_matching_ros.support.files import written_whole
 
-TROUBLES_IN_VIEW = 30  # the rest are folded away
+VISIBLE_WARNINGS = 30  # the rest are collapsed
+_ATE_LABELS = {
+    "odometry": "ATE",
+    "map": "ATE in the map",
+    "optimized": "ATE after optimisation",
+}
 
 
-class Figure(NamedTuple):
+class Statistic(NamedTuple):
     value: str
-    meaning: str
+    label: str
 
 
 def write_report(results: Results, path: Path) -> None:
     # Both are slow to import, and only the end of a replay needs them.
     import jinja2
 
-    from feature_matching_ros.evaluation import report_plots
+    from feature_matching_ros.evaluation import timeline_plot, trajectory_plot
 
     source = importlib.resources.files("feature_matching_ros.evaluation") / "report.html"
     template = jinja2.Template(
@@ -39,14 +44,14 @@ def write_report(results: Results, path: Path) -> None:
     page = template.render(
         results=results,
         headline=headline(results),
-        trajectory=report_plots.trajectory(results),
-        timeline=report_plots.timeline(results),
-        troubles=troubles(results),
-        troubles_in_view=TROUBLES_IN_VIEW,
+        trajectory=trajectory_plot.trajectory_svg(results),
+        timeline=timeline_plot.timeline_svg(results),
+        intervals=warning_intervals(results),
+        visible_warnings=VISIBLE_WARNINGS,
         timings={node: timings(results, node) for node in results.nodes},
-        pictures=[
+        debug_images=[
             (frames[number], base64.b64encode(jpeg).decode())
-            for number, jpeg in sorted(results.pictures.items())
+            for number, jpeg in sorted(results.debug_images.items())
             if number in frames
         ],
     )
@@ -54,34 +59,44 @@ def write_report(results: Results, path: Path) -> None:
         partial.write_text(page, "utf-8", "replace")  # a file's name need not be valid UTF-8
 
 
-def headline(results: Results) -> list[Figure]:
-    """The few figures that sum up a replay."""
-    frames, figures = results.frames, []
+def headline(results: Results) -> list[Statistic]:
+    """The few numbers that sum up a replay."""
+    frames, statistics = results.frames, []
     if "pose_estimator" in results.nodes:
         tracked = sum(frame.tracked for frame in frames)
-        figures.append(Figure(f"{tracked} of {len(frames)}", "frames tracked"))
-        figures += _odometry_figures(results) if tracked else []
+        statistics.append(Statistic(f"{tracked} of {len(frames)}", "frames tracked"))
+        if dead_reckoned := sum(frame.dead_reckoned for frame in frames):
+            statistics.append(Statistic(str(dead_reckoned), "frames dead-reckoned"))
+        statistics += _odometry_statistics(results) if tracked else []
     else:
-        figures.append(Figure(str(len(frames)), "frames"))
+        statistics.append(Statistic(str(len(frames)), "frames"))
+    for name, error_m in trajectory_errors_m(results).items():
+        statistics.append(Statistic(f"{error_m:.3f} m", _ATE_LABELS[name]))
+    if "mapper" in results.nodes:
+        statistics.append(Statistic(str(len(results.loop_closures)), "loop closures"))
     if tables := [frame.objects["track_id"] for frame in frames if frame.objects is not None]:
-        figures.append(Figure(str(len(np.unique(np.concatenate(tables)))), "vehicle tracks"))
+        statistics.append(Statistic(str(len(np.unique(np.concatenate(tables)))), "vehicle tracks"))
     if "map_localizer" in results.nodes:
-        figures.append(Figure(str(sum(frame.fix is not None for frame in frames)), "map fixes"))
+        statistics.append(
+            Statistic(str(sum(frame.fix is not None for frame in frames)), "map fixes")
+        )
     if "object_matcher" in results.nodes:
         located = sum(frame.peer_pose is not None for frame in frames)
-        figures.append(Figure(str(located), "poses of the peer"))
+        statistics.append(Statistic(str(located), "poses of the peer"))
     if results.seconds > 0:
-        figures.append(Figure(f"{len(frames) / results.seconds:.0f}", "frames a second"))
-    return figures
+        statistics.append(Statistic(f"{len(frames) / results.seconds:.0f}", "frames a second"))
+    return statistics
 
 
-def _odometry_figures(results: Results) -> list[Figure]:
+def _odometry_statistics(results: Results) -> list[Statistic]:
     poses = results.poses()
     driven_m = np.linalg.norm(np.diff(poses[:, :3, 3], axis=0), axis=1).sum()
-    figures = [Figure(f"{driven_m:.1f} m", "driven")]
+    statistics = [Statistic(f"{driven_m:.1f} m", "driven")]
     if score := drift(poses, results.truth):
-        figures.append(Figure(f"{score.translation_percent:.2f} %", "drift in position"))
-        figures.append(Figure(f"{score.rotation_deg_per_100m:.2f}°/100 m", "drift in rotation"))
+        statistics.append(Statistic(f"{score.translation_percent:.2f} %", "drift in position"))
+        statistics.append(
+            Statistic(f"{score.rotation_deg_per_100m:.2f}°/100 m", "drift in rotation")
+        )
     spent_ms = sum(timings(results, node.name).get("median_ms", 0) for node in select("odometry"))
-    figures.append(Figure(f"{spent_ms:.1f} ms", "of odometry a frame"))
-    return figures
+    statistics.append(Statistic(f"{spent_ms:.1f} ms", "of odometry a frame"))
+    return statistics

@@ -1,12 +1,14 @@
-"""The files that a replay leaves."""
+"""Writes a replay's result files."""
 
 import json
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
+import numpy as np
+
 from feature_matching_ros.evaluation.report import write_report
-from feature_matching_ros.evaluation.results import Results
+from feature_matching_ros.evaluation.results import FrameResult, Results
 from feature_matching_ros.evaluation.summary import summarise
 from feature_matching_ros.recordings.pose_files import tum_cells, write_kitti, write_tum
 from feature_matching_ros.recordings.text_tables import write_table
@@ -14,15 +16,28 @@ from feature_matching_ros.support.files import written_whole
 
 _FIX_COLUMNS = ("frame", "stamp", "x", "y", "z", "qx", "qy", "qz", "qw", "inliers")
 _MOTION_COLUMNS = ("image", *(f"h{row}{column}" for row in "123" for column in "123"), "inliers")
-_OBJECT_COLUMNS = ("left", "top", "right", "bottom", "score", "track_id", "x", "y", "z")
+_BOX_COLUMNS = ("left", "top", "right", "bottom")
+_OBJECT_COLUMNS = (*_BOX_COLUMNS, "score", "track_id", *"xyz", "class_id", "time_to_collision")
 
 
 def write_results(results: Results, folder: Path) -> None:
-    """The files of the nodes that ran. The report is last, as it takes longest."""
+    """Writes the files of the nodes that ran. The report is last, as it takes longest."""
+
+    def write_trajectory(name: str, pose_of: Callable[[FrameResult], np.ndarray | None]) -> None:
+        rows = ((frame.stamp_ns, pose_of(frame)) for frame in results.frames)
+        write_tum(folder / name, {stamp_ns: pose for stamp_ns, pose in rows if pose is not None})
+
     if "pose_estimator" in results.nodes:
         write_kitti(folder / "poses.txt", results.poses())
-        tracked = {f.stamp_ns: f.pose for f in results.frames if f.tracked and f.pose is not None}
-        write_tum(folder / "trajectory.tum", tracked)
+        write_trajectory("trajectory.tum", lambda frame: frame.metric_pose)
+        write_trajectory(
+            "base_trajectory.tum",
+            lambda frame: None if frame.metric_pose is None else frame.odom_from_base,
+        )
+    if "navigation_filter" in results.nodes:
+        write_trajectory("map_trajectory.tum", lambda frame: frame.map_pose)
+    if "mapper" in results.nodes:
+        write_trajectory("optimized_trajectory.tum", lambda frame: frame.optimized_pose)
     if "vehicle_detector" in results.nodes:
         write_table(folder / "detections.csv", ("image", *_OBJECT_COLUMNS), _detections(results))
     if "map_localizer" in results.nodes:
@@ -35,13 +50,10 @@ def write_results(results: Results, folder: Path) -> None:
 
 
 def _detections(results: Results) -> Iterator[list[object]]:
-    """Tracks are numbered as they appear: their own ids differ from run to run."""
-    numbers: dict[int, int] = {}
     for frame in results.frames:
         for row in () if frame.objects is None else frame.objects:
-            cells = {name: round(float(row[name]), 4) for name in _OBJECT_COLUMNS}
-            cells["track_id"] = numbers.setdefault(int(row["track_id"]), len(numbers) + 1)
-            yield [frame.name, *("" if math.isnan(cell) else cell for cell in cells.values())]
+            cells = [round(row[name].item(), 4) for name in _OBJECT_COLUMNS]
+            yield [frame.name, *("" if math.isnan(cell) else cell for cell in cells)]
 
 
 def _image_motions(results: Results) -> Iterator[list[object]]:
@@ -53,5 +65,6 @@ def _image_motions(results: Results) -> Iterator[list[object]]:
 def _fixes(results: Results) -> Iterator[list[object]]:
     for frame in results.frames:
         if frame.fix is not None:
-            inliers = int(frame.answers["map_localizer"].counts["inliers"])
+            status = frame.statuses.get("map_localizer")
+            inliers = int(status.counts.get("inliers", 0)) if status else 0
             yield [frame.number, *tum_cells(frame.stamp_ns, frame.fix), inliers]

@@ -1,4 +1,4 @@
-"""The stretches of a replay in which something was wrong."""
+"""Groups the frames' warnings by cause and into intervals."""
 
 import collections
 import dataclasses
@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 from feature_matching_ros.evaluation.results import FrameResult, Results
 
-_DIGITS = re.compile(r"\d+")
+_NUMBERS = re.compile(r"[-+]?\d[\d.]*")
 
 
-class Complaint(NamedTuple):
+class FrameWarning(NamedTuple):
     source: str  # a node, or the recording
     state: str
     cause: str
@@ -19,48 +19,50 @@ class Complaint(NamedTuple):
     @property
     def kind(self) -> str:
         """Causes that differ only in their numbers are of one kind."""
-        return _DIGITS.sub("", self.cause)
+        return _NUMBERS.sub("", self.cause)
 
 
 @dataclasses.dataclass
-class Trouble:
-    """Frames in a row with one kind of complaint."""
+class WarningInterval:
+    """Consecutive frames with one kind of warning."""
 
-    complaint: Complaint  # as at the first frame
+    warning: FrameWarning  # as at the first frame
     first: FrameResult
     last: FrameResult
 
 
-def troubles(results: Results) -> list[Trouble]:
+def warning_intervals(results: Results) -> list[WarningInterval]:
     """In the order in which they began."""
-    found: list[Trouble] = []
-    ongoing: dict[tuple[str, str, str], Trouble] = {}
+    intervals: list[WarningInterval] = []
+    ongoing: dict[tuple[str, str, str], WarningInterval] = {}
     for frame in results.frames:
-        before, ongoing = ongoing, {}
-        for complaint in complaints(frame):
-            key = complaint.source, complaint.state, complaint.kind
-            if key not in before:
-                before[key] = Trouble(complaint, frame, frame)
-                found.append(before[key])
-            ongoing[key] = before[key]
+        previous, ongoing = ongoing, {}
+        for warning in frame_warnings(frame):
+            key = warning.source, warning.state, warning.kind
+            if key not in previous:
+                previous[key] = WarningInterval(warning, frame, frame)
+                intervals.append(previous[key])
+            ongoing[key] = previous[key]
             ongoing[key].last = frame
-    return found
+    return intervals
 
 
-def commonest_causes(results: Results, count: int) -> list[tuple[str, int]]:
-    """The first cause of each kind, with the number of frames that it struck."""
+def most_common_causes(results: Results, count: int) -> list[tuple[str, int]]:
+    """The first cause of each kind, with the number of frames that had it."""
     causes: dict[str, str] = {}
     frames = collections.Counter[str]()
     for frame in results.frames:
-        own = {complaint.kind: complaint.cause for complaint in complaints(frame)}
+        own = {warning.kind: warning.cause for warning in frame_warnings(frame)}
         causes.update({kind: cause for kind, cause in own.items() if kind not in causes})
         frames.update(own.keys())
     return [(causes[kind], number) for kind, number in frames.most_common(count)]
 
 
-def complaints(frame: FrameResult) -> Iterator[Complaint]:
+def frame_warnings(frame: FrameResult) -> Iterator[FrameWarning]:
     if frame.fault:
-        yield Complaint("recording", "unreadable", frame.fault)
-    for node, answer in frame.answers.items():
-        if answer.cause:
-            yield Complaint(node, answer.state, answer.cause)
+        yield FrameWarning("recording", "unreadable", frame.fault)
+    for node, status in frame.statuses.items():
+        if status.cause:
+            yield FrameWarning(node, status.state, status.cause)
+        for text in status.warnings:
+            yield FrameWarning(node, "warning", text)

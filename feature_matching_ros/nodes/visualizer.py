@@ -10,9 +10,9 @@ from feature_matching_ros.nodes import wiring
 from feature_matching_ros.ros.camera.input import CameraFrame, CameraInput, CameraSettings
 from feature_matching_ros.ros.node.base import PerceptionNode
 from feature_matching_ros.ros.tf.mount import Mount, MountSettings
-from feature_matching_ros.ros.visualization.findings import OverlayInput
 from feature_matching_ros.ros.visualization.markers import show_markers
 from feature_matching_ros.ros.visualization.odometry import LandmarkView, PathView
+from feature_matching_ros.ros.visualization.overlay_input import OverlayInput
 from feature_matching_ros.ros.visualization.view_topics import DEBUG_IMAGE
 from feature_matching_ros.support.settings import Settings, setting
 
@@ -36,19 +36,19 @@ class Visualizer(PerceptionNode):
         nodes = {
             n.name: n.frames_from[0] for n in wiring.NODES.values() if n.name not in _NOT_DRAWN
         }
-        self.findings = OverlayInput(
-            self, nodes, self.is_watched, lambda: self.settings.show_heatmap
+        self.overlays = OverlayInput(
+            self, nodes, self.has_viewer, lambda: self.settings.show_heatmap
         )
-        CameraInput(self, self.on_frame, needs_calibration=False, colour=True, when=self.is_watched)
+        CameraInput(self, self.on_frame, needs_calibration=False, colour=True, when=self.has_viewer)
         show_markers(self)
         LandmarkView(self, Mount(self, required=False))
         PathView(self)
-        # Once glibc has freed a block this large, it reuses the pictures' memory. Fresh pages for
+        # Once glibc has freed a block this large, it reuses the images' memory. Fresh pages for
         # each frame would take a third of the time.
         np.empty(30 << 20, np.uint8)
 
-    def is_watched(self) -> bool:
+    def has_viewer(self) -> bool:
         return self.debug_image.wanted
 
     def on_frame(self, header: Header, frame: CameraFrame) -> None:
-        self.debug_image.publish(header, annotate(frame.image, self.findings.of(header)))
+        self.debug_image.publish(header, annotate(frame.image, self.overlays.of(header)))

@@ -3,6 +3,7 @@
 import dataclasses
 import json
 import os
+import re
 import signal
 import sys
 import time
@@ -13,7 +14,7 @@ import rclpy
 from rclpy.node import Node
 from rclpy.signals import SignalHandlerOptions
 
-from feature_matching_ros.nodes.launch_plan import LaunchPlan, plan_launch
+from feature_matching_ros.nodes.launch_plan import TOPICS, LaunchPlan, plan_launch
 from feature_matching_ros.recordings.recording import Recording
 from feature_matching_ros.replay.camera_feed import CameraFeed
 from feature_matching_ros.replay.pacing import Pace, read_ahead
@@ -32,9 +33,21 @@ def player_arguments(arguments: Mapping[str, str], presets: Path) -> list[str]:
 
 
 def fitted_to_bag(plan: LaunchPlan) -> LaunchPlan:
-    """With the sensor, mount and topics that the nodes need to hear the player."""
-    setup = node_setup(_open(plan), plan.nodes, plan.parameters, plan.remappings)
+    """With the sensor, mount and topics that the nodes need for the player."""
+    try:
+        setup = node_setup(_open(plan), plan.nodes, plan.parameters, plan.remappings)
+    except InputError as error:
+        raise InputError(as_launch_advice(str(error))) from error
     return dataclasses.replace(plan, parameters=setup.parameters, remappings=setup.remappings)
+
+
+def as_launch_advice(text: str) -> str:
+    """Rewrites the options of `replay` in a message as the arguments that `ros2 launch` takes."""
+    for argument, topic in TOPICS.items():
+        text = text.replace(f"-r {topic}:=", f"{argument}:=")
+    text = re.sub(r"(?<!\S)-p (?=\w+:=)", "", text)
+    text = re.sub(r"--nodes (?=\w)", "nodes:=", text)
+    return text.replace("--calibration", "calibration:=FILE (and right_calibration:=FILE)")
 
 
 def broadcast(player: Node, plan: LaunchPlan) -> None:
@@ -52,11 +65,11 @@ def broadcast(player: Node, plan: LaunchPlan) -> None:
     for frame in read_ahead(recording.frames()):
         time.sleep(max(0.0, pace.due(frame.stamp_ns) - time.monotonic()))
         if frame.fault:
-            log.warning(frame.fault)
+            log.warning(as_launch_advice(frame.fault))
         feed.publish(frame)
     time.sleep(LINGER_S)
     for warning in recording.warnings:
-        log.warning(warning)
+        log.warning(as_launch_advice(warning))
     log.info(f"{plan.bag} has ended")
 
 
@@ -67,7 +80,7 @@ def main() -> int:
     try:
         broadcast(Node("bag_player"), plan_launch(json.loads(sys.argv[1]), Path(sys.argv[2])))
     except (InputError, OSError) as error:
-        print(f"bag_player: {error}", file=sys.stderr)
+        print(f"bag_player: {as_launch_advice(str(error))}", file=sys.stderr)
         return REFUSED
     except KeyboardInterrupt:
         signal.signal(signal.SIGINT, signal.SIG_IGN)  # launch passes the terminal's on again

@@ -29,12 +29,12 @@ class ImageFeed:
         if is_calibrated:  # nodes wait for a calibration that has a publisher
             self._infos = node.create_publisher(CameraInfo, f"{prefix}camera_info", DEPTH)
 
-    def publish(self, header: Header, picture: RawImage, calibration: Calibration | None) -> None:
+    def publish(self, header: Header, image: RawImage, calibration: Calibration | None) -> None:
         if self._infos and calibration:
             info = camera_info(calibration)
             info.header = header
             self._infos.publish(info)
-        self._images.publish(encode_image(header, *picture))
+        self._images.publish(encode_image(header, *image))
 
 
 class CameraFeed:
@@ -76,9 +76,9 @@ class CameraFeed:
             self._left.publish(header, _grey(frame.image), frame.calibration)
 
 
-def _grey(picture: RawImage) -> RawImage:
-    """Once for all the nodes, which leaves a third as much to send."""
-    return RawImage(to_grey(picture.pixels), "mono8") if picture.encoding == "bgr8" else picture
+def _grey(image: RawImage) -> RawImage:
+    """Converted once for all the nodes, which also leaves a third as much to send."""
+    return RawImage(to_grey(image.pixels), "mono8") if image.encoding == "bgr8" else image
 
 
 @functools.lru_cache(maxsize=2)

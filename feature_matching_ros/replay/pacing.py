@@ -8,16 +8,16 @@ from concurrent.futures import ThreadPoolExecutor
 from feature_matching_ros.recordings.recording import Frame
 
 READ_AHEAD = 2
-LONGEST_PAUSE_S = 10.0  # a longer gap is a jump of the camera's clock, and is not sat out
+LONGEST_PAUSE_S = 10.0  # a longer gap is a jump of the camera's clock, and is skipped
 
 
 def read_ahead(frames: Iterator[Frame]) -> Generator[Frame, None, None]:
     """Decodes in a thread while the nodes work."""
     with ThreadPoolExecutor(1) as reader:
-        coming = collections.deque(reader.submit(next, frames, None) for _ in range(READ_AHEAD))
+        futures = collections.deque(reader.submit(next, frames, None) for _ in range(READ_AHEAD))
         try:
-            while (frame := coming.popleft().result()) is not None:
-                coming.append(reader.submit(next, frames, None))
+            while (frame := futures.popleft().result()) is not None:
+                futures.append(reader.submit(next, frames, None))
                 yield frame
         finally:
             reader.shutdown(cancel_futures=True)

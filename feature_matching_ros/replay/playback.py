@@ -1,4 +1,4 @@
-"""Sends frames to the running nodes, and takes in their answers."""
+"""Sends frames to the running nodes, and collects their results."""
 
 import dataclasses
 import functools
@@ -13,10 +13,10 @@ from std_msgs.msg import Header
 from feature_matching_ros.evaluation.results import Results
 from feature_matching_ros.nodes import wiring
 from feature_matching_ros.recordings.recording import Frame, RawImage, Recording
-from feature_matching_ros.replay.answers import TOPICS, frame_result
 from feature_matching_ros.replay.camera_feed import CameraFeed, ImageFeed
-from feature_matching_ros.replay.debug_images import Pictures
-from feature_matching_ros.replay.exchanges import Exchange, Exchanges
+from feature_matching_ros.replay.outputs.debug_images import DebugImages
+from feature_matching_ros.replay.outputs.frame_results import TOPICS, ResultCollector
+from feature_matching_ros.replay.outputs.pending_frames import PendingFrame, PendingFrames
 from feature_matching_ros.replay.pacing import Pace, read_ahead
 from feature_matching_ros.replay.progress import Progress
 from feature_matching_ros.replay.running_graph import RunningGraph
@@ -31,8 +31,8 @@ VIEW = "view/"  # the visualizer's own camera, which is sent only the frames tha
 VISUALIZER = dataclasses.replace(wiring.NODES["visualizer"], frames_from=(f"{VIEW}image",))
 
 
-def _pixels(picture: RawImage) -> int:
-    return math.prod(picture.pixels.shape[:2])
+def _pixels(image: RawImage) -> int:
+    return math.prod(image.pixels.shape[:2])
 
 
 class Playback:
@@ -44,21 +44,21 @@ class Playback:
         nodes: Sequence[wiring.NodeSpec],
         recording: Recording,
         results: Results,
-        pictures: Pictures,
+        debug_images: DebugImages,
         base_from_camera: np.ndarray,
     ) -> None:
         self._graph, self._recording, self._results = graph, recording, results
-        self._pictures, self._base_from_camera = pictures, base_from_camera
-        self._epoch = ""
+        self._debug_images, self._base_from_camera = debug_images, base_from_camera
+        self._collector = ResultCollector(results)
         self._feed = CameraFeed(graph.node, recording)
         self._view = ImageFeed(graph.node, VIEW, not recording.missing_calibration)
         topics = [topic for node in nodes for topic in TOPICS.get(node.name, ())]
-        self._exchanges = Exchanges(nodes, {topic.name for topic in topics})
+        self._pending = PendingFrames(nodes, {topic.name for topic in topics})
         for node in nodes:
             on_status = functools.partial(self._on_status, node.name)
-            graph.listen(status_topic(f"{node.name}/status"), on_status)
+            graph.subscribe(status_topic(f"{node.name}/status"), on_status)
         for topic in topics:
-            graph.listen(topic, functools.partial(self._on_value, topic.name))
+            graph.subscribe(topic, functools.partial(self._on_value, topic.name))
 
     def play(self, rate: float | None, is_stopped: Callable[[], bool]) -> None:
         """At a rate, frames are sent when they are due. Otherwise, when the nodes have room."""
@@ -69,21 +69,23 @@ class Playback:
                 if pace:
                     self._serve_until(MAX_PACED_IN_FLIGHT, pace.due(frame.stamp_ns))
                 else:
-                    self._serve_until(self._may_be_in_flight_before(frame))
+                    self._serve_until(self._max_in_flight_before(frame))
                 if is_stopped():
                     break
-                self._exchanges.open.append(exchange := Exchange(number, frame))
+                self._pending.queue.append(
+                    pending := PendingFrame(number, frame, self._base_from_camera)
+                )
                 if frame.image:
-                    self._exchanges.expect(exchange, "image")
+                    self._pending.expect(pending, "image")
                 self._feed.publish(frame)
             self._serve_until(0)
         self._results.seconds = time.monotonic() - started
 
-    def _may_be_in_flight_before(self, frame: Frame) -> int:
+    def _max_in_flight_before(self, frame: Frame) -> int:
         """Zero, where overlapping frames could make the result depend on timing."""
-        if not self._exchanges.open or frame.image is None:
+        if not self._pending.queue or frame.image is None:
             return FRAMES_IN_FLIGHT - 1
-        last = self._exchanges.open[-1].frame
+        last = self._pending.queue[-1].frame
         calibrations = [(each.calibration, each.right_calibration) for each in (last, frame)]
         has_side_input = frame.messages or frame.peer_objects is not None
         is_in_order = frame.stamp_ns > last.stamp_ns and calibrations[0] == calibrations[1]
@@ -93,48 +95,38 @@ class Playback:
 
     def _serve_until(self, in_flight: int, due: float = 0.0) -> None:
         while not self._is_stopped():
-            self._settle()
-            if len(self._exchanges.open) > in_flight:
+            self._collect()
+            if len(self._pending.queue) > in_flight:
                 self._graph.serve()
             elif (left_s := due - time.monotonic()) > 0:
                 self._graph.serve(left_s)
             else:
                 return
 
-    def _settle(self) -> None:
-        """In order: an answered frame gives its result, is perhaps drawn, and is closed."""
-        exchanges, frames = self._exchanges, self._results.frames
-        for exchange in exchanges.open:
-            if exchange.number == len(frames) and not exchanges.missing(exchange):
-                frames.append(frame_result(exchange, self._results.nodes, self._base_from_camera))
-                self._progress.add(frames[-1])
-                self._note_restart(exchange)
-                self._draw_if_wanted(exchange)
-        while exchanges.open and not exchanges.missing(exchanges.open[0]):
-            exchange = exchanges.open.popleft()
-            if (picture := exchange.values.get(DEBUG_IMAGE.name)) is not None:
-                self._pictures.add(frames[exchange.number], picture)
+    def _collect(self) -> None:
+        """In order: a finished frame gives its result, is perhaps drawn, and is closed."""
+        in_flight, frames = self._pending, self._results.frames
+        for pending in in_flight.queue:
+            if pending.number == len(frames) and not in_flight.missing(pending):
+                self._progress.add(self._collector.add(pending))
+                self._draw_if_wanted(pending)
+        while in_flight.queue and not in_flight.missing(in_flight.queue[0]):
+            pending = in_flight.queue.popleft()
+            if (image := pending.values.get(DEBUG_IMAGE.name)) is not None:
+                self._debug_images.add(frames[pending.number], image)
 
-    def _note_restart(self, exchange: Exchange) -> None:
-        epoch = exchange.statuses.get("pose_estimator", {}).get("epoch", self._epoch)
-        if self._epoch and epoch != self._epoch:
-            self._results.warnings.append(
-                f"the stamps jump at frame {exchange.frame.name}: the odometry started afresh there"
-            )
-        self._epoch = epoch
-
-    def _draw_if_wanted(self, exchange: Exchange) -> None:
-        frame = exchange.frame
+    def _draw_if_wanted(self, pending: PendingFrame) -> None:
+        frame = pending.frame
         if frame.image is None or (
-            _pixels(frame.image) > MAX_PIXELS_IN_FLIGHT and not self._pictures.wants_all
+            _pixels(frame.image) > MAX_PIXELS_IN_FLIGHT and not self._debug_images.wants_all
         ):
             return
-        if self._pictures.choose(self._results.frames[exchange.number]):
-            self._exchanges.expect(exchange, f"{VIEW}image")
+        if self._debug_images.choose(self._results.frames[pending.number]):
+            self._pending.expect(pending, f"{VIEW}image")
             self._view.publish(self._feed.header(frame), frame.image, frame.calibration)
 
     def _on_status(self, node: str, header: Header, reports: list[Report]) -> None:
-        self._exchanges.add_status(node, nanoseconds(header), reports[0].values)
+        self._pending.add_status(node, nanoseconds(header), reports[0].values)
 
     def _on_value(self, topic: str, header: Header, value: Any) -> None:
-        self._exchanges.add_value(topic, nanoseconds(header), value)
+        self._pending.add_value(topic, nanoseconds(header), value)

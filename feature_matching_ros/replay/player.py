@@ -12,11 +12,12 @@ from feature_matching_ros.evaluation.result_files import write_results
 from feature_matching_ros.evaluation.results import Results
 from feature_matching_ros.nodes import wiring
 from feature_matching_ros.recordings.recording import Recording
-from feature_matching_ros.replay.debug_images import Pictures
 from feature_matching_ros.replay.interruption import Interruption
+from feature_matching_ros.replay.outputs.debug_images import DebugImages
 from feature_matching_ros.replay.playback import FRAMES_IN_FLIGHT, VIEW, VISUALIZER, Playback
 from feature_matching_ros.replay.running_graph import running_graph
 from feature_matching_ros.replay.setup import NodeSetup, base_from_camera, node_setup
+from feature_matching_ros.replay.unused_inputs import unused_inputs
 from feature_matching_ros.support.errors import InputError
 
 STALL_TIMEOUT_S = 300.0  # nothing is driving, and the computer may be busy
@@ -36,9 +37,15 @@ class ReplayOptions:
 def replay(
     recording: Recording, folder: str | Path, options: ReplayOptions | None = None
 ) -> Results:
-    """After Ctrl-C or an error, the results so far are written all the same."""
+    """Plays a recording, writes the result files to `folder`, and returns each frame's results.
+
+    After Ctrl-C, SIGTERM, SIGHUP or an error, the results so far are still written.
+    """
     options, folder = options or ReplayOptions(), Path(folder)
-    has_map = bool(options.map_file or options.parameters.get("map"))
+    if options.map_file:
+        parameters = {**options.parameters, "map": str(options.map_file)}
+        options = dataclasses.replace(options, parameters=parameters)
+    has_map = bool(options.parameters.get("map"))
     names = [node.name for node in wiring.select(",".join(options.groups), has_map)]
     nodes = [*(wiring.NODES[name] for name in names if name != VISUALIZER.name), VISUALIZER]
     setup = _setup(recording, nodes, options)
@@ -47,24 +54,25 @@ def replay(
     )
     results = Results(recording.name, recording.sensor, names, truth=recording.truth)
     results.warnings = recording.warnings
+    results.warnings += unused_inputs(recording, nodes, options.parameters, options.remappings)
     folder.mkdir(parents=True, exist_ok=True)
     with Interruption() as interruption, contextlib.ExitStack() as stack:
         stack.callback(lambda: write_results(results, folder) if results.frames else None)
         if options.record:
-            from feature_matching_ros.replay.recorder import recorded_bag  # slow to import
+            from feature_matching_ros.replay.outputs.recorder import recorded_bag  # slow import
 
             recorder = stack.enter_context(recorded_bag(folder / "bag"))
         video = folder / "video.mp4" if options.video else None
-        pictures = stack.enter_context(Pictures(results, recording.frame_count, video))
-        pictures.wants_all = options.video or (options.record and VISUALIZER.name in names)
+        debug_images = stack.enter_context(DebugImages(results, recording.frame_count, video))
+        debug_images.wants_all = options.video or (options.record and VISUALIZER.name in names)
         graph = stack.enter_context(running_graph(commands, setup.remappings, folder / "nodes.log"))
         mount = base_from_camera(nodes, setup.parameters)
-        playback = Playback(graph, nodes, recording, results, pictures, mount)
+        playback = Playback(graph, nodes, recording, results, debug_images, mount)
         graph.connect(interruption.happened)
         if options.record:
             recorder.attach(graph, names, interruption.happened)
         # Matplotlib loads while the nodes work, so that Ctrl-C does not have to wait for it.
-        plots = "feature_matching_ros.evaluation.report_plots"
+        plots = "feature_matching_ros.evaluation.plot_style"
         threading.Thread(target=importlib.import_module, args=[plots]).start()
         playback.play(options.rate, interruption.happened)
         results.interrupted = interruption.happened()
@@ -74,9 +82,7 @@ def replay(
 
 
 def _setup(recording: Recording, nodes: list[wiring.NodeSpec], options: ReplayOptions) -> NodeSetup:
-    parameters = {"stall_timeout_s": STALL_TIMEOUT_S, **options.parameters}
-    if options.map_file:
-        parameters["map"] = str(options.map_file)
+    parameters = {"stall_timeout_s": STALL_TIMEOUT_S, "first_track_id": 1, **options.parameters}
     parameters["visualizer:max_gap_s"] = 1e6  # it is sent only a few frames
     if options.rate is None:
         parameters = {key: value for key, value in parameters.items() if "queue_size" not in key}

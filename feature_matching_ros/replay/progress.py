@@ -5,13 +5,13 @@ import sys
 from tqdm import tqdm
 
 from feature_matching_ros.evaluation.results import FrameResult
-from feature_matching_ros.evaluation.warning_intervals import complaints
+from feature_matching_ros.evaluation.warning_intervals import frame_warnings
 
 MAX_CAUSES = 10  # the report has them all
 
 
 class Progress:
-    """A bar, and each kind of trouble when it first comes up."""
+    """A progress bar, and each kind of warning when it first occurs."""
 
     def __init__(self, frame_count: int | None) -> None:
         every_s = 0.1 if sys.stderr.isatty() else 10.0  # a log needs few lines
@@ -26,7 +26,7 @@ class Progress:
 
     def add(self, frame: FrameResult) -> None:
         self._bar.update()
-        for complaint in complaints(frame):
-            if (kind := complaint.kind) not in self._kinds and len(self._kinds) < MAX_CAUSES:
+        for warning in frame_warnings(frame):
+            if (kind := warning.kind) not in self._kinds and len(self._kinds) < MAX_CAUSES:
                 self._kinds.add(kind)
-                tqdm.write(f"frame {frame.name}: {complaint.cause}", sys.stderr)
+                tqdm.write(f"frame {frame.name}: {warning.cause}", sys.stderr)

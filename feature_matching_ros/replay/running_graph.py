@@ -35,7 +35,7 @@ class RunningGraph:
         self._waiter: Waiter | None = None
         self._checked_at = 0.0
 
-    def listen(self, topic: Topic[Any], callback: Callable[[Header, Any], None]) -> None:
+    def subscribe(self, topic: Topic[Any], callback: Callable[[Header, Any], None]) -> None:
         def deliver(message: bytes) -> None:
             callback(*topic.decode(message))
 
@@ -74,7 +74,7 @@ class RunningGraph:
             self._check_processes()
 
     def close(self) -> None:
-        """Lets go of the subscriptions, until the next `serve`."""
+        """Releases the subscriptions, until the next `serve`."""
         if self._waiter:
             self._waiter.close()
         self._waiter = None

@@ -1,4 +1,4 @@
-"""What a recording and a user's options make of each other. This module does not need ROS."""
+"""Combines a recording with the user's options. This module does not need ROS."""
 
 import dataclasses
 import math
@@ -28,7 +28,7 @@ def open_for_nodes(
     remappings: Mapping[str, str],
     calibration_files: Sequence[str | Path] = (),
 ) -> Recording:
-    """Opens the camera that the nodes would hear. Remapping an input chooses a bag's topic."""
+    """Opens the camera that the nodes would receive. Remapping an input chooses a bag's topic."""
     given = _given(nodes, parameters)
     if given.get("right_calibration") and not (given.get("calibration") or calibration_files):
         raise InputError("right_calibration needs calibration too, for the left camera")
@@ -41,7 +41,7 @@ def open_for_nodes(
         calibrations=[read_calibration(file) for file in files],
         topics={name: remappings[name] for name in CAMERA_INPUTS if name in remappings},
         other_topics=others,
-        colour=True,  # for the pictures
+        colour=True,  # for the debug images
         sync_tolerance_s=given.get("sync_tolerance_s", Request.sync_tolerance_s),
     )
     recording = open_recording(path, request)

@@ -4,7 +4,7 @@ import pytest
 
 from feature_matching_ros.drawing import overlay
 from feature_matching_ros.drawing.overlay import Overlay, annotate
-from feature_matching_ros.drawing.route import Route
+from feature_matching_ros.drawing.thinned_path import ThinnedPath
 from feature_matching_ros.drawing.video import video_file
 from feature_matching_ros.tracking.tracker import MATCH
 from feature_matching_ros.vehicles.objects import OBJECT
@@ -23,7 +23,7 @@ def is_near(pixel, colour):
     return np.abs(pixel.astype(int) - colour).max() < 40
 
 
-def test_tracks_are_drawn_where_they_are_and_coloured_by_verdict():
+def test_tracks_are_drawn_where_they_are_and_coloured_as_inliers_or_outliers():
     matches = table(
         MATCH,
         track_id=[7, 8, 9],
@@ -32,32 +32,32 @@ def test_tracks_are_drawn_where_they_are_and_coloured_by_verdict():
         previous_u=[120, 300, np.nan],
         previous_v=[150, 190, np.nan],
     )
-    picture = annotate(GREY, Overlay(matches, inlier_ids=np.array([7])))
-    assert is_near(picture[150, 100], overlay.INLIER) and is_near(picture[150, 110], overlay.INLIER)
-    assert is_near(picture[160, 300], overlay.OUTLIER)
-    assert (picture[160:180, 490:510] == 100).all()
-    assert is_near(annotate(GREY, Overlay(matches))[150, 100], overlay.UNJUDGED)
+    canvas = annotate(GREY, Overlay(matches, inlier_ids=np.array([7])))
+    assert is_near(canvas[150, 100], overlay.INLIER) and is_near(canvas[150, 110], overlay.INLIER)
+    assert is_near(canvas[160, 300], overlay.OUTLIER)
+    assert (canvas[160:180, 490:510] == 100).all()
+    assert is_near(annotate(GREY, Overlay(matches))[150, 100], overlay.UNCLASSIFIED)
 
 
 def test_boxes_show_which_vehicles_both_see():
     objects = table(OBJECT, track_id=[1, 2], left=[50, 300], right=[150, 400], top=100, bottom=200)
-    picture = annotate(GREY, Overlay(objects=objects, shared_ids=np.array([2])))
-    assert tuple(picture[200, 100]) == overlay.VEHICLE
-    assert tuple(picture[150, 400]) == overlay.SHARED
-    assert (picture[110:190, 60:140] == 100).all()
+    canvas = annotate(GREY, Overlay(objects=objects, shared_ids=np.array([2])))
+    assert tuple(canvas[200, 100]) == overlay.VEHICLE
+    assert tuple(canvas[150, 400]) == overlay.SHARED
+    assert (canvas[110:190, 60:140] == 100).all()
 
 
 def test_labels_give_the_range_only_where_it_is_known():
-    objects = table(OBJECT, track_id=[123456, 7], x=[3, np.nan], y=[4, np.nan])
-    assert [overlay.label(row) for row in objects] == ["#456 5 m", "#7"]
+    objects = table(OBJECT, track_id=[123456, 1007], x=[3, np.nan], y=[4, np.nan])
+    assert [overlay.label(row) for row in objects] == ["#456 5 m", "#1007"]
 
 
 def test_heat_tints_only_where_it_is_and_the_image_is_left_alone():
     image, heatmap = cv2.cvtColor(GREY, cv2.COLOR_GRAY2BGR), np.zeros((60, 160), np.uint8)
     heatmap[30:40, 40:60] = 255
-    picture = annotate(image, Overlay(heatmap=heatmap))
-    assert (picture[130:150, 170:230] != 100).any(axis=2).all()
-    assert (picture[:, 300:] == 100).all() and (image == 100).all()
+    canvas = annotate(image, Overlay(heatmap=heatmap))
+    assert (canvas[130:150, 170:230] != 100).any(axis=2).all()
+    assert (canvas[:, 300:] == 100).all() and (image == 100).all()
 
 
 def test_a_long_cause_wraps():
@@ -77,11 +77,11 @@ def test_wild_rows_and_sizes_are_survived(shape):
     )
     objects = table(OBJECT, **{n: random.choice(wild, 99) for n in ("left", "top", "right", "x")})
     for rows in (slice(None), slice(0)):
-        findings = Overlay(matches[rows], np.zeros(0), objects[rows], state="é", cause="x" * 999)
-        assert annotate(np.zeros(shape, np.uint8), findings).shape == (*shape[:2], 3)
+        results = Overlay(matches[rows], np.zeros(0), objects[rows], state="é", cause="x" * 999)
+        assert annotate(np.zeros(shape, np.uint8), results).shape == (*shape[:2], 3)
 
 
-def test_a_video_has_every_picture_at_its_rate(tmp_path):
+def test_a_video_has_every_image_at_its_rate(tmp_path):
     with video_file(tmp_path / "a.mp4", 9.647318) as write:
         for level, shape in ((40, (75, 121)), (120, (75, 121)), (200, (30, 40))):
             write(np.full((*shape, 3), level, np.uint8))
@@ -99,11 +99,11 @@ def test_a_failed_or_empty_video_leaves_no_file(tmp_path):
     assert not list(tmp_path.iterdir())
 
 
-def test_a_route_keeps_its_whole_length_in_even_steps():
-    route = Route(100)
+def test_a_thinned_path_keeps_its_whole_length_in_even_steps():
+    path = ThinnedPath(100)
     for at in range(5000):
-        route.add(np.array([min(at, 4000) * 0.5, 0, 0]), at)
-    assert 50 < len(route.items) <= 100
-    assert (route.items[0], route.items[-1]) == (0, 4999)
-    steps = np.diff(route.items[:-2])
+        path.add(np.array([min(at, 4000) * 0.5, 0, 0]), at)
+    assert 50 < len(path.items) <= 100
+    assert (path.items[0], path.items[-1]) == (0, 4999)
+    steps = np.diff(path.items[:-2])
     assert steps.max() < 3 * steps.min()

@@ -38,26 +38,26 @@ def test_it_shows_the_odometry_of_a_drive():
     drive = Drive(8, colour=True, mount=(1.0, 0.3, 1.65, 0.0, 0.05, 0.1))
     with Graph("odometry,view", {"camera_mount": list(drive.mount)}) as graph:
         camera = graph.camera(drive.camera)
-        pictures, clouds, paths, matches, flags = map(
+        images, clouds, paths, matches, flags = map(
             graph.record, (DEBUG_IMAGE, LANDMARKS, PATH, MATCHES, INLIERS)
         )
         graph.connect()
         for frame in drive:
             camera.send(stamp := 1 + frame.stamp, frame.left, frame.right)
             graph.status("pose_estimator", stamp)
-            picture = graph.at(pictures, stamp)
+            image = graph.at(images, stamp)
         inliers = graph.at(matches, stamp)[graph.at(flags, stamp)["inlier"] != 0]
         cloud, path = graph.at(clouds, stamp), graph.at(paths, stamp)
         camera.send(2.0, *[np.zeros_like(frame.left)] * 2)
-        dark = graph.at(pictures, 2.0)
+        dark = graph.at(images, 2.0)
         graph.call("pose_estimator/reset", Empty)
         camera.send(2.1, frame.left, frame.right)
         assert len(graph.at(paths, 2.1).poses) == 1
 
     inliers = inliers[inliers["v"] > 40]  # below the caption
-    dots = picture[np.rint(inliers["v"]).astype(int), np.rint(inliers["u"]).astype(int)]
+    dots = image[np.rint(inliers["v"]).astype(int), np.rint(inliers["u"]).astype(int)]
     assert len(dots) > 100 and np.abs(np.median(dots, axis=0) - overlay.INLIER).max() < 30
-    assert np.mean((picture == frame.left).all(axis=2)) > 0.4
+    assert np.mean((image == frame.left).all(axis=2)) > 0.4
     assert (dark[:20, :, 2].astype(int) - dark[:20, :, 0]).max() > 100  # "lost", in red
 
     world_from_odom = drive[0].world_from_base
@@ -85,7 +85,7 @@ def test_it_listens_only_while_it_is_watched():
 
 def test_it_draws_another_detectors_objects_and_outlasts_its_silence():
     with Graph("view", {"show_heatmap": True}) as graph:
-        camera, pictures = graph.camera(camera_for((320, 120), 0)), graph.record(DEBUG_IMAGE)
+        camera, images = graph.camera(camera_for((320, 120), 0)), graph.record(DEBUG_IMAGE)
         objects, heatmaps = graph.advertise(OBJECTS), graph.advertise(HEATMAP)
         graph.connect()
         heat = np.zeros((30, 80), np.uint8)
@@ -95,10 +95,10 @@ def test_it_draws_another_detectors_objects_and_outlasts_its_silence():
             heatmaps.publish(header(stamp), heat)
         graph.flush()
         camera.send(1.1, GREY)
-        picture = graph.at(pictures, 1.1)
-        assert tuple(picture[100, 70]) == overlay.VEHICLE and (picture[110, 300] != 100).any()
+        image = graph.at(images, 1.1)
+        assert tuple(image[100, 70]) == overlay.VEHICLE and (image[110, 300] != 100).any()
         camera.send(1.3, GREY)
-        assert (graph.at(pictures, 1.3) == 100).all()
+        assert (graph.at(images, 1.3) == 100).all()
 
 
 def test_markers_stand_where_the_vehicles_do_and_go_with_them():
@@ -122,9 +122,10 @@ def test_markers_stand_where_the_vehicles_do_and_go_with_them():
 
 def test_the_path_is_bounded_and_starts_again_when_a_bag_loops():
     def send(stamp, x):
-        pose, spread = pose_from(np.eye(3), (x, 0, 0)), 1e-3 * np.eye(6)
+        pose, covariance = pose_from(np.eye(3), (x, 0, 0)), 1e-3 * np.eye(6)
         odometry.publish(
-            header(stamp, "odom"), OdometrySample("base_link", pose, spread, np.zeros(6), spread)
+            header(stamp, "odom"),
+            OdometrySample("base_link", pose, covariance, np.zeros(6), covariance),
         )
 
     with Graph("view") as graph:
@@ -146,8 +147,8 @@ def test_the_path_goes_on_when_the_pose_has_grown_very_uncertain():
         graph.connect()
         for stamp, twist_variance in ((1, 1e-3), (2, 1e6), (3, 1e-3)):  # lost at the second
             pose = pose_from(np.eye(3), (stamp, 0, 0))
-            spreads = 2e6 * np.eye(6), np.zeros(6), twist_variance * np.eye(6)
-            odometry.publish(header(stamp, "odom"), OdometrySample("base_link", pose, *spreads))
+            covariances = 2e6 * np.eye(6), np.zeros(6), twist_variance * np.eye(6)
+            odometry.publish(header(stamp, "odom"), OdometrySample("base_link", pose, *covariances))
         assert [each.pose.position.x for each in graph.at(paths, 3).poses] == [1, 3]
 
 

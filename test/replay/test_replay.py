@@ -196,7 +196,7 @@ def test_fixes_are_of_the_optical_frame_in_the_frame_of_the_maps_poses(sequence,
     assert position_error_m(tmp_path) < 0.1
 
 
-def test_the_motion_of_uncalibrated_pictures(tmp_path):
+def test_the_motion_of_uncalibrated_images(tmp_path):
     for number in range(3):
         cv2.imwrite(str(tmp_path / f"{number}.png"), DRIVE[0].left[:, 8 * number :][:, :600])
     replay(tmp_path, tmp_path / "out", "--nodes", "image_motion")

@@ -1,4 +1,4 @@
-"""Topics of the 8-bit pictures that our own nodes draw."""
+"""Topics of the 8-bit images that our own nodes draw."""
 
 import math
 

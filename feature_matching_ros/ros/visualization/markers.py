@@ -59,28 +59,28 @@ class MarkerSet:
         self._shown = 0
 
     def of_objects(self, header: Header, objects: np.ndarray) -> list[Marker]:
-        """A post, a label and the 95 % ellipse of each vehicle whose place is known."""
+        """A post, a label and the 95 % ellipse of each vehicle whose position is known."""
         markers = []
         for row in objects[:MAX_OBJECTS]:
-            foot = np.array([row["x"], row["y"], row["z"]], float)
-            if not np.isfinite(foot).all():
+            footprint = np.array([row["x"], row["y"], row["z"]], float)
+            if not np.isfinite(footprint).all():
                 continue
             post, above = (
-                poses.pose_from(np.eye(3), np.add(foot, (0, 0, share * _VEHICLE_M[2])))
+                poses.pose_from(np.eye(3), np.add(footprint, (0, 0, share * _VEHICLE_M[2])))
                 for share in (0.5, 1.5)
             )
             markers.append(self._marker(Marker.CYLINDER, post, _VEHICLE_M, 0.7))
             markers.append(self._marker(Marker.TEXT_VIEW_FACING, above, (0.0, 0.0, 0.8)))
             markers[-1].text = overlay.label(row)
-            markers += self._ellipse(foot, row)
-        return self._in_place_of_last(header, markers)
+            markers += self._ellipse(footprint, row)
+        return self._replace_previous(header, markers)
 
     def of_pose(self, header: Header, value: UncertainPose) -> list[Marker]:
-        return self._in_place_of_last(
+        return self._replace_previous(
             header, [self._marker(Marker.ARROW, value.pose, (3.0, 0.5, 0.5))]
         )
 
-    def _ellipse(self, foot: np.ndarray, row: np.void) -> list[Marker]:
+    def _ellipse(self, footprint: np.ndarray, row: np.void) -> list[Marker]:
         xx, xy, yy = (float(row[f"covariance_{axes}"]) for axes in ("xx", "xy", "yy"))
         if not math.isfinite(xx + xy + yy):
             return []
@@ -88,7 +88,9 @@ class MarkerSet:
         widths_m = 2 * _SIGMAS_95 * np.sqrt(variances.clip(1e-6))
         rotation = poses.rotation_from_rpy(0, 0, math.atan2(directions[1, 0], directions[0, 0]))
         return [
-            self._marker(Marker.CYLINDER, poses.pose_from(rotation, foot), (*widths_m, 0.02), 0.35)
+            self._marker(
+                Marker.CYLINDER, poses.pose_from(rotation, footprint), (*widths_m, 0.02), 0.35
+            )
         ]
 
     def _marker(
@@ -103,7 +105,7 @@ class MarkerSet:
             lifetime=Duration(sec=1),  # so that nothing stays when its node falls silent
         )
 
-    def _in_place_of_last(self, header: Header, markers: list[Marker]) -> list[Marker]:
+    def _replace_previous(self, header: Header, markers: list[Marker]) -> list[Marker]:
         stale = [Marker(action=Marker.DELETE) for _ in range(len(markers), self._shown)]
         self._shown = len(markers)
         for number, marker in enumerate(markers + stale):

@@ -6,7 +6,7 @@ from nav_msgs.msg import Path
 from sensor_msgs.msg import CameraInfo
 from std_msgs.msg import Header
 
-from feature_matching_ros.drawing.route import Route
+from feature_matching_ros.drawing.thinned_path import ThinnedPath
 from feature_matching_ros.geometry import poses
 from feature_matching_ros.geometry.poses import UNKNOWN_VARIANCE
 from feature_matching_ros.ros.messages.odometry_topics import INLIERS, MATCHES, RECTIFIED_CAMERA
@@ -44,9 +44,9 @@ class LandmarkView:
         if not (tracks and odometry and _is_tracked(odometry[1])):
             return
         (_, matches), (in_odom, motion) = tracks, odometry
-        is_sure = matches["inverse_depth_sigma"] < MAX_DEPTH_SIGMA * matches["inverse_depth"]
+        has_good_depth = matches["inverse_depth_sigma"] < MAX_DEPTH_SIGMA * matches["inverse_depth"]
         rows = matches[
-            is_sure & np.isin(matches["track_id"], flags["track_id"][flags["inlier"] != 0])
+            has_good_depth & np.isin(matches["track_id"], flags["track_id"][flags["inlier"] != 0])
         ]
         rays = np.column_stack([rows["x"], rows["y"], np.ones(len(rows))])
         mount = self._mount.of(header.frame_id, self._optical_from_rectified)
@@ -57,11 +57,11 @@ class LandmarkView:
 
 
 class PathView:
-    """Publishes the way since `path` got its subscriber, a few times a second."""
+    """Publishes the trajectory since `path` got its subscriber, a few times a second."""
 
     def __init__(self, node: PerceptionNode) -> None:
         self._output = node.advertise(PATH)
-        self._route: Route[PoseStamped] = Route(MAX_PATH_POSES)
+        self._path: ThinnedPath[PoseStamped] = ThinnedPath(MAX_PATH_POSES)
         self._last: Header | None = None
         self._has_grown = False
         node.subscribe(ODOMETRY, self._on_odometry, when=lambda: self._output.wanted)
@@ -70,16 +70,16 @@ class PathView:
     def _on_odometry(self, header: Header, motion: OdometrySample) -> None:
         if not _is_tracked(motion):
             return
-        if self._last is None or self._breaks(self._last, header, motion):
-            self._route = Route(MAX_PATH_POSES)
-        self._route.add(
+        if self._last is None or self._has_restarted(self._last, header, motion):
+            self._path = ThinnedPath(MAX_PATH_POSES)
+        self._path.add(
             motion.pose[:3, 3], PoseStamped(header=header, pose=pose_message(motion.pose))
         )
         self._last, self._has_grown = header, True
 
     @staticmethod
-    def _breaks(last: Header, header: Header, motion: OdometrySample) -> bool:
-        """Odometry that was reset has no step yet, and has not gathered any uncertainty."""
+    def _has_restarted(last: Header, header: Header, motion: OdometrySample) -> bool:
+        """Odometry that was reset has no step yet, and no accumulated uncertainty."""
         is_first = (
             motion.twist_covariance[0, 0] >= UNKNOWN_VARIANCE and motion.covariance[0, 0] < 1e-9
         )
@@ -91,7 +91,7 @@ class PathView:
         if not self._output.wanted:
             self._last = None
         elif self._last is not None and self._has_grown:
-            self._output.publish(self._last, Path(poses=self._route.items))
+            self._output.publish(self._last, Path(poses=self._path.items))
             self._has_grown = False
 
 

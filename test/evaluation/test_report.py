@@ -9,8 +9,8 @@ import numpy as np
 import pytest
 
 from feature_matching_ros.evaluation.report import headline, write_report
-from feature_matching_ros.evaluation.results import Answer, FrameResult, Results
-from feature_matching_ros.evaluation.warning_intervals import commonest_causes, troubles
+from feature_matching_ros.evaluation.results import FrameResult, NodeStatus, Results
+from feature_matching_ros.evaluation.warning_intervals import most_common_causes, warning_intervals
 from feature_matching_ros.geometry.poses import pose_from
 
 MARKUP = '<img src=x id="injected"></title> & {{ 7 * 7 }} $é$'
@@ -22,7 +22,7 @@ PROBE = """<iframe src="report.html" style="width: %dpx; height: 900px"></iframe
     title: page.querySelector("h1").innerText,
     text: page.body.innerText,
     injected: all("#injected").length,
-    pictures: all("img").map(image => image.naturalWidth),
+    images: all("img").map(image => image.naturalWidth),
     charts: all("svg").map(chart => chart.getBoundingClientRect().height),
     labels: all("svg text").map(label => label.textContent),
     fetched: frames[0].performance.getEntriesByType("resource").map(entry => entry.name),
@@ -40,48 +40,49 @@ def drive(count=150, lost=range(40, 45), scale=1.02):
         frame.pose = pose_from(np.eye(3), (0, 0, scale * at))
         frame.speed_mps, frame.position_sigma_m = 10.0, 0.01 * at
         cause = "" if frame.tracked else f"only {at} tracks {MARKUP}"
-        frame.answers["pose_estimator"] = Answer(
+        frame.statuses["pose_estimator"] = NodeStatus(
             "lost" if cause else "tracking", cause, 1.5, {"inliers": 300}
         )
         frame.fix = results.truth[at] if at % 10 == 5 else None
         results.frames.append(frame)
     jpeg = cv2.imencode(".jpg", np.zeros((48, 64, 3), np.uint8))[1].tobytes()
-    results.pictures = {0: jpeg, 41: jpeg}
+    results.debug_images = {0: jpeg, 41: jpeg}
     return results
 
 
 def test_the_headline_has_the_drift_and_the_counts():
-    figures = {figure.meaning: figure.value for figure in headline(drive())}
-    assert figures["frames tracked"] == "145 of 150"
-    assert figures["drift in position"] == "2.00 %"
-    assert figures["map fixes"] == "15"
-    assert figures["frames a second"] == "50"
+    statistics = {each.label: each.value for each in headline(drive())}
+    assert statistics["frames tracked"] == "145 of 150"
+    assert statistics["drift in position"] == "2.00 %"
+    assert statistics["map fixes"] == "15"
+    assert statistics["frames a second"] == "50"
 
 
-def test_frames_in_a_row_with_one_cause_are_one_trouble():
+def test_frames_in_a_row_with_one_cause_are_one_interval():
     results = drive(lost=[*range(40, 45), 46])
     results.frames[42].fault = "the file is cut short"
     found = [
-        (each.complaint.source, each.first.number, each.last.number) for each in troubles(results)
+        (each.warning.source, each.first.number, each.last.number)
+        for each in warning_intervals(results)
     ]
     assert found == [("pose_estimator", 40, 44), ("recording", 42, 42), ("pose_estimator", 46, 46)]
-    assert commonest_causes(results, 1) == [(f"only 40 tracks {MARKUP}", 6)]
+    assert most_common_causes(results, 1) == [(f"only 40 tracks {MARKUP}", 6)]
 
 
-def test_every_trouble_is_listed(tmp_path):
+def test_every_warning_is_listed(tmp_path):
     write_report(drive(lost=range(0, 150, 2)), tmp_path / "report.html")
     assert (tmp_path / "report.html").read_text().count('class="cause"') == 75
 
 
 @pytest.mark.parametrize("count", [0, 1, 3])
 def test_a_replay_that_gave_nothing_still_has_a_page(tmp_path, count):
-    frames = [FrameResult(at, str(at), 0, fault="not a picture") for at in range(count)]
+    frames = [FrameResult(at, str(at), 0, fault="not an image") for at in range(count)]
     write_report(
         Results("bad \udcff name", "mono", ["pose_estimator"], frames), tmp_path / "r.html"
     )
     page = (tmp_path / "r.html").read_text()
     assert f"0 of {count}" in page
-    assert page.count("not a picture") == min(count, 1)
+    assert page.count("not an image") == min(count, 1)
 
 
 def test_a_long_drive_makes_a_small_page(tmp_path):
@@ -106,7 +107,7 @@ def test_the_page_in_a_browser(tmp_path, width):
     assert page["title"] == MARKUP and not page["injected"]
     for text in (f"warned of {MARKUP}", f"named {MARKUP}", f"only 40 tracks {MARKUP}", "40–44"):
         assert text in page["text"]
-    assert page["pictures"] == [64, 64]
+    assert page["images"] == [64, 64]
     assert len(page["charts"]) == 2 and min(page["charts"]) > 200
     assert {"truth", "odometry", "lost", "map fixes", "Speed, m/s", "Inliers"} <= {*page["labels"]}
     assert page["fetched"] == [] and page["overflow"] == 0

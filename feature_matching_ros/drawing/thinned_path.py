@@ -1,4 +1,4 @@
-"""A whole route in a bounded number of poses."""
+"""A whole path in a bounded number of poses."""
 
 import math
 from typing import Generic, TypeVar
@@ -10,8 +10,8 @@ Item = TypeVar("Item")
 FIRST_SPACING_M = 0.05
 
 
-class Route(Generic[Item]):
-    """Keeps an item for places along the way, ever farther apart, and always for the latest."""
+class ThinnedPath(Generic[Item]):
+    """Keeps evenly spaced items along a path, and the latest one. The spacing grows as needed."""
 
     def __init__(self, capacity: int) -> None:
         self._capacity, self._spacing_m = capacity, FIRST_SPACING_M
@@ -25,8 +25,8 @@ class Route(Generic[Item]):
         self._extend(position, item)
         while len(self._kept) > self._capacity:
             self._spacing_m *= 1.5
-            crowded, self._kept = self._kept, []
-            for entry in crowded:
+            previous, self._kept = self._kept, []
+            for entry in previous:
                 self._extend(*entry)
 
     def _extend(self, position: np.ndarray, item: Item) -> None:

@@ -1,4 +1,4 @@
-"""Collects what the other nodes say of an image, for the visualizer to draw."""
+"""Collects the other nodes' results for an image, for the visualizer to draw."""
 
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -18,7 +18,7 @@ Status = Mapping[str, str]
 
 
 class OverlayInput:
-    """`nodes` gives each node with the topic that it answers, after the node that publishes it."""
+    """`nodes` gives each node with its input topic, upstream nodes first."""
 
     def __init__(
         self,
@@ -37,12 +37,12 @@ class OverlayInput:
 
     def of(self, header: Header) -> Overlay:
         """Waits for the nodes that are still at work on this image."""
-        statuses, published = self._answers(header)
-        is_cut_short = any(each.get("state") in (DROPPED, SKIPPED) for each in statuses.values())
+        statuses, published = self._statuses_of(header)
+        is_incomplete = any(each.get("state") in (DROPPED, SKIPPED) for each in statuses.values())
         values: dict[str, Any] = {}
         for name, backlog in self._backlogs.items():
             # A user's own node gives no status, so a topic is awaited unless one rules it out.
-            if message := backlog.at(header, wait=name in published or not is_cut_short):
+            if message := backlog.at(header, wait=name in published or not is_incomplete):
                 values[name] = message[1]
         flags, pairs = values.get(INLIERS.name), values.get(CORRESPONDENCES.name)
         state, cause = _state(statuses)
@@ -57,7 +57,7 @@ class OverlayInput:
             notes=_notes(statuses),
         )
 
-    def _answers(self, header: Header) -> tuple[dict[str, Status], set[str]]:
+    def _statuses_of(self, header: Header) -> tuple[dict[str, Status], set[str]]:
         statuses, published = {}, {"image"}
         for name, trigger in self._nodes.items():
             if message := self._statuses[name].at(header, wait=trigger in published):

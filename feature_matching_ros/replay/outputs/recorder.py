@@ -11,6 +11,8 @@ from collections.abc import Callable, Collection, Iterator
 from pathlib import Path
 from typing import Any, Final
 
+from rclpy.qos import DurabilityPolicy, QoSProfile
+from rosbags import interfaces
 from rosbags.rosbag2 import StoragePlugin, Writer
 from rosbags.typesys import get_types_from_msg
 
@@ -23,37 +25,45 @@ from feature_matching_ros.support.errors import InputError
 DEPTH = 100
 DRAIN_S = 0.3
 BAG_VERSION: Final = 8  # Humble cannot read the QoS of a later one
+_UNSPECIFIED = interfaces.QosTime(0, 0)  # rmw's default duration, which is infinite
 _MSG_TYPES = {"double": "float64", "float": "float32", "boolean": "bool", "octet": "byte"}
 
 
 class Recorder:
-    """Messages are filed under their own stamps, so the bag plays at the camera's rate."""
+    """Messages are stored under their own stamps, so the bag plays at the camera's rate."""
 
     def __init__(self, writer: Writer) -> None:
         self._writer = writer
         self._stamp_ns = 0
+        self._unwritten: list[tuple[Any, bytes]] = []  # those without a stamp, before the first one
 
     def attach(
         self, graph: RunningGraph, nodes: Collection[str], is_stopped: Callable[[], bool]
     ) -> None:
         """Subscribes to all that these nodes of a connected graph publish."""
         topics = graph.outputs(nodes)
-        types: dict[str, str] = {}
-        while not types.keys() >= topics:
+        publishers: dict[str, list[Any]] = {}
+        while not all(publishers.get(topic) for topic in topics):
             if is_stopped():
                 return
             graph.serve()
-            types = {topic: kinds[0] for topic, kinds in graph.node.get_topic_names_and_types()}
+            publishers = {each: graph.node.get_publishers_info_by_topic(each) for each in topics}
         for topic in sorted(topics):
-            package, _, name = types[topic].split("/")
+            type_name = publishers[topic][0].topic_type
+            package, _, name = type_name.split("/")
+            durability = publishers[topic][0].qos_profile.durability
             kind = _message_class(package, name)
             _register(package, name)
             connection = self._writer.add_connection(
-                topic, types[topic], typestore=typestore(is_ros1=False)
+                topic,
+                type_name,
+                typestore=typestore(is_ros1=False),
+                offered_qos_profiles=[_offered_qos(durability)],
             )
             is_stamped = hasattr(kind, "header")
             write = functools.partial(self._write, connection, is_stamped)
-            graph.node.create_subscription(kind, topic, write, DEPTH, raw=True)
+            qos = QoSProfile(depth=DEPTH, durability=durability)
+            graph.node.create_subscription(kind, topic, write, qos, raw=True)
         graph.connect(is_stopped)
 
     def drain(self, graph: RunningGraph) -> None:
@@ -65,9 +75,11 @@ class Recorder:
     def _write(self, connection: Any, is_stamped: bool, message: bytes) -> None:
         if is_stamped:
             self._stamp_ns = nanoseconds(Reader(message).header())
-        elif not self._writer.max_timestamp:
-            return  # with no time to file it under, the bag would start in 1970
-        self._writer.write(connection, self._stamp_ns, message)
+        self._unwritten.append((connection, message))
+        if is_stamped or self._writer.max_timestamp:  # or else the bag would start in 1970
+            for waiting in self._unwritten:
+                self._writer.write(waiting[0], self._stamp_ns, waiting[1])
+            self._unwritten.clear()
 
 
 @contextlib.contextmanager
@@ -90,12 +102,28 @@ def recorded_bag(path: Path) -> Iterator[Recorder]:
                 partial.rename(path)
 
 
+def _offered_qos(durability: DurabilityPolicy) -> interfaces.Qos:
+    """`ros2 bag play` offers this again, so that a latched topic stays latched."""
+    is_latched = durability == DurabilityPolicy.TRANSIENT_LOCAL
+    return interfaces.Qos(
+        history=interfaces.QosHistory.KEEP_LAST,
+        depth=1 if is_latched else DEPTH,
+        reliability=interfaces.QosReliability.RELIABLE,
+        durability=interfaces.QosDurability[durability.name],
+        deadline=_UNSPECIFIED,
+        lifespan=_UNSPECIFIED,
+        liveliness=interfaces.QosLiveliness.AUTOMATIC,
+        liveliness_lease_duration=_UNSPECIFIED,
+        avoid_ros_namespace_conventions=False,
+    )
+
+
 def _message_class(package: str, name: str) -> Any:
     return getattr(importlib.import_module(f"{package}.msg"), name)
 
 
 def _register(package: str, name: str) -> None:
-    """Teaches `rosbags` a type from outside the core, such as those of `vision_msgs`."""
+    """Registers with `rosbags` a type from outside the core, such as those of `vision_msgs`."""
     if f"{package}/msg/{name}" in typestore(is_ros1=False).types:
         return
     fields = _message_class(package, name).get_fields_and_field_types()
