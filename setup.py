@@ -33,6 +33,7 @@ setup(
     zip_safe=False,
     # OpenCV is in extras only: pip must not put a second one over the one that cv_bridge uses.
     install_requires=[
+        "av>=8.1",
         "jinja2>=3.0",
         "matplotlib>=3.5",
         "mcap>=1.1",

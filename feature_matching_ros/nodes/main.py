@@ -72,4 +72,4 @@ def _serve(node: "PerceptionNode", watchdog: Watchdog) -> None:
     gc.freeze()  # a full collection over Numba's objects would take several frames' time
     watchdog.arm(node.node_settings.stall_timeout_s, node.say_stuck)
     node.get_logger().info("ready")
-    spin(node, watchdog.goes_on)
+    spin([node], watchdog.goes_on)

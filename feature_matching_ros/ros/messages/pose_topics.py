@@ -5,7 +5,7 @@ import math
 from collections.abc import Container
 
 import numpy as np
-from geometry_msgs.msg import PoseWithCovarianceStamped
+from geometry_msgs.msg import PoseWithCovarianceStamped, TransformStamped
 from nav_msgs.msg import Odometry
 from std_msgs.msg import Header
 
@@ -40,6 +40,7 @@ class Transform:
     parent: str
     child: str
     parent_from_child: np.ndarray  # 4x4
+    stamp: float = 0.0  # in seconds, when read; one that is sent gets its header's
 
 
 def pose_topic(name: str) -> Topic[UncertainPose]:
@@ -47,7 +48,7 @@ def pose_topic(name: str) -> Topic[UncertainPose]:
 
 
 def odometry_topic(name: str) -> Topic[OdometrySample]:
-    return Topic(name, Odometry, _encode_motion, _decode_motion)
+    return Topic(name, Odometry, _encode_odometry, _decode_odometry)
 
 
 def _encode_pose(header: Header, value: UncertainPose) -> bytes:
@@ -60,14 +61,14 @@ def _decode_pose(message: bytes) -> tuple[Header, UncertainPose]:
     return reader.header(), UncertainPose(_pose(reader), _finite(reader, "covariance", 6, 6))
 
 
-def _encode_motion(header: Header, motion: OdometrySample) -> bytes:
-    numbers = _numbers(motion.pose)
-    for array in (motion.covariance, motion.twist, motion.twist_covariance):
+def _encode_odometry(header: Header, sample: OdometrySample) -> bytes:
+    numbers = _numbers(sample.pose)
+    for array in (sample.covariance, sample.twist, sample.twist_covariance):
         numbers += array.ravel().tolist()
-    return Writer().header(header).text(motion.child_frame).numbers("d", *numbers).message()
+    return Writer().header(header).text(sample.child_frame).numbers("d", *numbers).message()
 
 
-def _decode_motion(message: bytes) -> tuple[Header, OdometrySample]:
+def _decode_odometry(message: bytes) -> tuple[Header, OdometrySample]:
     reader = Reader(message)
     return reader.header(), OdometrySample(
         reader.text(),
@@ -82,25 +83,41 @@ def _encode_transforms(header: Header, transforms: list[Transform]) -> bytes:
     """The header gives the stamp; each transform names its own parent."""
     writer = Writer().numbers("I", len(transforms))
     for transform in transforms:
-        writer.numbers("i", header.stamp.sec).numbers("I", header.stamp.nanosec)
-        writer.text(transform.parent).text(transform.child)
-        writer.numbers("d", *_numbers(transform.parent_from_child))
+        _write_transform(writer, header, transform)
     return writer.message()
+
+
+def _write_transform(writer: Writer, header: Header, transform: Transform) -> Writer:
+    writer.numbers("i", header.stamp.sec).numbers("I", header.stamp.nanosec)
+    writer.text(transform.parent).text(transform.child)
+    return writer.numbers("d", *_numbers(transform.parent_from_child))
 
 
 def read_transforms(message: bytes, children: Container[str] | None = None) -> list[Transform]:
     """Those of a `TFMessage`, or only those of some child frames, which is far quicker."""
-    reader, transforms = Reader(message), []
+    reader = Reader(message)
     if (count := reader.number("I")) > MAX_TRANSFORMS:
         raise InputError(f"the message has {count} transforms: the limit is {MAX_TRANSFORMS}")
-    for _ in range(count):
-        reader.numbers("I", 2)  # the stamp
-        parent, child = reader.text().lstrip("/"), reader.text().lstrip("/")
-        if children is None or child in children:
-            transforms.append(Transform(parent, child, _pose(reader)))
-        else:
-            reader.numbers("d", 7)
-    return transforms
+    return [found for _ in range(count) if (found := _read_transform(reader, children))]
+
+
+def _read_transform(reader: Reader, children: Container[str] | None = None) -> Transform | None:
+    stamp = reader.number("i") + 1e-9 * reader.number("I")
+    parent, child = reader.text().lstrip("/"), reader.text().lstrip("/")
+    if children is None or child in children:
+        return Transform(parent, child, _pose(reader), stamp)
+    reader.numbers("d", 7)
+    return None
+
+
+def _encode_transform(header: Header, transform: Transform) -> bytes:
+    return _write_transform(Writer(), header, transform).message()
+
+
+def _decode_transform(message: bytes) -> tuple[Header, Transform]:
+    transform = _read_transform(Reader(message))
+    assert transform
+    return Reader(message).header(), transform
 
 
 def _decode_transforms(message: bytes) -> tuple[Header, list[Transform]]:
@@ -132,3 +149,7 @@ ODOMETRY = odometry_topic("odometry")
 POSE = pose_topic("pose")
 TF = Topic("/tf", message_type("tf2_msgs", "TFMessage"), _encode_transforms, _decode_transforms)
 TF_STATIC = dataclasses.replace(TF, name="/tf_static", latched=True)
+# The images' optical frame in the base frame, from a player that has read it in a recording's TF.
+CAMERA_MOUNT = Topic(
+    "camera_mount", TransformStamped, _encode_transform, _decode_transform, latched=True
+)

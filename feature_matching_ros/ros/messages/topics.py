@@ -7,9 +7,10 @@ from typing import Any, Generic, TypeVar
 from builtin_interfaces.msg import Time
 from rclpy.node import Node
 from rclpy.qos import DurabilityPolicy, QoSProfile
-from rclpy.serialization import deserialize_message
+from rclpy.serialization import deserialize_message, serialize_message
 from std_msgs.msg import Header
 
+from feature_matching_ros.ros.node import intra_process
 from feature_matching_ros.support.errors import InputError
 
 Value = TypeVar("Value")
@@ -20,7 +21,7 @@ class Topic(Generic[Value]):
     """`dataclasses.replace(topic, name=...)` gives the same kind of topic under another name."""
 
     name: str
-    message_type: Any  # None where its package is not installed: nothing is then sent or heard
+    message_type: Any  # None where its package is not installed: nothing is then sent or taken
     encode: Callable[[Header, Value], Any]  # to a message, serialised or not
     decode: Callable[[bytes], tuple[Header, Value]]  # raises InputError
     latched: bool = False  # the last message also reaches those who subscribe later
@@ -63,7 +64,7 @@ def in_frame(header: Header, frame_id: str) -> Header:
 
 
 class Output(Generic[Value]):
-    """A reliable publisher of one topic."""
+    """A reliable publisher of one topic. It bypasses DDS while all subscribers are in-process."""
 
     def __init__(self, node: Node, topic: Topic[Value], depth: int = 10) -> None:
         self.topic = topic
@@ -74,6 +75,10 @@ class Output(Generic[Value]):
             if topic.latched:
                 qos = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
             self.publisher = node.create_publisher(topic.message_type, topic.name, qos)
+            self._channel = intra_process.channel(
+                node, self.publisher.topic_name, topic.message_type
+            )
+            self._channel.has_publisher = True
 
     @property
     def subscribers(self) -> int:
@@ -81,10 +86,18 @@ class Output(Generic[Value]):
 
     @property
     def wanted(self) -> bool:
-        """Whether anybody listens. Ask before working out a costly value."""
+        """Whether it has a subscriber. Ask before computing a costly value."""
         return self.subscribers > 0
 
     def publish(self, header: Header, value: Value) -> None:
         self.published += 1
-        if self.publisher and (self.topic.latched or self.wanted):
-            self.publisher.publish(self.topic.encode(header, value))
+        if self.publisher is None:
+            return
+        mailboxes = tuple(self._channel.mailboxes)
+        if self.topic.latched or self.subscribers > len(mailboxes):
+            self.publisher.publish(self.topic.encode(header, value))  # reaches our own nodes too
+        elif mailboxes:
+            message = self.topic.encode(header, value)
+            serialised = message if isinstance(message, bytes) else serialize_message(message)
+            for mailbox in mailboxes:
+                mailbox.put(serialised)

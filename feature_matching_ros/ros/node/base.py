@@ -2,9 +2,10 @@
 
 import functools
 import itertools
+import threading
 import time
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any, ClassVar
 
 from rclpy.node import Node
@@ -13,8 +14,9 @@ from std_srvs.srv import Empty
 
 from feature_matching_ros.ros.messages.cdr import Reader
 from feature_matching_ros.ros.messages.topics import Output, Topic, Value, header_at, seconds
-from feature_matching_ros.ros.node.health import Health
+from feature_matching_ros.ros.node.health import MAX_WARNINGS, Health
 from feature_matching_ros.ros.node.inputs import Input, Source
+from feature_matching_ros.ros.node.intra_process import SHARED_RESULTS, Result
 from feature_matching_ros.ros.node.parameters import Parameters, SomeSettings
 from feature_matching_ros.ros.node.settings import NodeSettings
 from feature_matching_ros.ros.node.stamps import Jump, StampOrder
@@ -45,12 +47,16 @@ class PerceptionNode(Node):  # type: ignore[misc]
 
     # Every kind of settings that the node declares, so that they are known before it starts.
     SETTINGS: ClassVar[tuple[type[Settings], ...]] = ()
+    own_arguments: Sequence[str] = ()  # ROS arguments besides the process's; set before `__init__`
 
     def __init__(self, name: str) -> None:
-        super().__init__(name)
+        super().__init__(name, cli_args=list(self.own_arguments))
         self.inputs: list[Input] = []
         self.outputs: list[Output[Any]] = []
         self.checks: list[Callable[[], None]] = []  # called a few times a second
+        self.diagnostic_values: Callable[[], Mapping[str, str]] = dict  # added to /diagnostics
+        self.frame_stamp: float | None = None  # of the present frame, or the last one
+        self.thread_id = 0  # of the thread that serves the node
         self.full_name = f"{self.get_namespace().rstrip('/')}/{self.get_name()}"
         self.health = Health(self.full_name, self.get_logger().warning)
         self.parameters = Parameters(self, self._apply_settings)
@@ -61,7 +67,9 @@ class PerceptionNode(Node):  # type: ignore[misc]
         self.diagnostics = Output(self, DIAGNOSTICS)
         self._status = Output(self, STATUS, SIDE_DEPTH)
         self._outcome: tuple[str, str, dict[str, object]] = ("ok", "", {})
-        self._last_stamp: float | None = None
+        self._unreported: dict[str, None] = {}  # warnings, for the next status
+        self._is_handling_message = False
+        self._wake_up = self.create_guard_condition(lambda: None)
         self._uses_sim_time = False
         self._diagnosed: tuple[float, dict[str, str]] = (0.0, {})
         self.create_service(Empty, "~/reset", self._on_reset)
@@ -92,7 +100,7 @@ class PerceptionNode(Node):  # type: ignore[misc]
     ) -> None:
         """Takes the node's frames from a topic: each gets a status, and stamps only go forward.
 
-        The newest frame wins, unless `every` is needed. Silence is a trouble if it is `required`.
+        The newest frame wins, unless `every` is needed. Silence is warned of if it is `required`.
         Gaps in a `sparse` topic reset nothing. With `when`, it listens only while that holds.
         """
         if topic.message_type is None:
@@ -102,7 +110,7 @@ class PerceptionNode(Node):  # type: ignore[misc]
         def on_ready() -> None:
             messages = source.take()
             self.health.count_drops(source.take_overrun())
-            overtaken = 0 if every else len(messages) - self.node_settings.queue_size
+            overtaken = 0 if every else len(messages) - self.queue_size
             for index, message in enumerate(messages):
                 header = Reader(message).header()
                 if index < overtaken:
@@ -135,7 +143,7 @@ class PerceptionNode(Node):  # type: ignore[misc]
 
         def on_ready() -> None:
             for message in source.take():
-                self.attempt(functools.partial(self._deliver, topic, message, callback))
+                self._handle_message(functools.partial(self._deliver, topic, message, callback))
 
         sources = [self.source_of(topic)]
         source = Input(
@@ -154,8 +162,22 @@ class PerceptionNode(Node):  # type: ignore[misc]
         self._outcome = state, cause, self._outcome[2] | values
 
     def warn(self, cause: str) -> None:
-        """Logs a trouble now and then, and shows it in `/diagnostics` for a few seconds."""
+        """Logs a warning, throttled, and shows it in `/diagnostics` for a few seconds.
+
+        One that a message gave rise to is also in the next status.
+        """
         self.health.warn(cause)
+        if self._is_handling_message and len(self._unreported) < MAX_WARNINGS:
+            self._unreported[cause] = None
+
+    def once(self, key: Hashable, message: bytes, compute: Callable[[], Result]) -> Result:
+        """Shares a result among composed nodes. It may depend only on `key` and `message`."""
+        return SHARED_RESULTS.get(self, key, message, compute)
+
+    def wake(self) -> None:
+        """Ends the wait of the node's thread, which then looks for in-process messages."""
+        if self.thread_id != threading.get_ident():
+            self._wake_up.trigger()
 
     def reset(self) -> None:
         """Override to forget the past. Called by `~/reset`, and when the stamps jump back."""
@@ -169,33 +191,40 @@ class PerceptionNode(Node):  # type: ignore[misc]
         self.epoch = next(self._epochs)
 
     @property
+    def queue_size(self) -> int:
+        """How many frames may wait. Older ones are dropped."""
+        return self.node_settings.queue_size
+
+    @property
     def depth(self) -> int:
         return max(MIN_DEPTH, self.node_settings.queue_size)
 
     def source_of(self, topic: Topic[Any]) -> Source:
-        return Source(self.resolve_topic_name(topic.name), topic.message_type)
+        return Source.named(self, topic.name, topic.message_type)
 
     def process(self, header: Header, work: Callable[[], None], order: StampOrder) -> None:
         """Does one frame's work, and publishes its status whatever happens."""
         started, stamp = time.perf_counter(), seconds(header)
         counts = [output.published for output in self.outputs]
-        self._outcome = "ok", "", {}
+        self._outcome, self.frame_stamp = ("ok", "", {}), stamp
 
         def admit_and_work() -> None:
-            self._follow_jump(order.admit(stamp, self.node_settings.max_gap_s))
+            gap_s = stamp - (order.last or 0.0)
+            self._follow_jump(order.admit(stamp, self.node_settings.max_gap_s), gap_s)
             work()
 
-        failure = self.attempt(admit_and_work)
+        failure = self._handle_message(admit_and_work)
         state, cause, values = (SKIPPED, failure, {}) if failure else self._outcome
         if cause and not failure:
             self.warn(cause)
         milliseconds = 1000 * (time.perf_counter() - started)
-        self._last_stamp, now = stamp, self._now()
+        now = self._now()
         self.health.count_frame(state, milliseconds, now - stamp if now else None)
         if self._status.wanted:
             pairs = zip(self.outputs, counts, strict=False)
             names = [output.topic.name for output, count in pairs if output.published > count]
             self._publish_status(header, state, cause, milliseconds, ",".join(names), values)
+        self._unreported.clear()
 
     def skip(self, header: Header, cause: str) -> None:
         """Accounts for a frame that cannot be worked on."""
@@ -224,12 +253,12 @@ class PerceptionNode(Node):  # type: ignore[misc]
         """Whether messages are overdue. They are not while a bag is paused."""
         if not source.subscription or time.monotonic() - source.heard_at < SILENCE_S:
             return False
-        if self._uses_sim_time and source.received and self._last_stamp is not None:
-            return self._now() - self._last_stamp > SILENCE_S
+        if self._uses_sim_time and source.received and self.frame_stamp is not None:
+            return self._now() - self.frame_stamp > SILENCE_S
         return True
 
     def housekeeping(self) -> None:
-        """Follows the publishers, looks for trouble, and publishes `/diagnostics`."""
+        """Follows the publishers, runs the checks, and publishes `/diagnostics`."""
         self._uses_sim_time = self.get_parameter("use_sim_time").value
         # Counted before connecting, since an input may open only once an output has a subscriber.
         outputs = (*self.outputs, self._status)
@@ -249,7 +278,9 @@ class PerceptionNode(Node):  # type: ignore[misc]
         now = time.monotonic()
         if now - self._diagnosed[0] >= DIAGNOSTICS_EVERY_S or links != self._diagnosed[1]:
             self._diagnosed = now, links
-            report = self.health.report({"epoch": str(self.epoch), **links})
+            values = {"epoch": str(self.epoch), **links}
+            self.attempt(lambda: values.update(self.diagnostic_values()))
+            report = self.health.report(values)
             self.diagnostics.publish(header_at(int(1e9 * self._now())), [report])
 
     def say_stuck(self, stuck_s: float) -> None:
@@ -271,9 +302,16 @@ class PerceptionNode(Node):  # type: ignore[misc]
             raise InputError(f"{topic.name}: {error}") from error
         callback(header, value)
 
-    def _follow_jump(self, jump: Jump) -> None:
+    def _handle_message(self, work: Callable[[], None]) -> str:
+        self._is_handling_message = True
+        failure = self.attempt(work)
+        self._is_handling_message = False
+        return failure
+
+    def _follow_jump(self, jump: Jump, gap_s: float) -> None:
         if jump is not Jump.NONE:
-            self.warn(f"the stamps jumped {jump.name.lower()}: starting afresh")
+            cause = "the stamps jumped back" if jump is Jump.BACK else f"no frame for {gap_s:.1f} s"
+            self.warn(f"{cause}: starting afresh")
             self.begin_epoch()
             (self.reset if jump is Jump.BACK else self.resume_after_gap)()
 
@@ -299,6 +337,9 @@ class PerceptionNode(Node):  # type: ignore[misc]
         values = {"state": state, "cause": cause, "milliseconds": f"{milliseconds:.3f}"}
         values |= {"epoch": str(self.epoch), "published": published}
         values |= {key: str(value) for key, value in more.items()}
+        self._unreported.pop(cause, None)
+        if self._unreported:
+            values["warnings"], self._unreported = "\n".join(self._unreported), {}
         report = Report(self.full_name, WARN if cause else OK, cause or state, values)
         self._status.publish(header, [report])
 

@@ -1,10 +1,11 @@
-"""A single-threaded loop over one node.
+"""A single-threaded executor for one node, or for a chain of composed nodes.
 
 rclpy's executor builds a wait set, a timer and a coroutine for each message, which takes more CPU
-than tracking a frame does. This keeps its wait set, and calls plain functions.
+than tracking a frame does. This one keeps its wait set, and calls plain functions.
 """
 
 import functools
+import threading
 import time
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -13,65 +14,90 @@ from rclpy.impl.implementation_singleton import rclpy_implementation
 from rclpy.node import Node
 
 from feature_matching_ros.ros.node.base import PerceptionNode
-from feature_matching_ros.ros.node.inputs import Input
 
 HOUSEKEEPING_EVERY_S = 0.25
 
+Work = Callable[[], object]
 
-def spin(node: PerceptionNode, goes_on: Callable[[], bool]) -> None:
-    """Serves the node's inputs, subscriptions, timers and services while `goes_on()`."""
+
+def spin(nodes: Sequence[PerceptionNode], goes_on: Callable[[], bool]) -> None:
+    """Serves the nodes while `goes_on()`. Give them in the order in which data flows."""
+    for node in nodes:
+        node.thread_id = threading.get_ident()
     while goes_on():
-        node.housekeeping()
+        for node in nodes:
+            node.housekeeping()
         deadline = time.monotonic() + HOUSEKEEPING_EVERY_S
-        waiter = Waiter(node, node.inputs)
-        while (left_s := deadline - time.monotonic()) > 0:
-            for work in waiter.wait(left_s):
-                node.attempt(work)
+        waiter = Waiter(*nodes)
+        while (left_s := deadline - time.monotonic()) > 0 and not waiter.is_stale:
+            for work in waiter.wait(0.0 if any(map(_has_local_messages, nodes)) else left_s):
+                work()
+            # A frame passes down the whole chain before the next one is taken.
+            for node in filter(_has_local_messages, nodes):
+                for source in node.inputs:  # side topics come first, and may have come by DDS
+                    if source.on_ready:
+                        node.attempt(source.on_ready)
         # A wait set holds on to its subscriptions, and housekeeping may need to replace one.
         waiter.close()
 
 
+def _has_local_messages(node: PerceptionNode) -> bool:
+    return any(source.mailbox.messages and source.on_ready for source in node.inputs)
+
+
 class Waiter:
-    """Waits on what any node has now, and on its `inputs`. Close it before destroying any."""
+    """Waits on the entities that any nodes have now. Close it before destroying one of those."""
 
-    def __init__(self, node: Node, inputs: Sequence[Input] = ()) -> None:
-        ours = {source.subscription for source in inputs}
-        self._subscriptions = [
-            (source.subscription.handle, source.on_ready)
-            for source in inputs
-            if source.subscription and source.on_ready
-        ] + [
-            (subscription.handle, functools.partial(_serve_subscription, subscription))
-            for subscription in node.subscriptions
-            if subscription not in ours
+    def __init__(self, *nodes: Node) -> None:
+        self.is_stale = False  # a service may have destroyed one: `use_sim_time` does
+        # In the order of the wait set's sizes. Each entity has its handle and its work.
+        kinds = "subscription", "guard_condition", "timer", "client", "service", "event"
+        entities: dict[str, list[tuple[Any, Work]]] = {kind: [] for kind in kinds}
+        for node in nodes:
+            for kind, entity, work in self._entities(node):
+                if isinstance(node, PerceptionNode):
+                    work = functools.partial(node.attempt, work)
+                entities[kind].append((entity.handle, work))
+        sizes = map(len, entities.values())
+        self._wait_set = rclpy_implementation.WaitSet(*sizes, nodes[0].context.handle)
+        self._entries = [
+            (getattr(self._wait_set, f"add_{kind}"), handle, kind, index, work)
+            for kind in kinds
+            for index, (handle, work) in enumerate(entities[kind])
         ]
-        self._timers = [(t.handle, functools.partial(_serve_timer, t)) for t in node.timers]
-        self._services = [(s.handle, functools.partial(_serve, s)) for s in node.services]
-        sizes = len(self._subscriptions), 0, len(self._timers), 0, len(self._services), 0
-        self._wait_set = rclpy_implementation.WaitSet(*sizes, node.context.handle)
 
-    def wait(self, timeout_s: float) -> list[Callable[[], None]]:
+    def wait(self, timeout_s: float) -> list[Work]:
         """The work that is ready."""
-        wait_set = self._wait_set
-        wait_set.clear_entities()
-        kinds: tuple[tuple[str, Any, Any], ...] = (
-            ("subscription", wait_set.add_subscription, self._subscriptions),
-            ("timer", wait_set.add_timer, self._timers),
-            ("service", wait_set.add_service, self._services),
-        )
-        for _, add, entities in kinds:
-            for handle, _ in entities:
-                add(handle)
-        wait_set.wait(int(1e9 * timeout_s))
-        return [
-            work
-            for kind, _, entities in kinds
-            for index, (_, work) in enumerate(entities)
-            if wait_set.is_ready(kind, index)
-        ]
+        self._wait_set.clear_entities()
+        for add, handle, _, _, _ in self._entries:
+            add(handle)
+        self._wait_set.wait(int(1e9 * timeout_s))
+        is_ready = self._wait_set.is_ready
+        return [work for _, _, kind, index, work in self._entries if is_ready(kind, index)]
 
     def close(self) -> None:
         self._wait_set.destroy_when_not_in_use()
+
+    def _entities(self, node: Node) -> list[tuple[str, Any, Work]]:
+        inputs = node.inputs if isinstance(node, PerceptionNode) else []
+        on_ready = {
+            each: source.on_ready for source in inputs for each in source.subscriptions.values()
+        }
+        others = [each for each in node.subscriptions if each not in on_ready]
+        bind = functools.partial
+        return [
+            *(("subscription", each, work) for each, work in on_ready.items() if work),
+            *(("subscription", each, bind(_serve_subscription, each)) for each in others),
+            *(("guard_condition", each, each.callback) for each in node.guards),
+            *(("timer", each, bind(_serve_timer, each)) for each in node.timers),
+            *(("service", each, bind(self._serve_request, each)) for each in node.services),
+        ]
+
+    def _serve_request(self, service: Any) -> None:
+        self.is_stale = True
+        request, header = service.handle.service_take_request(service.srv_type.Request)
+        if header is not None:
+            service.send_response(service.callback(request, service.srv_type.Response()), header)
 
 
 def _serve_subscription(subscription: Any) -> None:
@@ -83,9 +109,3 @@ def _serve_timer(timer: Any) -> None:
     if timer.is_ready():
         timer.handle.call_timer()
         timer.callback()
-
-
-def _serve(service: Any) -> None:
-    request, header = service.handle.service_take_request(service.srv_type.Request)
-    if header is not None:
-        service.send_response(service.callback(request, service.srv_type.Response()), header)

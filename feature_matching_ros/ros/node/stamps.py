@@ -1,4 +1,4 @@
-"""Tells a stray stamp from a clock that has jumped."""
+"""Tells a single bad stamp from a clock that has jumped."""
 
 import enum
 
@@ -26,14 +26,14 @@ class StampOrder:
 
     def admit(self, stamp: float, max_gap_s: float) -> Jump:
         """Raises InputError for a frame that must be skipped."""
-        jump = Jump.NONE if self.last is None else self._judge(stamp, self.last, max_gap_s)
+        jump = Jump.NONE if self.last is None else self._classify(stamp, self.last, max_gap_s)
         if self.last is None or jump is Jump.BACK:
             self._first = stamp
         self._before_gap = self.last if jump is Jump.FORWARD else None
         self.last, self._late = stamp, []
         return jump
 
-    def _judge(self, stamp: float, last: float, max_gap_s: float) -> Jump:
+    def _classify(self, stamp: float, last: float, max_gap_s: float) -> Jump:
         if stamp > last:
             return Jump.FORWARD if stamp - last > max_gap_s and not self._sparse else Jump.NONE
         if stamp == self._first != last:
