@@ -8,7 +8,7 @@ import numpy as np
 from feature_matching_ros.geometry import Camera, poses
 from feature_matching_ros.localization.describer import Describer
 from feature_matching_ros.mapping.keyframes import PosedImages, keyframe_photos
-from feature_matching_ros.mapping.map_writer import write_map
+from feature_matching_ros.mapping.overhead.writer import write_map
 
 AERIAL = Camera(300.0, 300.0, 159.5, 119.5)
 AERIAL_SIZE = (320, 240)

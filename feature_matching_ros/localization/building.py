@@ -13,8 +13,8 @@ from feature_matching_ros.localization.describer import Describer
 from feature_matching_ros.localization.photos import Photo
 from feature_matching_ros.mapping.frame_poses import PoseFile, posed_by_odometry
 from feature_matching_ros.mapping.keyframes import keyframe_photos
-from feature_matching_ros.mapping.map_writer import write_map
-from feature_matching_ros.mapping.overhead_files import find_photos, holds_overhead_photos
+from feature_matching_ros.mapping.overhead.files import find_photos, holds_overhead_photos
+from feature_matching_ros.mapping.overhead.writer import write_map
 from feature_matching_ros.recordings.opening import open_recording
 from feature_matching_ros.recordings.recording import Frame, Recording, Request
 from feature_matching_ros.recordings.rectified import RectifiedFrame, rectified_frames
@@ -27,7 +27,7 @@ _Source = tuple[Iterator[Photo], str]  # the photos, and what their coordinates 
 
 @dataclasses.dataclass(frozen=True)
 class Built:
-    photo_count: int  # keyframes, or pieces of overhead photos
+    photo_count: int  # keyframes, or tiles of overhead photos
     frame: str  # what the map's coordinates are, in words
     warnings: list[str]
 
@@ -79,8 +79,8 @@ def _with_depth(path: Path, request: Request | None) -> Recording:
 
 def _from_overhead(inputs: list[Path], describer: Describer) -> _Source:
     try:  # rasterio is an extra, which a vehicle does not need
-        from feature_matching_ros.mapping.georeference import Georeference, GroundFrame
-        from feature_matching_ros.mapping.overhead import ground_photos
+        from feature_matching_ros.mapping.overhead.georeference import Georeference, GroundFrame
+        from feature_matching_ros.mapping.overhead.tiles import ground_photos
     except ModuleNotFoundError as error:
         raise InputError(f"overhead photos need {error.name}: pip install {error.name}") from error
     references = [Georeference.read(path) for path in _bar(find_photos(inputs), desc="checking")]

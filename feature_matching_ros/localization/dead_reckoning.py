@@ -8,7 +8,7 @@ import numpy as np
 from feature_matching_ros.geometry import poses
 from feature_matching_ros.geometry.poses import UNKNOWN_VARIANCE
 from feature_matching_ros.localization.filter_settings import FilterSettings
-from feature_matching_ros.localization.filter_state import Motion
+from feature_matching_ros.localization.filter_state import OdometryStep
 
 # Each pair is for metres, then radians.
 _JUMP = np.array([0.25, 0.15])  # a step this far from the expected one is no motion, ...
@@ -46,7 +46,7 @@ class DeadReckoning:
         self.latest: OdometryReading | None = None
         self._rate: np.ndarray | None = None
 
-    def motion_to(self, reading: OdometryReading, settings: FilterSettings) -> Motion | None:
+    def motion_to(self, reading: OdometryReading, settings: FilterSettings) -> OdometryStep | None:
         """The motion since the last reading, or None where the odometry does not know it."""
         previous, previous_rate = self.latest, self._rate
         self.latest, self._rate = reading, None
@@ -66,7 +66,7 @@ class DeadReckoning:
         stated = np.where((variances > 0) & (variances < UNKNOWN_VARIANCE), variances, 0)
         noise = _noise(self._rate, stated * seconds, settings)
         velocity = reading.twist if reading.twist.any() else self._rate
-        return Motion(self._rate, noise, velocity, noise / seconds)
+        return OdometryStep(self._rate, noise, velocity, noise / seconds)
 
 
 def is_possible(twist: np.ndarray) -> bool:

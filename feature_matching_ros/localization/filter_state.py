@@ -22,7 +22,7 @@ _LONGEST_COAST_S = 60.0  # by then nothing is known, and going on would only los
 
 
 @dataclasses.dataclass(frozen=True)
-class Motion:
+class OdometryStep:
     """What the odometry measured between two of its messages."""
 
     rate: np.ndarray  # the twist a second that joins the two poses
@@ -44,13 +44,13 @@ class FilterState:
         cls, stamp: float, map_from_base: np.ndarray, covariance: np.ndarray
     ) -> "FilterState":
         errors = np.diag([*np.zeros(6), *_UNKNOWN_VELOCITY_VARIANCES, *_FAULT_VARIANCES])
-        errors[_POSE, _POSE] = turned_covariance(covariance, map_from_base[:3, :3].T)
+        errors[_POSE, _POSE] = rotated_covariance(covariance, map_from_base[:3, :3].T)
         return cls(stamp, map_from_base, np.zeros(6), np.zeros(len(_FAULT_VARIANCES)), errors)
 
     @property
     def covariance(self) -> np.ndarray:
         """Of the pose, in the map's axes."""
-        return turned_covariance(self.errors[_POSE, _POSE], self.map_from_base[:3, :3])
+        return rotated_covariance(self.errors[_POSE, _POSE], self.map_from_base[:3, :3])
 
     @property
     def velocity_covariance(self) -> np.ndarray:
@@ -61,7 +61,7 @@ class FilterState:
         """Whether the heading is too uncertain for a linear update."""
         return bool(self.errors.diagonal()[3:6].max() > 1.0)
 
-    def driven(self, stamp: float, motion: Motion) -> "FilterState":
+    def driven(self, stamp: float, motion: OdometryStep) -> "FilterState":
         """Moved on by the odometry."""
         seconds = stamp - self.stamp
         twist = motion.rate * seconds
@@ -102,7 +102,7 @@ class FilterState:
         """The belief after a fix, and the fix's squared Mahalanobis distance from this one."""
         offset = poses.inverse(self.map_from_base) @ map_from_base
         surprise = np.concatenate([offset[:3, 3], poses.rotation_vector(offset)])
-        noise = turned_covariance(covariance, self.map_from_base[:3, :3].T)
+        noise = rotated_covariance(covariance, self.map_from_base[:3, :3].T)
         information = np.linalg.inv(self.errors[_POSE, _POSE] + noise)
         gain = self.errors[:, _POSE] @ information
         shift = gain @ surprise
@@ -129,7 +129,7 @@ def _effect_of_faults(twist: np.ndarray) -> np.ndarray:
     return effect
 
 
-def turned_covariance(covariance: np.ndarray, rotation: np.ndarray) -> np.ndarray:
+def rotated_covariance(covariance: np.ndarray, rotation: np.ndarray) -> np.ndarray:
     """A pose's covariance in other axes."""
     both = poses.adjoint(poses.pose_from(rotation, (0, 0, 0)))
     return both @ covariance @ both.T

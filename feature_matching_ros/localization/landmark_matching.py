@@ -1,4 +1,4 @@
-"""Pairs an image's features with a map's landmarks: by their looks alone, or around a pose."""
+"""Matches image features to map landmarks: by descriptor alone, or by projection from a pose."""
 
 import dataclasses
 import functools
@@ -16,7 +16,7 @@ from feature_matching_ros.matching.bits import hamming_256
 from feature_matching_ros.support.formulas import dot
 from feature_matching_ros.support.kernels import inlined, kernel
 
-_FARTHEST_BITS = 80  # unrelated descriptors differ in 128, give or take 13
+_MAX_DISTANCE_BITS = 80  # unrelated descriptors differ in 128, give or take 13
 _NO_LANDMARK = BITS + 1
 _RATIO = 0.88
 _SIZE_RATIO = 1.5
@@ -56,40 +56,42 @@ class Query:
 
 
 @dataclasses.dataclass(frozen=True)
-class Pairs:
+class Correspondences:
     features: np.ndarray  # indices, none twice
     points: np.ndarray  # in the map
-    doubts: np.ndarray  # as in LANDMARK
+    point_errors: np.ndarray  # as in LANDMARK
     compared: np.ndarray  # the features that had a landmark to be like, paired or not
 
-    def only(self, chosen: np.ndarray) -> "Pairs":
-        return Pairs(self.features[chosen], self.points[chosen], self.doubts[chosen], self.compared)
+    def only(self, chosen: np.ndarray) -> "Correspondences":
+        return Correspondences(
+            self.features[chosen], self.points[chosen], self.point_errors[chosen], self.compared
+        )
 
 
-def match_by_appearance(query: Query, photo: Photo, ratio: float = _RATIO) -> Pairs:
+def match_by_appearance(query: Query, photo: Photo, ratio: float = _RATIO) -> Correspondences:
     found = match(
         query.descriptors.view(np.uint8),
         photo.landmarks["descriptor"],
         distance="hamming",
         ratio=ratio,
-        max_distance=_FARTHEST_BITS,
+        max_distance=_MAX_DISTANCE_BITS,
     )
     landmarks = photo.landmarks[found.train]
     points = landmarks["position"] + photo.place["origin"]
-    return Pairs(found.query, points, landmarks["doubt"].astype(float), found.query)
+    return Correspondences(found.query, points, landmarks["error"].astype(float), found.query)
 
 
 def match_by_projection(
     query: Query, photos: Sequence[Photo], camera_from_map: np.ndarray, radius_px: float
-) -> Pairs:
+) -> Correspondences:
     """Each feature with the likest landmark of its size that the pose puts within the radius."""
     count = len(query.features)
     distances, chosen = np.full(count, _NO_LANDMARK), np.empty((count, 6))
     for photo in photos:
         _claim(query, photo, camera_from_map, radius_px, distances, chosen)
-    paired = np.flatnonzero(distances <= _FARTHEST_BITS)
+    paired = np.flatnonzero(distances <= _MAX_DISTANCE_BITS)
     compared = np.flatnonzero(distances < _NO_LANDMARK)
-    return Pairs(paired, chosen[paired, :3], chosen[paired, 3:], compared)
+    return Correspondences(paired, chosen[paired, :3], chosen[paired, 3:], compared)
 
 
 def unexplained(query: Query, photo: Photo, camera_from_map: np.ndarray, radius_px: float) -> Photo:
@@ -158,12 +160,12 @@ def _claim_features(
                     is_near = (feature["u"] - u) ** 2 + (feature["v"] - v) ** 2 < radius_px**2
                     if is_near and size / _SIZE_RATIO < feature["size"] < size * _SIZE_RATIO:
                         best, least = order[at], distance
-        seen[index] = least <= _FARTHEST_BITS
+        seen[index] = least <= _MAX_DISTANCE_BITS
         if best >= 0 and least < distances[best]:
             distances[best] = least
             for axis in range(3):
                 chosen[best, axis] = origin[axis] + landmark["position"][axis]
-                chosen[best, 3 + axis] = landmark["doubt"][axis]
+                chosen[best, 3 + axis] = landmark["error"][axis]
     return seen
 
 

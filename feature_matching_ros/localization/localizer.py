@@ -10,6 +10,7 @@ import numpy as np
 from feature_matching_ros.features.kinds import checked_mask
 from feature_matching_ros.geometry import Camera, poses
 from feature_matching_ros.imaging.images import to_grey
+from feature_matching_ros.localization.aliasing import likely_repeats
 from feature_matching_ros.localization.describer import FEATURE
 from feature_matching_ros.localization.landmark_matching import (
     Query,
@@ -19,7 +20,6 @@ from feature_matching_ros.localization.landmark_matching import (
 )
 from feature_matching_ros.localization.map_file import PhotoMap
 from feature_matching_ros.localization.photos import LANDMARK, PLACE, Photo
-from feature_matching_ros.localization.repeats import likely_repeats
 from feature_matching_ros.localization.retrieval import nearby_photos, similar_photos
 from feature_matching_ros.localization.verification import Fix, consensus, refined
 from feature_matching_ros.support.settings import Settings, setting

@@ -1,4 +1,4 @@
-"""The map file: an SQLite database, read piece by piece, so that its size costs no memory."""
+"""The map file: an SQLite database, read tile by tile, so that its size costs no memory."""
 
 import contextlib
 import functools

@@ -14,7 +14,11 @@ from feature_matching_ros.localization.dead_reckoning import (
     is_possible,
 )
 from feature_matching_ros.localization.filter_settings import FilterSettings
-from feature_matching_ros.localization.filter_state import MAX_COORDINATE_M, FilterState, Motion
+from feature_matching_ros.localization.filter_state import (
+    MAX_COORDINATE_M,
+    FilterState,
+    OdometryStep,
+)
 from feature_matching_ros.support.errors import InputError
 from feature_matching_ros.support.stamps import check_stamp
 
@@ -47,7 +51,7 @@ class _Event:
     """An odometry reading or, with a pose, a fix; and the state that follows from it."""
 
     stamp: float
-    motion: Motion | None = None
+    motion: OdometryStep | None = None
     pose: tuple[np.ndarray, np.ndarray] | None = None
     overrides: bool = False
     state: _State = _State()
@@ -162,7 +166,7 @@ class NavigationFilter:
         del events[: max(0, self._index_after(events[-1].stamp - self.settings.history) - 2)]
 
     def _advanced(
-        self, belief: FilterState | None, stamp: float, motion: Motion | None
+        self, belief: FilterState | None, stamp: float, motion: OdometryStep | None
     ) -> FilterState | None:
         if belief is None or stamp <= belief.stamp:
             return belief

@@ -12,16 +12,16 @@ LANDMARK = np.dtype(
     [
         ("descriptor", "u1", BITS // 8),
         ("position", "<f4", 3),  # from the photo's origin, along the map's axes
-        ("doubt", "<f4", 3),  # one sigma of the position, along the line where it is least sure
+        ("error", "<f4", 3),  # one sigma of the position, along the line where it is least sure
         ("size", "<f4"),  # the blob's sigma, in metres
         ("angle", "<f4"),  # in the photo
     ]
 )
 PLACE = np.dtype(
     [
-        ("origin", "<f8", 3),  # a keyframe's camera, or the middle of a piece of ground
+        ("origin", "<f8", 3),  # a keyframe's camera, or the middle of a tile of ground
         ("axis", "<f4", 3),  # the way that the photo looks
-        ("reach", "<f4"),  # metres from the origin within which the photo is of use
+        ("radius", "<f4"),  # metres from the origin within which the photo is of use
         ("ground_pixel", "<f4"),  # metres a pixel in an overhead photo; 0 for a keyframe
         ("variances", "<f4", 2),  # of its pose against its neighbours', on each axis: m², rad²
     ]
@@ -37,11 +37,11 @@ class Photo:
 def new_landmarks(
     features: np.ndarray,
     positions: np.ndarray,
-    doubts: np.ndarray,
-    metres_a_pixel: np.ndarray | float,
+    point_errors: np.ndarray,
+    metres_per_pixel: np.ndarray | float,
 ) -> np.ndarray:
     landmarks = np.empty(len(features), LANDMARK)
     landmarks["descriptor"], landmarks["angle"] = features["descriptor"], features["angle"]
-    landmarks["position"], landmarks["doubt"] = positions, doubts
-    landmarks["size"] = features["size"] * metres_a_pixel
+    landmarks["position"], landmarks["error"] = positions, point_errors
+    landmarks["size"] = features["size"] * metres_per_pixel
     return landmarks

@@ -10,11 +10,11 @@ from feature_matching_ros.matching.bits import hamming_256
 from feature_matching_ros.support.kernels import kernel
 
 _VOTE_SIGMA_BITS = 45.0
-_FARTHEST_BITS = 76
+_MAX_DISTANCE_BITS = 76
 _NEARLY_BEST_BITS = 10
 _TURNS = 12  # a photo's votes count only as far as they agree on how the image is turned
 _KEYFRAMES_NEARBY = 2
-_PIECES_NEARBY = 16
+_TILES_NEARBY = 16
 _FINEST_USE = 3.5  # ground pixels to one of the camera's, beyond which no blob is shared
 
 
@@ -52,7 +52,7 @@ def _vote(
     near, distances = np.empty(len(postings), np.int64), np.empty(len(postings), np.int64)
     scores = np.zeros(len(votes), np.float32)
     for row in range(len(descriptors)):
-        count, limit, ties = 0, _FARTHEST_BITS, 0
+        count, limit, ties = 0, _MAX_DISTANCE_BITS, 0
         for chosen in lists[row]:
             for at in range(bounds[chosen], bounds[chosen + 1]):
                 distance = hamming_256(descriptors[row], postings[at]["descriptor"])
@@ -85,9 +85,9 @@ def nearby_photos(
     seen, radius = position + depth_m * axis, depth_m * spread
     if photo_map.is_overhead:
         ids, places = photo_map.places_near(seen, radius)
-        gaps = np.linalg.norm(places["origin"] - seen, axis=1) - places["reach"]
+        gaps = np.linalg.norm(places["origin"] - seen, axis=1) - places["radius"]
         useful = (gaps < radius) & (places["ground_pixel"] * _FINEST_USE > depth_m * pixel)
-        return ids[useful][np.argsort(gaps[useful])[:_PIECES_NEARBY]].tolist()
+        return ids[useful][np.argsort(gaps[useful])[:_TILES_NEARBY]].tolist()
     ids, places = photo_map.places_near(position, 0)
     costs = np.linalg.norm(places["origin"] - position, axis=1) / depth_m
     costs += np.linalg.norm(places["axis"] - axis, axis=1)

@@ -6,8 +6,8 @@ import math
 import numpy as np
 
 from feature_matching_ros.geometry import poses
-from feature_matching_ros.localization.filter_state import turned_covariance
-from feature_matching_ros.localization.landmark_matching import Pairs, Query
+from feature_matching_ros.localization.filter_state import rotated_covariance
+from feature_matching_ros.localization.landmark_matching import Correspondences, Query
 from feature_matching_ros.ransac import AbsolutePose, ransac
 from feature_matching_ros.support.kernels import kernel
 
@@ -44,7 +44,7 @@ class Fix:
         return map_from_frame, carry @ self.covariance @ carry.T
 
 
-def consensus(query: Query, pairs: Pairs) -> np.ndarray | None:
+def consensus(query: Query, pairs: Correspondences) -> np.ndarray | None:
     """The `camera_from_map` that most pairs agree on, if chance does not explain them."""
     if len(pairs.features) < _LEAST_CONSENSUS:
         return None
@@ -53,7 +53,7 @@ def consensus(query: Query, pairs: Pairs) -> np.ndarray | None:
     return fit.parameters if fit.inliers.sum() >= _LEAST_CONSENSUS else None
 
 
-def refined(query: Query, pairs: Pairs, camera_from_map: np.ndarray) -> Fix | None:
+def refined(query: Query, pairs: Correspondences, camera_from_map: np.ndarray) -> Fix | None:
     """Robust Gauss-Newton, in which a landmark counts less where its unsure depth shows."""
     seen = _sightings(query, pairs)
     for _ in range(_REFINEMENTS):
@@ -75,7 +75,7 @@ def refined(query: Query, pairs: Pairs, camera_from_map: np.ndarray) -> Fix | No
     covariance *= misfit * (1 + inliers.sum() / _INDEPENDENT_LANDMARKS)
     return Fix(
         map_from_camera,
-        turned_covariance(covariance, map_from_camera[:3, :3]),
+        rotated_covariance(covariance, map_from_camera[:3, :3]),
         query.pixels[pairs.features[inliers]],
         float(np.median(poses.transform(camera_from_map, pairs.points[inliers])[:, 2])),
         float(inliers.mean()),
@@ -83,17 +83,21 @@ def refined(query: Query, pairs: Pairs, camera_from_map: np.ndarray) -> Fix | No
     )
 
 
-def fitting(query: Query, pairs: Pairs, camera_from_map: np.ndarray) -> np.ndarray:
+def fitting(query: Query, pairs: Correspondences, camera_from_map: np.ndarray) -> np.ndarray:
     """Whether each pair's feature is where this pose puts its landmark."""
     errors = _linearise(*_in_camera(pairs, camera_from_map), *_sightings(query, pairs))[1]
     return errors < _INLIER_CHI_SQUARED
 
 
-def _in_camera(pairs: Pairs, camera_from_map: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    return poses.transform(camera_from_map, pairs.points), pairs.doubts @ camera_from_map[:3, :3].T
+def _in_camera(
+    pairs: Correspondences, camera_from_map: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    return poses.transform(camera_from_map, pairs.points), pairs.point_errors @ camera_from_map[
+        :3, :3
+    ].T
 
 
-def _sightings(query: Query, pairs: Pairs) -> tuple[np.ndarray, np.ndarray]:
+def _sightings(query: Query, pairs: Correspondences) -> tuple[np.ndarray, np.ndarray]:
     """The paired features' normalised coordinates, and their sigmas."""
     sizes = query.features["size"][pairs.features].astype(float)
     sigmas = np.hypot(_LEAST_SIGMA_PX * query.pixel, _BLOB_SIGMA * sizes) / query.camera.fx
@@ -113,7 +117,7 @@ def _coverage(query: Query, inliers: np.ndarray, compared: np.ndarray) -> float:
 
 @kernel
 def _linearise(
-    points: np.ndarray, doubts: np.ndarray, seen: np.ndarray, sigmas: np.ndarray
+    points: np.ndarray, point_errors: np.ndarray, seen: np.ndarray, sigmas: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """Two weighted rows a pair, of six slopes and the residual; and each pair's chi squared."""
     terms, errors = np.zeros((2 * len(points), 7)), np.full(len(points), np.inf)
@@ -122,8 +126,8 @@ def _linearise(
             continue
         near = 1 / points[pair, 2]
         x, y = points[pair, 0] * near, points[pair, 1] * near
-        slide_x = (doubts[pair, 0] - x * doubts[pair, 2]) * near
-        slide_y = (doubts[pair, 1] - y * doubts[pair, 2]) * near
+        slide_x = (point_errors[pair, 0] - x * point_errors[pair, 2]) * near
+        slide_y = (point_errors[pair, 1] - y * point_errors[pair, 2]) * near
         slide = np.sqrt(slide_x**2 + slide_y**2)
         cosine, sine = (slide_x / slide, slide_y / slide) if slide > 0 else (1.0, 0.0)
         along, across = 1 / np.sqrt(sigmas[pair] ** 2 + slide**2), 1 / sigmas[pair]

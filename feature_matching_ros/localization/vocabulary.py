@@ -9,7 +9,7 @@ from feature_matching_ros.matching.bits import hamming_256
 from feature_matching_ros.support.kernels import kernel
 
 _TRAINING_ROUNDS = 3
-_SAMPLES_A_CENTRE = 48
+_SAMPLES_PER_CENTRE = 48
 _BRANCHES_TRIED = 4
 _WORDS_TRIED = 3
 _NONE, _INDEX = 2**62, 2**32 - 1
@@ -37,7 +37,7 @@ def packed(descriptors: np.ndarray | bytes) -> np.ndarray:
 def cluster(descriptors: np.ndarray, count: int) -> np.ndarray:
     """Up to `count` centres by k-majority, which is k-means for bits."""
     shuffled = np.random.RandomState(0).permutation(len(descriptors))
-    sample = descriptors[shuffled[: _SAMPLES_A_CENTRE * count]]
+    sample = descriptors[shuffled[: _SAMPLES_PER_CENTRE * count]]
     bits = np.unpackbits(sample.view(np.uint8), axis=1)
     centres = sample[:count]
     for _ in range(_TRAINING_ROUNDS):

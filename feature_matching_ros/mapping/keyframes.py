@@ -11,7 +11,7 @@ from scipy.spatial import KDTree
 from feature_matching_ros.geometry import Camera, poses
 from feature_matching_ros.localization.describer import Describer, shrinking
 from feature_matching_ros.localization.landmark_matching import (
-    Pairs,
+    Correspondences,
     Query,
     match_by_appearance,
     match_by_projection,
@@ -76,9 +76,9 @@ class _Keyframe:
     def photo(self) -> Photo:
         rotation, origin = self.map_from_camera[:3, :3], self.map_from_camera[:3, 3]
         offsets, depths = self.points @ rotation.T, self.points[:, 2]
-        doubts = offsets * self.depth_sigmas[:, None]
+        point_errors = offsets * self.depth_sigmas[:, None]
         focal_px = math.sqrt(self.seen.camera.fx * self.seen.camera.fy)
-        landmarks = new_landmarks(self.seen.features, offsets, doubts, depths / focal_px)
+        landmarks = new_landmarks(self.seen.features, offsets, point_errors, depths / focal_px)
         place = np.array((origin, rotation[:, 2], np.median(depths), 0, self.variances), PLACE)
         return Photo(place, landmarks)
 
@@ -91,7 +91,7 @@ class _Keyframe:
         depths = self.points[pairs.features, 2]
         gaps = poses.transform(camera_from_map, pairs.points)[:, 2] - depths
         sigmas = np.hypot(
-            depths * self.depth_sigmas[pairs.features], pairs.doubts @ camera_from_map[2, :3]
+            depths * self.depth_sigmas[pairs.features], pairs.point_errors @ camera_from_map[2, :3]
         )
         agree = fitting(self.seen, pairs, camera_from_map) & (abs(gaps) < _DEPTH_GATE * sigmas)
         if self.is_still is None:
@@ -180,7 +180,7 @@ def _compare(earlier: _Keyframe, later: _Keyframe) -> bool | None:
     return agrees
 
 
-def _motions(seen: Query, pairs: Pairs) -> Iterator[Fix]:
+def _motions(seen: Query, pairs: Correspondences) -> Iterator[Fix]:
     """The pose that most pairs agree on, then that of most of the rest, and so on."""
     for _ in range(_MOTIONS):
         camera_from_map = consensus(seen, pairs)

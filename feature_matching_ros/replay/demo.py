@@ -11,7 +11,7 @@ from feature_matching_ros.evaluation.results import Results
 from feature_matching_ros.geometry.calibration import Calibration
 from feature_matching_ros.localization.describer import Describer
 from feature_matching_ros.mapping.keyframes import PosedImages, keyframe_photos
-from feature_matching_ros.mapping.map_writer import write_map
+from feature_matching_ros.mapping.overhead.writer import write_map
 from feature_matching_ros.recordings.pose_files import write_kitti
 from feature_matching_ros.recordings.recording import Frame, RawImage, Recording
 from feature_matching_ros.replay.player import ReplayOptions, replay

@@ -13,7 +13,7 @@ from feature_matching_ros.localization.localizer import FEATURELESS, Localizer
 from feature_matching_ros.localization.map_file import PhotoMap
 from feature_matching_ros.localization.navigation import NavigationFilter
 from feature_matching_ros.mapping.keyframes import PosedImages, keyframe_photos
-from feature_matching_ros.mapping.map_writer import write_map
+from feature_matching_ros.mapping.overhead.writer import write_map
 from feature_matching_ros.recordings import pose_files
 from feature_matching_ros.simulation import LORRY, Drive, Light, Street, Traffic, write_kitti
 from feature_matching_ros.simulation.models import TRUCK_SIZE_M

@@ -21,7 +21,7 @@ _MAX_WORD_SIZE = 1024
 _MAX_BRANCHES = 1024
 _MAX_COPIES = 4  # of one descriptor: enough to show that a place has twins
 _TRAINING_PHOTOS = 300
-_PHOTOS_A_BATCH = 500
+_PHOTOS_PER_BATCH = 500
 
 _PRAGMAS = f"""
 PRAGMA page_size = 16384;
@@ -67,7 +67,7 @@ def _add_photos(database: sqlite3.Connection, photos: Iterable[Photo]) -> tuple[
         if len(photo.landmarks) >= MIN_LANDMARKS:
             place, area = (
                 photo.place.tobytes(),
-                box(photo.place["origin"], float(photo.place["reach"])),
+                box(photo.place["origin"], float(photo.place["radius"])),
             )
             database.execute(
                 "INSERT INTO photos VALUES (?, ?, ?)", (count, place, photo.landmarks.tobytes())
@@ -90,15 +90,15 @@ def _add_index(
     branches = cluster(packed(sample["descriptor"]), branch_count)
     database.execute("CREATE TEMP TABLE sorted (branch INTEGER, postings BLOB)")
     database.execute("CREATE INDEX temp.by_branch ON sorted (branch)")
-    for first in progress(range(0, count, _PHOTOS_A_BATCH)):
-        postings = _postings(database, range(first, min(first + _PHOTOS_A_BATCH, count)))
+    for first in progress(range(0, count, _PHOTOS_PER_BATCH)):
+        postings = _postings(database, range(first, min(first + _PHOTOS_PER_BATCH, count)))
         rows = ((branch, group.tobytes()) for branch, group in _grouped(postings, branches))
         database.executemany("INSERT INTO sorted VALUES (?, ?)", rows)
     words: list[bytes] = []
     branch_ends = []
     for branch in progress(range(len(branches))):
-        pieces = database.execute("SELECT postings FROM sorted WHERE branch = ?", [branch])
-        for word, group in _words(np.frombuffer(b"".join(piece for (piece,) in pieces), POSTING)):
+        tiles = database.execute("SELECT postings FROM sorted WHERE branch = ?", [branch])
+        for word, group in _words(np.frombuffer(b"".join(tile for (tile,) in tiles), POSTING)):
             database.execute("INSERT INTO words VALUES (?, ?)", (len(words), group.tobytes()))
             words.append(word.tobytes())
         branch_ends.append(len(words))

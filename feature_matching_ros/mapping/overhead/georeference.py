@@ -12,7 +12,7 @@ import rasterio.warp
 from rasterio.crs import CRS
 
 from feature_matching_ros.localization.filter_state import MAX_COORDINATE_M
-from feature_matching_ros.mapping.overhead_files import DRIVERS, side_file, world_suffixes
+from feature_matching_ros.mapping.overhead.files import DRIVERS, side_file, world_suffixes
 from feature_matching_ros.recordings.text_tables import Row, read_rows
 from feature_matching_ros.support.errors import InputError
 
@@ -105,8 +105,8 @@ class GroundFrame:
         return f"metres east, north and up in {self.crs or 'the coordinates of the world files'}"
 
     def metres(self, reference: Georeference, pixels: np.ndarray) -> np.ndarray:
-        metres_a_unit = self.crs.linear_units_factor[1] if self.crs else 1.0
-        return reference.coordinates(pixels, self.crs) * metres_a_unit
+        metres_per_unit = self.crs.linear_units_factor[1] if self.crs else 1.0
+        return reference.coordinates(pixels, self.crs) * metres_per_unit
 
     def steps(self, reference: Georeference, pixel: np.ndarray) -> np.ndarray:
         """Metres east and north: a row for one pixel to the right, and a row for one down."""

@@ -1,4 +1,4 @@
-"""Cuts overhead photos of any size into pieces, with landmarks on the ground plane."""
+"""Cuts overhead photos of any size into tiles, with landmarks on the ground plane."""
 
 import itertools
 import math
@@ -13,13 +13,13 @@ from rasterio.windows import Window
 
 from feature_matching_ros.localization.describer import Describer
 from feature_matching_ros.localization.photos import PLACE, Photo, new_landmarks
-from feature_matching_ros.mapping.georeference import Georeference, GroundFrame, open_photo
+from feature_matching_ros.mapping.overhead.georeference import Georeference, GroundFrame, open_photo
 from feature_matching_ros.support.errors import InputError
 
-_PIECE_PX = 560
-_MARGIN_PX = 48  # read around a piece, so that blobs at its edge are described whole
-_PIXELS_A_FEATURE = 110
-_OCTAVES_A_LAYER = 2  # larger blobs are in the next layer, whose pieces span more ground
+_TILE_PX = 560
+_MARGIN_PX = 48  # read around a tile, so that blobs at its edge are described whole
+_PIXELS_PER_FEATURE = 110
+_OCTAVES_PER_LAYER = 2  # larger blobs are in the next layer, whose tiles span more ground
 _SMALLEST_LAYER_PX = 48
 _PIXEL_LIMITS_M = (1e-4, 1e4)
 _RELIEF_PX = 2.0  # things stand on the ground, and a plane does not know how tall
@@ -30,7 +30,7 @@ _DOWN = np.array([0, 0, -1])
 def ground_photos(
     reference: Georeference, frame: GroundFrame, describer: Describer
 ) -> Iterator[tuple[Photo, float]]:
-    """Layers of pieces, from the photo's own resolution to a coarse view of all of it. Each comes
+    """Layers of tiles, from the photo's own resolution to a coarse view of all of it. Each comes
     with its share of the work."""
     size = np.array(reference.size)
     steps = frame.steps(reference, size / 2)
@@ -46,7 +46,7 @@ def ground_photos(
     with open_photo(reference.path) as dataset:
         while (layer := size * lengths / pixel_m).min() >= _SMALLEST_LAYER_PX:
             scale = np.where(abs(pixel_m / lengths - 1) < 0.01, 1, pixel_m / lengths)
-            for low, high in _pieces(size, np.ceil(layer / _PIECE_PX).astype(int)):
+            for low, high in _tiles(size, np.ceil(layer / _TILE_PX).astype(int)):
                 start = np.maximum(low - np.ceil(_MARGIN_PX * scale), 0)
                 span = np.minimum(high + np.ceil(_MARGIN_PX * scale), size) - start
                 image, mask = _read(dataset, start, span, np.rint(span / scale).astype(int))
@@ -54,12 +54,12 @@ def ground_photos(
                 pixels = start + at * span
                 own = ((low <= pixels) & (pixels < high)).all(axis=1)
                 ground = frame.metres(reference, np.vstack([(low + high) / 2, low, pixels[own]]))
-                share = np.prod((high - low) / scale / size) * (1 - 4.0**-_OCTAVES_A_LAYER)
+                share = np.prod((high - low) / scale / size) * (1 - 4.0**-_OCTAVES_PER_LAYER)
                 yield _on_the_ground(features[own], ground, pixel_m), float(share)
-            pixel_m *= 2**_OCTAVES_A_LAYER
+            pixel_m *= 2**_OCTAVES_PER_LAYER
 
 
-def _pieces(size: np.ndarray, counts: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+def _tiles(size: np.ndarray, counts: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     """Row by row, which is the order that JPEG and PNG decode in."""
     for row, column in itertools.product(range(counts[1]), range(counts[0])):
         yield size * (column, row) // counts, size * (column + 1, row + 1) // counts
@@ -71,18 +71,20 @@ def _describe(
     """The features, and where they are, as shares of the width and the height."""
     if is_mirrored:
         image, mask = cv2.flip(image, 0), None if mask is None else cv2.flip(mask, 0)
-    features = describer.describe(image, image.size // _PIXELS_A_FEATURE, mask, _OCTAVES_A_LAYER)
+    features = describer.describe(
+        image, image.size // _PIXELS_PER_FEATURE, mask, _OCTAVES_PER_LAYER
+    )
     across, down = (features["u"] + 0.5) / image.shape[1], (features["v"] + 0.5) / image.shape[0]
     return features, np.column_stack([across, 1 - down if is_mirrored else down]).astype(float)
 
 
 def _on_the_ground(features: np.ndarray, ground: np.ndarray, pixel_m: float) -> Photo:
-    """`ground` holds the piece's middle, one of its corners, and then each feature."""
+    """`ground` holds the tile's middle, one of its corners, and then each feature."""
     points = np.column_stack([ground, np.zeros(len(ground))])
     variances = (_SEAM_PX * pixel_m) ** 2, 0
     place = np.array((points[0], _DOWN, math.dist(points[0], points[1]), pixel_m, variances), PLACE)
-    doubt = _DOWN * _RELIEF_PX * pixel_m
-    return Photo(place, new_landmarks(features, points[2:] - points[0], doubt, pixel_m))
+    error = _DOWN * _RELIEF_PX * pixel_m
+    return Photo(place, new_landmarks(features, points[2:] - points[0], error, pixel_m))
 
 
 def _read(
@@ -112,7 +114,7 @@ def _read(
 
 
 def _stretched(pixels: np.ndarray, valid: np.ndarray | None) -> np.ndarray:
-    """Features do not depend on the exposure, so each piece may have its own."""
+    """Features do not depend on the exposure, so each tile may have its own."""
     values = pixels.ravel() if valid is None else pixels[valid > 0].ravel()
     values = values[np.isfinite(values)]
     low, high = np.percentile(values, [0.1, 99.9]) if len(values) else (0, 0)

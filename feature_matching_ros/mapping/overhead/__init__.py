@@ -1,0 +1,1 @@
+"""Maps of geo-referenced overhead photos, with landmarks on the ground plane."""

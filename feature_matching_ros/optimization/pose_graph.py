@@ -1,0 +1,217 @@
+"""Pose-graph optimisation on SE(3): Gauss-Newton with sparse LU, and robust loop edges."""
+
+import dataclasses
+import enum
+from collections.abc import Collection
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse.csgraph import connected_components
+from scipy.sparse.linalg import splu
+
+from feature_matching_ros.geometry import poses
+from feature_matching_ros.optimization import pose_arrays
+from feature_matching_ros.support.errors import InputError
+
+OUTLIER_CHI_SQUARED = 60.0  # of 6 degrees of freedom: far beyond chance, as edges are not exact
+_CAUCHY_CHI_SQUARED = 16.0  # where a robust edge has half of its weight
+_OUTLIER_WEIGHT = 1e-12  # not zero, so that a node that hangs on one edge stays determined
+_TILT_SIGMA_RAD = 0.01  # of one measurement of gravity's direction
+_MAX_ITERATIONS = 20
+_CONVERGED_CHI_SQUARED = 1e-4  # per node: the gain that one more step promises
+_LEAST_PROGRESS = 0.25  # of the gain from one step to the next, or the Hessian is renewed
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class RelativePose:
+    """A measured `first_from_second`."""
+
+    pose: np.ndarray  # 4x4
+    covariance: np.ndarray  # 6x6, of a twist in the second frame: metres, then radians
+
+    def __matmul__(self, other: "RelativePose") -> "RelativePose":
+        adjoint = poses.adjoint(poses.inverse(other.pose))
+        covariance = adjoint @ self.covariance @ adjoint.T + other.covariance
+        return RelativePose(self.pose @ other.pose, covariance)
+
+    def inverse(self) -> "RelativePose":
+        adjoint = poses.adjoint(self.pose)
+        return RelativePose(poses.inverse(self.pose), adjoint @ self.covariance @ adjoint.T)
+
+    def chi_squared(self, other: "RelativePose") -> float:
+        """The squared Mahalanobis distance between two independent measurements."""
+        error = poses.log(poses.inverse(self.pose) @ other.pose)
+        return float(error @ np.linalg.solve(self.covariance + other.covariance, error))
+
+
+class EdgeKind(enum.IntEnum):
+    """All kinds but odometry may be wrong, and get a robust loss. Map files store the numbers."""
+
+    ODOMETRY = 0
+    GAP = 1  # a guess across a short loss of the odometry
+    COVISIBILITY = 2  # between keyframes that are near each other in the graph
+    LOOP = 3
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Edge:
+    first: int
+    second: int
+    measurement: RelativePose
+    kind: EdgeKind = EdgeKind.ODOMETRY
+
+
+class PoseGraph:
+    """Nodes are `map_from_node` poses. A connected part with no fixed node keeps its first."""
+
+    def __init__(self) -> None:
+        self.edges: list[Edge] = []
+        self._poses = np.empty((64, 4, 4))
+        self._is_fixed: list[bool] = []
+        self._ups: dict[int, np.ndarray] = {}
+
+    def __len__(self) -> int:
+        return len(self._is_fixed)
+
+    @property
+    def poses(self) -> np.ndarray:
+        """(n, 4, 4), writable."""
+        return self._poses[: len(self)]
+
+    def add_node(
+        self, pose: np.ndarray, is_fixed: bool = False, up: np.ndarray | None = None
+    ) -> int:
+        """Returns its index. `up` is a unit vector against gravity, in the node's own frame."""
+        if (node := len(self)) == len(self._poses):
+            self._poses = np.concatenate([self._poses, np.empty_like(self._poses)])
+        self._poses[node] = pose
+        self._is_fixed.append(is_fixed)
+        if up is not None:
+            self._ups[node] = up
+        return node
+
+    def add_edge(self, edge: Edge) -> None:
+        if not (0 <= edge.first < len(self) and 0 <= edge.second < len(self)):
+            raise InputError(f"an edge joins {edge.first} and {edge.second} of {len(self)} nodes")
+        self.edges.append(edge)
+
+    def optimize(self, trusted: Collection[Edge] = ()) -> list[Edge]:
+        """Moves the nodes, and returns the edges that were left out as outliers.
+
+        The Cauchy loss first pulls in the loops that the other edges' covariances allow. Those
+        that still do not fit then get no weight. `trusted` edges have the quadratic loss.
+        """
+        if not self.edges:
+            return []
+        problem = _Problem(self.poses, self.edges, np.array(self._is_fixed), self._ups)
+        trusted = set(trusted)
+        is_robust = np.array([edge.kind and edge not in trusted for edge in self.edges], bool)
+        is_outlier = np.zeros(len(self.edges), bool)
+        for _ in range(2):
+            chi_squared = problem.solve(is_robust, is_outlier)
+            is_outlier = is_robust & (chi_squared > OUTLIER_CHI_SQUARED)
+            if not is_outlier.any():
+                break
+        if np.isfinite(problem.poses).all():
+            self.poses[:] = problem.poses
+        return [self.edges[index] for index in np.flatnonzero(is_outlier)]
+
+
+class _Problem:
+    """Steps are twists in each node's own frame. The Hessian then depends only on relative poses,
+    which change little, so one factorisation serves for several steps."""
+
+    def __init__(
+        self, start: np.ndarray, edges: list[Edge], is_fixed: np.ndarray, ups: dict[int, np.ndarray]
+    ) -> None:
+        self.poses, count = start.copy(), len(start)
+        self._first, self._second = np.array([(edge.first, edge.second) for edge in edges]).T
+        self._measured = pose_arrays.inverse(np.array([edge.measurement.pose for edge in edges]))
+        self._information = np.linalg.inv([edge.measurement.covariance for edge in edges])
+        links = sparse.coo_matrix((np.ones(len(edges)), (self._first, self._second)), (count,) * 2)
+        self._parts = connected_components(links, directed=False)[1]
+        firsts = np.unique(self._parts, return_index=True)[1]
+        self._is_free = ~is_fixed
+        self._is_free[firsts[np.bincount(self._parts, is_fixed) == 0]] = False
+        self._levelled, self._ups = np.array(list(ups), int), np.reshape([*ups.values()], (-1, 3))
+        self._factor: Any = None
+
+    def solve(self, is_robust: np.ndarray, is_outlier: np.ndarray) -> np.ndarray:
+        """Iteratively reweighted least squares. Returns each edge's chi squared."""
+        last_gain, converged = 0.0, _CONVERGED_CHI_SQUARED * len(self.poses)
+        for _ in range(_MAX_ITERATIONS):
+            first_from_second = pose_arrays.between(
+                self.poses[self._first], self.poses[self._second]
+            )
+            residuals = pose_arrays.error(self._measured @ first_from_second)
+            forces = np.einsum("eij,ej->ei", self._information, residuals)
+            chi_squared = np.einsum("ei,ei->e", forces, residuals)
+            weights = np.where(is_robust, 1 / (1 + chi_squared / _CAUCHY_CHI_SQUARED), 1.0)
+            weights[is_outlier] = _OUTLIER_WEIGHT
+            # The residual's Jacobian is the identity by the second node, and this by the first.
+            by_first = -pose_arrays.adjoint(pose_arrays.inverse(first_from_second))
+            gradient = self._gradient(by_first, forces * weights[:, None])
+            steps, gain = self._step(gradient)
+            if not gain < max(_LEAST_PROGRESS * last_gain, converged):
+                self._factorise(by_first, weights)
+                steps, gain = self._step(gradient)
+            self.poses, last_gain = self.poses @ pose_arrays.exp(steps), gain
+            if gain < converged:
+                break
+        return chi_squared
+
+    def _step(self, gradient: np.ndarray) -> tuple[np.ndarray, float]:
+        """The nodes' twists, and by how much they should lower the cost."""
+        if self._factor is None:
+            return gradient, np.inf
+        steps = -self._factor.solve(gradient.ravel()).reshape(-1, 6)
+        return steps, -float(np.vdot(steps, gradient))
+
+    def _gradient(self, by_first: np.ndarray, forces: np.ndarray) -> np.ndarray:
+        count, on_first = len(self.poses), np.einsum("eij,ei->ej", by_first, forces)
+        gradient = np.column_stack(
+            [
+                np.bincount(self._first, on_first[:, axis], count)
+                + np.bincount(self._second, forces[:, axis], count)
+                for axis in range(6)
+            ]
+        )
+        # A map need not be level, so the nodes are held only to their common direction of gravity.
+        rotations, parts = self.poses[self._levelled, :3, :3], self._parts[self._levelled]
+        common = np.zeros((self._parts.max() + 1, 3))
+        np.add.at(common, parts, np.einsum("nij,nj->ni", rotations, self._ups))
+        expected = np.einsum("nji,nj->ni", rotations, common[parts])
+        expected /= np.linalg.norm(expected, axis=1, keepdims=True)
+        gradient[self._levelled, 3:] += np.cross(expected, self._ups) / _TILT_SIGMA_RAD**2
+        return gradient * self._is_free[:, None]
+
+    def _factorise(self, by_first: np.ndarray, weights: np.ndarray) -> None:
+        first, second, count = self._first, self._second, len(self.poses)
+        information = self._information * weights[:, None, None]
+        lower = information @ by_first
+        priors = np.zeros((count, 6, 6))
+        tilts = np.eye(3) - self._ups[:, :, None] * self._ups[:, None]
+        priors[self._levelled, 3:, 3:] = tilts / _TILT_SIGMA_RAD**2
+        priors[~self._is_free] = np.eye(6)
+        upper = lower.transpose(0, 2, 1)
+        blocks = np.concatenate([upper @ by_first, information, lower, upper, priors])
+        rows = np.concatenate([first, second, second, first, np.arange(count)])
+        columns = np.concatenate([first, second, first, second, np.arange(count)])
+        is_kept = self._is_free[rows] & self._is_free[columns]
+        is_kept[-count:] = True
+        kept = np.flatnonzero(is_kept)
+        places, slots = np.unique(rows[kept] * count + columns[kept], return_inverse=True)
+        adder = sparse.csr_matrix((np.ones(len(kept)), (slots, kept)), (len(places), len(blocks)))
+        starts = np.searchsorted(places, count * np.arange(count + 1))
+        summed = (adder @ blocks.reshape(-1, 36)).reshape(-1, 6, 6)
+        hessian = sparse.bsr_matrix((summed, places % count, starts), (6 * count,) * 2)
+        # It is symmetric and positive definite, so it needs no pivoting.
+        self._factor = splu(
+            hessian.tocsr().T,
+            "MMD_AT_PLUS_A",
+            0.0,
+            relax=1,
+            panel_size=6,
+            options={"SymmetricMode": True},
+        )
