@@ -80,12 +80,12 @@ def test_loops_close_and_a_false_edge_moves_nothing(seed):
 
 
 def test_gravity_takes_out_the_drift_in_pitch():
-    heights = []
+    spreads = []
     for with_gravity in (False, True):
         _, graph = laps(0, lap=1000, count=200, with_gravity=with_gravity, rotation_bias=3e-4)
         graph.optimize()
-        heights.append(abs(graph.poses[:, 2, 3]).max())
-    assert heights[1] < heights[0] / 4
+        spreads.append(graph.poses[:, 2, 0].std())
+    assert spreads[1] < spreads[0] / 4
 
 
 def test_fixed_nodes_and_the_first_of_each_part_stay():
