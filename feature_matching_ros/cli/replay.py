@@ -19,7 +19,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "input",
         type=Path,
-        help="a ROS 2 or ROS 1 bag, a KITTI folder, a video or a folder of images",
+        help="a ROS 2 or ROS 1 bag, a folder of KITTI, EuRoC or TUM RGB-D, a video or images",
     )
     parser.add_argument("--out", type=Path, required=True, metavar="DIR", help="for the results")
     add_node_options(parser)
@@ -30,7 +30,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         action="extend",
         default=[],
         metavar="FILE",
-        help="YAML files of camera_calibration, left then right, in place of the recording's own",
+        help="of ROS (left, then right), Kalibr, EuRoC or OpenCV, in place of the recording's own",
     )
     parser.add_argument(
         "--rate",
@@ -77,6 +77,8 @@ def print_results(results: "Results", folder: Path) -> None:
         print(f"warning: {warning}", file=sys.stderr)
     if results.frames:
         print(", ".join(f"{each.value} {each.label}" for each in headline(results)))
+        if results.map_summary:
+            print(results.map_summary)
         for cause, count in most_common_causes(results, CAUSES_NAMED):
             print(f"In {count} of {len(results.frames)} frames: {cause}")
         print(f"The results {'so far ' * results.interrupted}are in {folder}: open report.html")

@@ -71,6 +71,7 @@ class Results:
     # (n, 4, 4): the left optical frame at each frame, in any fixed frame. NaN where unknown.
     truth: np.ndarray | None = None
     loop_closures: list[LoopClosure] = dataclasses.field(default_factory=list)
+    map_summary: str = ""  # what the mapper said when it saved the map
     debug_images: dict[int, bytes] = dataclasses.field(default_factory=dict)  # JPEG, by frame
     warnings: list[str] = dataclasses.field(default_factory=list)  # about the whole recording
     interrupted: bool = False

@@ -21,7 +21,7 @@ from feature_matching_ros.ros.messages.topics import in_frame, seconds
 from feature_matching_ros.ros.messages.wheel_topics import WheelSpeed
 from feature_matching_ros.ros.node.base import PerceptionNode
 from feature_matching_ros.ros.node.saved_state import SavedState
-from feature_matching_ros.ros.tf.base_odometry import BaseOdometry, LastObserved
+from feature_matching_ros.ros.tf.base_odometry import BaseOdometry, BaseState
 from feature_matching_ros.ros.tf.mount import Mount, MountSettings, OdometryFrameSettings
 from feature_matching_ros.support.errors import InputError
 
@@ -38,7 +38,7 @@ class PoseEstimator(PerceptionNode):
         self.frames = self.declare_settings(OdometryFrameSettings)
         self.mount, self.base, self.wheels = Mount(self), BaseOdometry(), WheelSpeed()
         self.saved_state = SavedState(
-            self, (MATCHES, RECTIFIED_CAMERA), len(self.base.last.numbers())
+            self, (MATCHES, RECTIFIED_CAMERA), len(self.base.last.to_array())
         )
         self.optical_from_rectified = np.eye(4)
         self.odometry, self.pose = self.advertise(ODOMETRY), self.advertise(POSE)
@@ -55,9 +55,9 @@ class PoseEstimator(PerceptionNode):
         self.estimator.base_from_camera = mount.base_from_camera if mount.is_known else None
         estimate = self.estimator.update(matches, stamp, self.wheels.speed_at(stamp))
         self.resume_after_restart(stamp)
-        motion = self.base.motion(estimate, stamp, mount.frame, mount.base_from_camera)
+        motion = self.base.update(estimate, stamp, mount.frame, mount.base_from_camera)
         if estimate.status is not Status.LOST:  # a restart's gap lasts until the view is back
-            self.saved_state.leave(self.base.last.numbers())
+            self.saved_state.leave(self.base.last.to_array())
         in_odom = in_frame(header, self.frames.odom_frame)
         self.odometry.publish(in_odom, motion)
         self.pose.publish(in_odom, UncertainPose(motion.pose, motion.covariance))
@@ -82,24 +82,24 @@ class PoseEstimator(PerceptionNode):
         self.restart_at(given.pose)
 
     def reset(self) -> None:
-        self.restart_at(np.eye(4))
+        self.restart_at(None)
 
-    def restart_at(self, odom_from_base: np.ndarray) -> None:
+    def restart_at(self, odom_from_base: np.ndarray | None) -> None:
         self.estimator.reset()
         self.base.restart(odom_from_base)
-        self.saved_state.leave(self.base.last.numbers())
+        self.saved_state.leave(self.base.last.to_array())
 
     def resume_after_gap(self) -> None:
         """How much of a long gap is time, and how much a clock that was set, cannot be told."""
         self.estimator.reset()
-        self.base.carry_on(self.base.last, self.node_settings.max_gap_s)
+        self.base.resume(self.base.last, self.node_settings.max_gap_s)
 
     def resume_after_restart(self, stamp: float) -> None:
         if (numbers := self.saved_state.inherit()) is None:
             return
-        last = LastObserved.of(numbers)
+        last = BaseState.from_array(numbers)
         if (unseen_s := np.nan_to_num(stamp - last.stamp)) >= 0:  # or else a bag has looped
-            self.base.carry_on(last, unseen_s)
+            self.base.resume(last, unseen_s)
             self.warn(f"restarted: going on from the last pose, blind for {unseen_s:.1f} s")
 
 

@@ -17,6 +17,7 @@ from rclpy.signals import SignalHandlerOptions
 from feature_matching_ros.nodes.launch_plan import TOPICS, LaunchPlan, plan_launch
 from feature_matching_ros.recordings.recording import Recording
 from feature_matching_ros.replay.camera_feed import CameraFeed
+from feature_matching_ros.replay.motion_feed import with_motion_messages
 from feature_matching_ros.replay.pacing import Pace, read_ahead
 from feature_matching_ros.replay.setup import node_setup, open_for_nodes
 from feature_matching_ros.ros.supervision.domain import CAMERA_PROFILE, PROFILE_VARIABLE
@@ -33,7 +34,7 @@ def player_arguments(arguments: Mapping[str, str], presets: Path) -> list[str]:
 
 
 def fitted_to_bag(plan: LaunchPlan) -> LaunchPlan:
-    """With the sensor, mount and topics that the nodes need for the player."""
+    """With the sensor and topics that the nodes need for the player."""
     try:
         setup = node_setup(_open(plan), plan.nodes, plan.parameters, plan.remappings)
     except InputError as error:
@@ -53,7 +54,8 @@ def as_launch_advice(text: str) -> str:
 def broadcast(player: Node, plan: LaunchPlan) -> None:
     """In real time, with `/clock`."""
     recording, log = _open(plan), player.get_logger()
-    feed = CameraFeed(player, recording, with_clock=True)
+    mounts = node_setup(recording, plan.nodes, plan.parameters, plan.remappings).mounts
+    feed = CameraFeed(player, recording, mounts, with_clock=True)
     namespace = player.get_namespace().rstrip("/")
     readiness = Readiness(player, [f"{namespace}/{node.name}" for node in plan.nodes])
     while missing := readiness.missing():
@@ -62,7 +64,7 @@ def broadcast(player: Node, plan: LaunchPlan) -> None:
 
     log.info(f"playing {plan.bag}")
     pace = Pace(1.0)
-    for frame in read_ahead(recording.frames()):
+    for frame in read_ahead(with_motion_messages(recording)):
         time.sleep(max(0.0, pace.due(frame.stamp_ns) - time.monotonic()))
         if frame.fault:
             log.warning(as_launch_advice(frame.fault))

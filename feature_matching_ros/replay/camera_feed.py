@@ -1,9 +1,10 @@
-"""Publishes a recording's frames as a camera's driver would."""
+"""Publishes a recording's frames as the sensors' drivers would."""
 
 import functools
 
-from nav_msgs.msg import Odometry
+from rclpy.duration import Duration
 from rclpy.node import Node
+from rclpy.qos import DurabilityPolicy, QoSProfile
 from rosgraph_msgs.msg import Clock
 from sensor_msgs.msg import CameraInfo, Image, RegionOfInterest
 from std_msgs.msg import Header
@@ -11,13 +12,19 @@ from std_msgs.msg import Header
 from feature_matching_ros.geometry.calibration import Calibration
 from feature_matching_ros.imaging.images import to_grey
 from feature_matching_ros.recordings.recording import Frame, RawImage, Recording
+from feature_matching_ros.replay.mounts import Mounts
 from feature_matching_ros.ros.messages.debug_images import encode_image
+from feature_matching_ros.ros.messages.imu_topics import IMU, IMU_CALIBRATION
+from feature_matching_ros.ros.messages.odometry_topics import WHEEL_ODOMETRY
 from feature_matching_ros.ros.messages.peer_topics import PEER_OBJECTS
+from feature_matching_ros.ros.messages.pose_topics import CAMERA_MOUNT, Transform
 from feature_matching_ros.ros.messages.topics import header_at
+from feature_matching_ros.ros.sensors import sample_queue
 from feature_matching_ros.support.errors import InputError
 
 DEPTH = 10
-SIDE_DEPTH = 100
+LATCHED = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
+ACKNOWLEDGE_WITHIN_S = 10
 
 
 class ImageFeed:
@@ -40,8 +47,10 @@ class ImageFeed:
 class CameraFeed:
     """The nodes' inputs, under the names that they have without remapping."""
 
-    def __init__(self, node: Node, recording: Recording, with_clock: bool = False) -> None:
-        self._frame_id = recording.frame_id
+    def __init__(
+        self, node: Node, recording: Recording, mounts: Mounts, with_clock: bool = False
+    ) -> None:
+        self._recording, self._mounts = recording, mounts
         is_calibrated = not recording.missing_calibration
         self._left = ImageFeed(node, "", is_calibrated)
         if recording.sensor == "stereo":
@@ -49,21 +58,33 @@ class CameraFeed:
         if recording.sensor == "rgbd":
             self._depth = ImageFeed(node, "depth/", is_calibrated=False)
         self._clock = node.create_publisher(Clock, "/clock", DEPTH) if with_clock else None
-        types = {"wheel_odometry": Odometry, PEER_OBJECTS.name: PEER_OBJECTS.message_type}
-        self._others = {n: node.create_publisher(kind, n, SIDE_DEPTH) for n, kind in types.items()}
+        self._camera_mount, self._imu_calibration = (
+            node.create_publisher(topic.message_type, topic.name, LATCHED)
+            for topic in (CAMERA_MOUNT, IMU_CALIBRATION)
+        )
+        self._has_published_mounts = False
+        sources = {PEER_OBJECTS.name, *recording.sources, *recording.other_topics}
+        self._others = {  # nodes wait for an IMU that has a publisher
+            topic.name: node.create_publisher(topic.message_type, topic.name, sample_queue.DEPTH)
+            for topic in (IMU, WHEEL_ODOMETRY, PEER_OBJECTS)
+            if topic.name in sources
+        }
         for name, type_name in recording.other_topics.items():
-            if type_name.rpartition("/")[2] != types[name].__name__:
-                raise InputError(f"{name} must be {types[name].__name__}, not {type_name}")
+            if type_name.rpartition("/")[2] != (wanted := self._others[name].msg_type.__name__):
+                raise InputError(f"{name} must be {wanted}, not {type_name}")
 
     def header(self, frame: Frame) -> Header:
-        return header_at(frame.stamp_ns, self._frame_id)
+        return header_at(frame.stamp_ns, self._recording.frame_id)
 
     def publish(self, frame: Frame) -> None:
-        """A frame that could not be read has no image to send."""
+        """Takes the frames of `with_motion_messages`. One that could not be read has no image."""
         header = self.header(frame)
         if self._clock:
             self._clock.publish(Clock(clock=header.stamp))
-        for message in frame.messages:
+        if self._mounts.follow(frame) or not self._has_published_mounts:
+            self._publish_mounts(header)
+        # More would overflow the nodes' queues, by an amount that depends on timing.
+        for message in frame.messages[-sample_queue.DEPTH :]:
             self._others[message.topic].publish(message.data)
         if frame.peer_objects is not None:
             peers = PEER_OBJECTS.encode(header_at(frame.stamp_ns, "peer"), frame.peer_objects)
@@ -74,6 +95,17 @@ class CameraFeed:
             self._depth.publish(header, frame.depth, None)
         if frame.image:
             self._left.publish(header, _grey(frame.image), frame.calibration)
+
+    def _publish_mounts(self, header: Header) -> None:
+        if (camera := self._mounts.camera).is_known:
+            transform = Transform(camera.frame, header.frame_id, camera.base_from_camera)
+            self._camera_mount.publish(CAMERA_MOUNT.encode(header, transform))
+        if self._mounts.imu:
+            self._imu_calibration.publish(IMU_CALIBRATION.encode(header, self._mounts.imu))
+        if not self._has_published_mounts:  # a new link may deliver later than the images' does
+            for publisher in (self._camera_mount, self._imu_calibration):
+                publisher.wait_for_all_acked(Duration(seconds=ACKNOWLEDGE_WITHIN_S))
+        self._has_published_mounts = True
 
 
 def _grey(image: RawImage) -> RawImage:

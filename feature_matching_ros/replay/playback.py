@@ -7,21 +7,24 @@ import time
 from collections.abc import Callable, Sequence
 from typing import Any
 
-import numpy as np
 from std_msgs.msg import Header
 
 from feature_matching_ros.evaluation.results import Results
 from feature_matching_ros.nodes import wiring
 from feature_matching_ros.recordings.recording import Frame, RawImage, Recording
 from feature_matching_ros.replay.camera_feed import CameraFeed, ImageFeed
+from feature_matching_ros.replay.motion_feed import with_motion_messages
+from feature_matching_ros.replay.mounts import Mounts
 from feature_matching_ros.replay.outputs.debug_images import DebugImages
 from feature_matching_ros.replay.outputs.frame_results import TOPICS, ResultCollector
 from feature_matching_ros.replay.outputs.pending_frames import PendingFrame, PendingFrames
 from feature_matching_ros.replay.pacing import Pace, read_ahead
 from feature_matching_ros.replay.progress import Progress
 from feature_matching_ros.replay.running_graph import RunningGraph
+from feature_matching_ros.ros.messages.peer_topics import PEER_OBJECTS
 from feature_matching_ros.ros.messages.topics import nanoseconds
 from feature_matching_ros.ros.node.status import Report, status_topic
+from feature_matching_ros.ros.sensors import sample_queue
 from feature_matching_ros.ros.visualization.view_topics import DEBUG_IMAGE
 
 FRAMES_IN_FLIGHT = 4  # so that each node has work while the others do theirs
@@ -45,12 +48,13 @@ class Playback:
         recording: Recording,
         results: Results,
         debug_images: DebugImages,
-        base_from_camera: np.ndarray,
+        mounts: Mounts,
     ) -> None:
         self._graph, self._recording, self._results = graph, recording, results
-        self._debug_images, self._base_from_camera = debug_images, base_from_camera
+        self._debug_images, self._mounts = debug_images, mounts
+        self.frames_in_flight = 1 if "navigation_filter" in results.nodes else FRAMES_IN_FLIGHT
         self._collector = ResultCollector(results)
-        self._feed = CameraFeed(graph.node, recording)
+        self._feed = CameraFeed(graph.node, recording, mounts)
         self._view = ImageFeed(graph.node, VIEW, not recording.missing_calibration)
         topics = [topic for node in nodes for topic in TOPICS.get(node.name, ())]
         self._pending = PendingFrames(nodes, {topic.name for topic in topics})
@@ -65,33 +69,39 @@ class Playback:
         self._is_stopped, pace = is_stopped, Pace(rate) if rate else None
         started = time.monotonic()
         with Progress(self._recording.frame_count) as self._progress:
-            for number, frame in enumerate(read_ahead(self._recording.frames())):
+            for number, frame in enumerate(read_ahead(with_motion_messages(self._recording))):
                 if pace:
                     self._serve_until(MAX_PACED_IN_FLIGHT, pace.due(frame.stamp_ns))
                 else:
                     self._serve_until(self._max_in_flight_before(frame))
                 if is_stopped():
                     break
-                self._pending.queue.append(
-                    pending := PendingFrame(number, frame, self._base_from_camera)
-                )
+                self._feed.publish(frame)
+                pending = PendingFrame(number, frame, self._mounts.camera.base_from_camera)
+                self._pending.queue.append(pending)
                 if frame.image:
                     self._pending.expect(pending, "image")
-                self._feed.publish(frame)
             self._serve_until(0)
         self._results.seconds = time.monotonic() - started
 
     def _max_in_flight_before(self, frame: Frame) -> int:
         """Zero, where overlapping frames could make the result depend on timing."""
-        if not self._pending.queue or frame.image is None:
-            return FRAMES_IN_FLIGHT - 1
-        last = self._pending.queue[-1].frame
-        calibrations = [(each.calibration, each.right_calibration) for each in (last, frame)]
-        has_side_input = frame.messages or frame.peer_objects is not None
-        is_in_order = frame.stamp_ns > last.stamp_ns and calibrations[0] == calibrations[1]
-        if has_side_input or not is_in_order or "navigation_filter" in self._results.nodes:
+        if not self._pending.queue:
             return 0
-        return min(FRAMES_IN_FLIGHT - 1, MAX_PIXELS_IN_FLIGHT // _pixels(frame.image))
+        last = self._pending.queue[-1].frame
+        # The nodes use the latest of these inputs, whatever its stamp.
+        has_side_input = (
+            (frame.calibration, frame.right_calibration)
+            != (last.calibration, last.right_calibration)
+            or self._mounts.moves_at(frame)
+            or frame.peer_objects is not None
+            or any(message.topic == PEER_OBJECTS.name for message in frame.messages)
+        )
+        unread = sum(len(each.frame.messages) for each in self._pending.queue) + len(frame.messages)
+        if has_side_input or unread > sample_queue.DEPTH or frame.stamp_ns <= last.stamp_ns:
+            return 0
+        pixels = _pixels(frame.image) if frame.image else 1
+        return min(self.frames_in_flight - 1, MAX_PIXELS_IN_FLIGHT // pixels)
 
     def _serve_until(self, in_flight: int, due: float = 0.0) -> None:
         while not self._is_stopped():

@@ -8,15 +8,20 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from feature_matching_ros.evaluation.result_files import write_results
 from feature_matching_ros.evaluation.results import Results
+from feature_matching_ros.evaluation.truth import interpolated_poses
 from feature_matching_ros.nodes import wiring
 from feature_matching_ros.recordings.recording import Recording
 from feature_matching_ros.replay.interruption import Interruption
+from feature_matching_ros.replay.mounts import Mounts
 from feature_matching_ros.replay.outputs.debug_images import DebugImages
+from feature_matching_ros.replay.outputs.optimized_trajectory import MapSaver
 from feature_matching_ros.replay.playback import FRAMES_IN_FLIGHT, VIEW, VISUALIZER, Playback
 from feature_matching_ros.replay.running_graph import running_graph
-from feature_matching_ros.replay.setup import NodeSetup, base_from_camera, node_setup
+from feature_matching_ros.replay.setup import NodeSetup, node_setup
 from feature_matching_ros.replay.unused_inputs import unused_inputs
 from feature_matching_ros.support.errors import InputError
 
@@ -57,7 +62,7 @@ def replay(
     results.warnings += unused_inputs(recording, nodes, options.parameters, options.remappings)
     folder.mkdir(parents=True, exist_ok=True)
     with Interruption() as interruption, contextlib.ExitStack() as stack:
-        stack.callback(lambda: write_results(results, folder) if results.frames else None)
+        stack.callback(_score_and_write, results, recording, setup.mounts, folder)
         if options.record:
             from feature_matching_ros.replay.outputs.recorder import recorded_bag  # slow import
 
@@ -66,19 +71,39 @@ def replay(
         debug_images = stack.enter_context(DebugImages(results, recording.frame_count, video))
         debug_images.wants_all = options.video or (options.record and VISUALIZER.name in names)
         graph = stack.enter_context(running_graph(commands, setup.remappings, folder / "nodes.log"))
-        mount = base_from_camera(nodes, setup.parameters)
-        playback = Playback(graph, nodes, recording, results, debug_images, mount)
+        playback = Playback(graph, nodes, recording, results, debug_images, setup.mounts)
+        map_saver = MapSaver(graph) if "mapper" in names else None
         graph.connect(interruption.happened)
         if options.record:
             recorder.attach(graph, names, interruption.happened)
+            if "imu" in recording.sources:  # odometry/imu_rate starts from the latest frame
+                playback.frames_in_flight = 1
         # Matplotlib loads while the nodes work, so that Ctrl-C does not have to wait for it.
         plots = "feature_matching_ros.evaluation.plot_style"
         threading.Thread(target=importlib.import_module, args=[plots]).start()
         playback.play(options.rate, interruption.happened)
         results.interrupted = interruption.happened()
+        if map_saver and results.frames:
+            map_saver.save(results)
         if options.record:
             recorder.drain(graph)
     return results
+
+
+def _score_and_write(results: Results, recording: Recording, mounts: Mounts, folder: Path) -> None:
+    if not results.frames:
+        return
+    truth, has_poses = recording.stamped_truth, {"pose_estimator", "navigation_filter"}
+    if truth and results.truth is None and has_poses.intersection(results.nodes):
+        stamps_ns = np.array([frame.stamp_ns for frame in results.frames])
+        try:
+            poses = interpolated_poses(truth.stamps_ns, truth.poses, stamps_ns)
+            if np.isnan(poses).all():
+                raise InputError(f"{truth.source} has no pose at the stamp of any frame")
+            results.truth = poses @ mounts.truth_from_camera(truth, results.frames)
+        except InputError as error:
+            results.warnings.append(f"the result is not scored: {error}")
+    write_results(results, folder)
 
 
 def _setup(recording: Recording, nodes: list[wiring.NodeSpec], options: ReplayOptions) -> NodeSetup:

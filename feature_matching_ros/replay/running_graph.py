@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import rclpy
+from rclpy.executors import SingleThreadedExecutor
 from rclpy.node import Node
 from std_msgs.msg import Header
 
@@ -22,6 +23,7 @@ DEPTH = 200
 CHECK_EVERY_S = 0.1
 EXPLAIN_AFTER_S = 5.0
 START_WITHIN_S = 900.0
+RESPOND_WITHIN_S = 300.0
 
 
 class RunningGraph:
@@ -72,6 +74,21 @@ class RunningGraph:
         if time.monotonic() - self._checked_at > CHECK_EVERY_S:
             self._checked_at = time.monotonic()
             self._check_processes()
+
+    def serve_until(self, is_done: Callable[[], bool], what: str) -> None:
+        """Also takes the responses of services, which `serve` does not."""
+        self.close()
+        executor = SingleThreadedExecutor(context=self.node.context)
+        executor.add_node(self.node)
+        deadline = time.monotonic() + RESPOND_WITHIN_S
+        try:
+            while not is_done():
+                if time.monotonic() > deadline:
+                    raise InputError(f"gave up waiting for {what}: see {self._log}")
+                executor.spin_once(CHECK_EVERY_S)
+                self._check_processes()
+        finally:
+            executor.shutdown()
 
     def close(self) -> None:
         """Releases the subscriptions, until the next `serve`."""

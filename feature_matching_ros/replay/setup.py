@@ -1,24 +1,22 @@
 """Combines a recording with the user's options. This module does not need ROS."""
 
 import dataclasses
-import math
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
-from feature_matching_ros.geometry import poses
-from feature_matching_ros.geometry.calibration_files import read_calibration
+from feature_matching_ros.geometry.calibration_files import read_rig
 from feature_matching_ros.nodes import wiring
 from feature_matching_ros.recordings.opening import open_recording
 from feature_matching_ros.recordings.recording import CALIBRATION_CURE, Recording, Request
-from feature_matching_ros.ros.tf.frames import FrameTree
+from feature_matching_ros.replay.mounts import Mounts
 from feature_matching_ros.support.errors import InputError
 
 CAMERA_INPUTS = ("image", "right/image", "depth/image", "camera_info", "right/camera_info")
-OTHER_INPUTS = ("wheel_odometry", "peer/objects")
-_NEED_CALIBRATION = {"feature_extractor", "map_localizer"}
+OTHER_INPUTS = ("imu", "wheel_odometry", "peer/objects")
+_FOUND_INPUTS = (*CAMERA_INPUTS, "imu", "wheel_odometry", "truth")  # unless they are remapped
+_NEED_CALIBRATION = {"feature_extractor", "map_localizer", "mapper"}
+_NEED_SECOND_IMAGE = {"feature_extractor", "mapper"}
 
 
 def open_for_nodes(
@@ -36,13 +34,18 @@ def open_for_nodes(
         given[n] for n in ("calibration", "right_calibration") if given.get(n)
     ]
     others = {"/" + remappings.get(name, name).lstrip("/"): name for name in OTHER_INPUTS}
+    rig = read_rig(*files) if files else None
+    needs_second_image = _NEED_SECOND_IMAGE.intersection(node.name for node in nodes)
     request = Request(
-        sensor=given.get("sensor") if wiring.NODES["feature_extractor"] in nodes else "mono",
-        calibrations=[read_calibration(file) for file in files],
-        topics={name: remappings[name] for name in CAMERA_INPUTS if name in remappings},
+        sensor=given.get("sensor") if needs_second_image else "mono",
+        calibrations=rig.cameras if rig else (),
+        topics={name: remappings[name] for name in _FOUND_INPUTS if name in remappings},
         other_topics=others,
-        colour=True,  # for the debug images
         sync_tolerance_s=given.get("sync_tolerance_s", Request.sync_tolerance_s),
+        colour=True,  # for the debug images
+        imu_calibration=rig.imu if rig else None,
+        base_frame=given.get("base_frame", Request.base_frame),
+        depth_unit_m=given.get("depth_unit_m", Request.depth_unit_m),
     )
     recording = open_recording(path, request)
     for name in OTHER_INPUTS:
@@ -53,10 +56,11 @@ def open_for_nodes(
 
 @dataclasses.dataclass(frozen=True)
 class NodeSetup:
-    """For `wiring.commands`."""
+    """The parameters and remappings for `wiring.commands`, and the mounts to publish."""
 
     parameters: dict[str, Any]
     remappings: dict[str, str]
+    mounts: Mounts
 
 
 def node_setup(
@@ -70,48 +74,24 @@ def node_setup(
         raise InputError(
             f"{recording.missing_calibration}: {CALIBRATION_CURE}, or choose --nodes vehicles"
         )
-    implied: dict[str, Any] = {"use_sim_time": True, "sensor": recording.sensor}
-    if recording.is_rectified:
-        implied["rectify"] = "never"
     given = _given(nodes, parameters)
-    if recording.transforms and not given.get("camera_mount"):
-        implied["camera_mount"] = _mount(recording, given.get("base_frame", "base_link"))
-    # The frames bring the calibration with them, and an empty mount leaves it to the recording.
-    settled = {"calibration", "right_calibration", *({"camera_mount"} & implied.keys())}
+    implied = {"use_sim_time": True, "sensor": recording.sensor, "rectify": recording.rectify}
+    overridden = {"calibration", "right_calibration"}  # the recording brings them with its frames
     if given.get("rectify") == "auto":
-        settled.add("rectify")
+        overridden.add("rectify")
     users = {
-        key: value for key, value in parameters.items() if key.rpartition(":")[2] not in settled
+        key: value for key, value in parameters.items() if key.rpartition(":")[2] not in overridden
     }
-    inputs = CAMERA_INPUTS + OTHER_INPUTS
-    return NodeSetup(implied | users, {a: b for a, b in remappings.items() if a not in inputs})
-
-
-def base_from_camera(nodes: Sequence[wiring.NodeSpec], parameters: Mapping[str, Any]) -> np.ndarray:
-    """The optical frame in the frame whose pose the nodes publish."""
-    numbers = _given(nodes, parameters).get("camera_mount") or [0.0] * 6
-    return poses.base_from_optical(numbers)
+    base_frame = given.get("base_frame", Request.base_frame)
+    mounts = Mounts(recording, base_frame, given.get("camera_mount", ()))
+    if recording.transforms and mounts.camera.remark:
+        recording.warnings.append(mounts.camera.remark)
+    inputs = _FOUND_INPUTS + OTHER_INPUTS
+    outputs = {name: topic for name, topic in remappings.items() if name not in inputs}
+    return NodeSetup(implied | users, outputs, mounts)
 
 
 def _given(nodes: Sequence[wiring.NodeSpec], parameters: Mapping[str, Any]) -> dict[str, Any]:
     """The checked parameters by their plain names. The first node's value counts."""
     routed = wiring.route_parameters(nodes, parameters).values()
     return {name: value for own in reversed(routed) for name, value in own.items()}
-
-
-def _mount(recording: Recording, base_frame: str) -> list[float]:
-    """The recording's transforms as `camera_mount`, which needs no `tf2_msgs`."""
-    mount = FrameTree(recording.transforms).mount(base_frame, recording.frame_id)
-    if mount.remark:
-        recording.warnings.append(mount.remark)
-    if not mount.is_known:
-        return []
-    base_from_body = mount.base_from_camera @ poses.inverse(poses.BODY_FROM_OPTICAL)
-    return [*base_from_body[:3, 3].tolist(), *_roll_pitch_yaw(base_from_body[:3, :3])]
-
-
-def _roll_pitch_yaw(rotation: np.ndarray) -> tuple[float, float, float]:
-    """Yaw is undone first, so that the angles stay exact for a camera that looks straight down."""
-    yaw = math.atan2(rotation[1, 0], rotation[0, 0])
-    rest = poses.rotation_from_rpy(0, 0, -yaw) @ rotation
-    return math.atan2(-rest[1, 2], rest[1, 1]), math.atan2(-rest[2, 0], rest[0, 0]), yaw

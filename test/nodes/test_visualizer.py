@@ -76,7 +76,7 @@ def test_it_listens_only_while_it_is_watched():
     with Graph("view") as graph:
         graph.connect()
         idle = visualizer_inputs(graph)
-        assert idle <= {"", "/tf", "/tf_static"}
+        assert idle <= {"", "/tf", "/tf_static", "/camera_mount"}
         watcher = graph.node.create_subscription(PATH.message_type, PATH.name, lambda _: None, 1)
         graph.wait(lambda: visualizer_inputs(graph) - idle == {"/odometry"})
         graph.node.destroy_subscription(watcher)

@@ -6,7 +6,7 @@ from feature_matching_ros.geometry import poses
 from feature_matching_ros.odometry.estimate import Estimate, Status
 from feature_matching_ros.ros.messages.pose_topics import OdometrySample
 from feature_matching_ros.ros.messages.wheel_topics import WheelSpeed
-from feature_matching_ros.ros.tf.base_odometry import BaseOdometry, LastObserved
+from feature_matching_ros.ros.tf.base_odometry import BaseOdometry, BaseState
 
 MOUNT = poses.exp(np.array([2.0, -1, 1.5, 0.1, 0.3, 2])) @ poses.BODY_FROM_OPTICAL
 START = poses.exp(np.array([5.0, 3, 0, 0, 0, 1]))
@@ -16,7 +16,7 @@ def motion_of(pose, step, covariance):
     odometry = BaseOdometry()
     odometry.restart(START)
     estimate = Estimate(pose, covariance, Status.TRACKING, "", step, covariance, 0.1, np.zeros(0))
-    return odometry.motion(estimate, 1.0, "base_link", MOUNT)
+    return odometry.update(estimate, 1.0, "base_link", MOUNT)
 
 
 def test_both_covariances_fit_the_spread_that_the_cameras_errors_cause():
@@ -38,17 +38,17 @@ def test_both_covariances_fit_the_spread_that_the_cameras_errors_cause():
         )
 
 
-def test_the_doubt_of_a_gap_covers_a_bend_that_was_missed_however_far_the_drive_goes_on():
-    speed_mps, unseen_s = 8.0, 1.0
-    missed = poses.exp(unseen_s * np.array([speed_mps, 0, 0, 0, 0, 0.3]))
-    last = LastObserved.of(LastObserved(0.0, speed_mps, START, 1e-6 * np.eye(6)).numbers())
+def test_the_covariance_after_a_gap_covers_a_bend_that_was_missed_however_far_the_drive_goes_on():
+    speed_mps, gap_s = 8.0, 1.0
+    missed = poses.exp(gap_s * np.array([speed_mps, 0, 0, 0, 0, 0.3]))
+    last = BaseState.from_array(BaseState(0.0, speed_mps, START, 1e-6 * np.eye(6)).to_array())
     odometry, exact = BaseOdometry(), 1e-9 * np.eye(6)
-    odometry.carry_on(last, unseen_s)
-    for way_m in (0.0, 20.0, 500.0):
-        way = poses.pose_from(np.eye(3), (way_m, 0, 0))
+    odometry.resume(last, gap_s)
+    for distance_m in (0.0, 20.0, 500.0):
+        way = poses.pose_from(np.eye(3), (distance_m, 0, 0))
         of_camera = poses.inverse(MOUNT) @ way @ MOUNT
         estimate = Estimate(of_camera, exact, Status.TRACKING, "", np.eye(4), exact, 0, np.zeros(0))
-        motion = odometry.motion(estimate, 1.0, "base_link", MOUNT)
+        motion = odometry.update(estimate, 1.0, "base_link", MOUNT)
         np.testing.assert_allclose(motion.pose, START @ way, atol=1e-9)
         error = (START @ missed @ way - motion.pose)[:3, 3]
         assert 0.1 < error @ np.linalg.solve(motion.covariance[:3, :3], error) < 7.8

@@ -16,7 +16,7 @@ from rosbags import interfaces
 from rosbags.rosbag2 import StoragePlugin, Writer
 from rosbags.typesys import get_types_from_msg
 
-from feature_matching_ros.recordings.bag_files import typestore
+from feature_matching_ros.recordings.bags import typestore
 from feature_matching_ros.replay.running_graph import RunningGraph
 from feature_matching_ros.ros.messages.cdr import Reader
 from feature_matching_ros.ros.messages.topics import nanoseconds

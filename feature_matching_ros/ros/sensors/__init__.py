@@ -1,0 +1,1 @@
+"""The inputs beside the camera: an IMU and wheel odometry."""
