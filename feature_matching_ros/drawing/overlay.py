@@ -6,6 +6,8 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
+from feature_matching_ros.vehicles.objects import CLASS_NAMES
+
 Colour = tuple[int, int, int]  # blue, green, red
 
 INLIER = (110, 255, 60)
@@ -19,6 +21,7 @@ WARNING = (90, 110, 255)
 _FONT = cv2.FONT_HERSHEY_SIMPLEX
 _SUBPIXEL_BITS = 4
 _MAX_WHOLE_ID = 99_999
+_MAX_TIME_TO_COLLISION_S = 5.0
 _MAX_COORDINATE_PX = 20_000  # beyond any image, and within OpenCV's fixed-point range
 
 
@@ -124,10 +127,19 @@ def _draw_labels(canvas: np.ndarray, labels: list[Label], scale: float) -> None:
 
 
 def label(row: np.void) -> str:
-    """An object's id and range. Of a long, random id, the last three digits are enough."""
+    """An object's id, its class unless it is a car, its range, and a short time to collision.
+
+    Of a long, random id, the last three digits are enough.
+    """
     range_m, track_id = np.hypot(row["x"], row["y"]), int(row["track_id"])
-    text = f"#{track_id if track_id <= _MAX_WHOLE_ID else track_id % 1000}"
-    return text + (f" {range_m:.0f} m" if np.isfinite(range_m) else "")
+    parts = [f"#{track_id if track_id <= _MAX_WHOLE_ID else track_id % 1000}"]
+    if 0 < row["class_id"] < len(CLASS_NAMES):
+        parts.append(CLASS_NAMES[row["class_id"]])
+    if np.isfinite(range_m):
+        parts.append(f"{range_m:.0f} m")
+    if 0 < row["time_to_collision"] < _MAX_TIME_TO_COLLISION_S:
+        parts.append(f"TTC {row['time_to_collision']:.1f} s")
+    return " ".join(parts)
 
 
 def _draw_caption(canvas: np.ndarray, parts: list[tuple[str, Colour]], scale: float) -> None:

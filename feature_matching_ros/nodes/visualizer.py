@@ -1,4 +1,4 @@
-"""From the other nodes' topics to `debug_image`, `markers`, `landmarks` and `path`."""
+"""From the other nodes' topics to `debug_image`, markers, `landmarks` and `path`."""
 
 import dataclasses
 
@@ -13,6 +13,7 @@ from feature_matching_ros.ros.tf.mount import Mount, MountSettings
 from feature_matching_ros.ros.visualization.markers import show_markers
 from feature_matching_ros.ros.visualization.odometry import LandmarkView, PathView
 from feature_matching_ros.ros.visualization.overlay_input import OverlayInput
+from feature_matching_ros.ros.visualization.pose_graph import show_pose_graph
 from feature_matching_ros.ros.visualization.view_topics import DEBUG_IMAGE
 from feature_matching_ros.support.settings import Settings, setting
 
@@ -41,6 +42,7 @@ class Visualizer(PerceptionNode):
         )
         CameraInput(self, self.on_frame, needs_calibration=False, colour=True, when=self.has_viewer)
         show_markers(self)
+        show_pose_graph(self)
         LandmarkView(self, Mount(self, required=False))
         PathView(self)
         # Once glibc has freed a block this large, it reuses the images' memory. Fresh pages for

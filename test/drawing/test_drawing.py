@@ -52,6 +52,12 @@ def test_labels_give_the_range_only_where_it_is_known():
     assert [overlay.label(row) for row in objects] == ["#456 5 m", "#1007"]
 
 
+def test_labels_name_trucks_and_near_collisions():
+    objects = table(OBJECT, class_id=[1, 0, 9], time_to_collision=[2.04, 30, np.inf], x=28)
+    labels = [overlay.label(row) for row in objects]
+    assert labels == ["#0 truck 28 m TTC 2.0 s", "#0 28 m", "#0 28 m"]
+
+
 def test_heat_tints_only_where_it_is_and_the_image_is_left_alone():
     image, heatmap = cv2.cvtColor(GREY, cv2.COLOR_GRAY2BGR), np.zeros((60, 160), np.uint8)
     heatmap[30:40, 40:60] = 255

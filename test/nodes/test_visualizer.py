@@ -9,12 +9,19 @@ from visualization_msgs.msg import Marker
 
 from feature_matching_ros.drawing import overlay
 from feature_matching_ros.geometry.poses import inverse, pose_from, transform
+from feature_matching_ros.ros.messages.map_topics import GRAPH_EDGE, MAP_GRAPH
 from feature_matching_ros.ros.messages.odometry_topics import INLIERS, MATCHES
 from feature_matching_ros.ros.messages.pose_topics import ODOMETRY, POSE, OdometrySample
 from feature_matching_ros.ros.messages.topics import seconds
 from feature_matching_ros.ros.object_topics import HEATMAP, OBJECTS
 from feature_matching_ros.ros.visualization.odometry import MAX_PATH_POSES
-from feature_matching_ros.ros.visualization.view_topics import DEBUG_IMAGE, LANDMARKS, MARKERS, PATH
+from feature_matching_ros.ros.visualization.view_topics import (
+    DEBUG_IMAGE,
+    LANDMARKS,
+    MAP_MARKERS,
+    MARKERS,
+    PATH,
+)
 from feature_matching_ros.simulation import Drive, camera_for
 from feature_matching_ros.vehicles.objects import OBJECT
 
@@ -108,8 +115,8 @@ def test_markers_stand_where_the_vehicles_do_and_go_with_them():
         objects.publish(header(1.0, "base_link"), cars((12, -5), (np.nan, np.nan)))
         objects.publish(header(1.1, "base_link"), cars())
         graph.wait(lambda: len(heard) == 2)
-    (post, text, ellipse), gone = (array.markers for _, array in heard)
-    assert (post.pose.position.x, post.pose.position.y, post.header.frame_id) == (
+    (body, text, ellipse), gone = (array.markers for _, array in heard)
+    assert (body.pose.position.x, body.pose.position.y, body.header.frame_id) == (
         12,
         -5,
         "base_link",
@@ -118,6 +125,21 @@ def test_markers_stand_where_the_vehicles_do_and_go_with_them():
     assert (ellipse.scale.x, ellipse.scale.y) == pytest.approx((4.9, 9.8), abs=0.01)
     assert abs(ellipse.pose.orientation.z) == pytest.approx(0.5**0.5)
     assert [(each.action, each.id) for each in gone] == [(Marker.DELETE, at) for at in range(3)]
+
+
+def test_the_pose_graph_is_drawn_as_lines_by_kind():
+    edges = np.array(
+        [(0, 0, 0, 9, 0, 0, 0), (9, 0, 0, 9, 5, 0, 0), (9, 5, 0, 0, 0, 1, 3)], GRAPH_EDGE
+    )
+    with Graph("view") as graph:
+        graph.advertise(MAP_GRAPH).publish(header(1.0, "map"), edges)
+        heard = graph.record(MAP_MARKERS)
+        markers = {marker.ns: marker for marker in graph.wait(lambda: heard)[0][1].markers}
+    lines = {name: [(p.x, p.y, p.z) for p in marker.points] for name, marker in markers.items()}
+    assert lines["odometry"] == [(0, 0, 0), (9, 0, 0), (9, 0, 0), (9, 5, 0)]
+    assert lines["loop_closures"] == [(9, 5, 0), (0, 0, 1)]
+    assert markers["loop_closures"].header.frame_id == "map"
+    assert markers["covisibility"].action == Marker.DELETE
 
 
 def test_the_path_is_bounded_and_starts_again_when_a_bag_loops():

@@ -21,7 +21,7 @@ from feature_matching_ros.ros.object_topics import OBJECTS
 from feature_matching_ros.ros.visualization.view_topics import MARKERS
 
 MAX_OBJECTS = 200
-# Neither size nor heading is measured, so a vehicle is a post of a car's width and height.
+# Neither size nor heading is measured, so a vehicle is a cylinder of a car's width and height.
 _VEHICLE_M = (1.8, 1.8, 1.5)
 _SIGMAS_95 = 2.448  # the radius that holds 95 % of a normal in two dimensions
 
@@ -51,6 +51,11 @@ def pose_message(pose: np.ndarray) -> Pose:
     return Pose(position=position, orientation=orientation)
 
 
+def colour_message(colour: overlay.Colour, opacity: float = 1.0) -> ColorRGBA:
+    blue, green, red = (value / 255 for value in colour)
+    return ColorRGBA(r=red, g=green, b=blue, a=opacity)
+
+
 class MarkerSet:
     """One kind of thing, in a namespace of its own. What is not shown again is deleted."""
 
@@ -59,17 +64,17 @@ class MarkerSet:
         self._shown = 0
 
     def of_objects(self, header: Header, objects: np.ndarray) -> list[Marker]:
-        """A post, a label and the 95 % ellipse of each vehicle whose position is known."""
+        """A cylinder, a label and the 95 % ellipse of each vehicle whose position is known."""
         markers = []
         for row in objects[:MAX_OBJECTS]:
             footprint = np.array([row["x"], row["y"], row["z"]], float)
             if not np.isfinite(footprint).all():
                 continue
-            post, above = (
+            body, above = (
                 poses.pose_from(np.eye(3), np.add(footprint, (0, 0, share * _VEHICLE_M[2])))
                 for share in (0.5, 1.5)
             )
-            markers.append(self._marker(Marker.CYLINDER, post, _VEHICLE_M, 0.7))
+            markers.append(self._marker(Marker.CYLINDER, body, _VEHICLE_M, 0.7))
             markers.append(self._marker(Marker.TEXT_VIEW_FACING, above, (0.0, 0.0, 0.8)))
             markers[-1].text = overlay.label(row)
             markers += self._ellipse(footprint, row)
@@ -96,12 +101,11 @@ class MarkerSet:
     def _marker(
         self, kind: int, pose: np.ndarray, size_m: tuple[float, ...], opacity: float = 1.0
     ) -> Marker:
-        blue, green, red = (value / 255 for value in self._colour)
         return Marker(
             type=kind,
             pose=pose_message(pose),
             scale=Vector3(x=size_m[0], y=size_m[1], z=size_m[2]),
-            color=ColorRGBA(r=red, g=green, b=blue, a=opacity),
+            color=colour_message(self._colour, opacity),
             lifetime=Duration(sec=1),  # so that nothing stays when its node falls silent
         )
 

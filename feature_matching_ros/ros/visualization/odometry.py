@@ -9,6 +9,7 @@ from std_msgs.msg import Header
 from feature_matching_ros.drawing.thinned_path import ThinnedPath
 from feature_matching_ros.geometry import poses
 from feature_matching_ros.geometry.poses import UNKNOWN_VARIANCE
+from feature_matching_ros.ros.messages.map_topics import point_rows
 from feature_matching_ros.ros.messages.odometry_topics import INLIERS, MATCHES, RECTIFIED_CAMERA
 from feature_matching_ros.ros.messages.pose_topics import ODOMETRY, OdometrySample
 from feature_matching_ros.ros.messages.topics import nanoseconds
@@ -16,7 +17,7 @@ from feature_matching_ros.ros.node.backlog import Backlog
 from feature_matching_ros.ros.node.base import PerceptionNode
 from feature_matching_ros.ros.tf.mount import Mount
 from feature_matching_ros.ros.visualization.markers import pose_message
-from feature_matching_ros.ros.visualization.view_topics import LANDMARK, LANDMARKS, PATH
+from feature_matching_ros.ros.visualization.view_topics import LANDMARKS, PATH
 
 MAX_DEPTH_SIGMA = 0.1  # of a landmark, as a share of its depth
 MAX_PATH_POSES = 1000
@@ -53,7 +54,7 @@ class LandmarkView:
         points = poses.transform(
             motion.pose @ mount.base_from_camera, rays / rows["inverse_depth"][:, None]
         )
-        self._output.publish(in_odom, points.astype(np.float32).ravel().view(LANDMARK))
+        self._output.publish(in_odom, point_rows(points))
 
 
 class PathView:

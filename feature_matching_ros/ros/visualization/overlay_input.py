@@ -77,6 +77,8 @@ def _state(statuses: Mapping[str, Status]) -> tuple[str, str]:
 
 
 def _notes(statuses: Mapping[str, Status]) -> tuple[str, ...]:
+    if "keyframes" in (mapper := statuses.get("mapper", {})):
+        return f"keyframes: {mapper['keyframes']}", f"loop closures: {mapper['loop_closures']}"
     if (localizer := statuses.get("map_localizer")) is None:
         return ()
     return (f"map fix: {localizer['inliers']} inliers" if "inliers" in localizer else "no map fix",)
