@@ -30,8 +30,13 @@ class SampleQueue(Generic[Value]):
         self._node, self._topic = node, topic
         self._samples: collections.deque[tuple[float, Value]] = collections.deque(maxlen=CAPACITY)
         self._released_stamp = -math.inf
+        self._on_arrival: Callable[[], None] | None = None
         node.inputs.append(self.input)
-        node.checks.append(self.drain)
+        node.checks.append(self._poll)
+
+    def wake_node(self, callback: Callable[[], None] | None) -> None:
+        """From the next housekeeping on, calls this for new messages. None ends that."""
+        self._on_arrival, self.input.on_ready = callback, self._poll if callback else None
 
     def drain(self) -> None:
         """Moves the messages that have arrived from the middleware to the queue."""
@@ -75,3 +80,8 @@ class SampleQueue(Generic[Value]):
             )
         elif self._samples and (lead_s := self._samples[0][0] - stamp) > MAX_CLOCK_DIFFERENCE_S:
             self._node.warn(f"the stamps on {name} are {lead_s:.1f} s ahead of the images'")
+
+    def _poll(self) -> None:
+        self.drain()
+        if self._on_arrival:
+            self._on_arrival()

@@ -10,7 +10,12 @@ from feature_matching_ros.drawing.thinned_path import ThinnedPath
 from feature_matching_ros.geometry import poses
 from feature_matching_ros.geometry.poses import UNKNOWN_VARIANCE
 from feature_matching_ros.ros.messages.map_topics import point_rows
-from feature_matching_ros.ros.messages.odometry_topics import INLIERS, MATCHES, RECTIFIED_CAMERA
+from feature_matching_ros.ros.messages.odometry_topics import (
+    INLIERS,
+    MATCHES,
+    RECTIFIED_CAMERA,
+    optical_from_rectified,
+)
 from feature_matching_ros.ros.messages.pose_topics import ODOMETRY, OdometrySample
 from feature_matching_ros.ros.messages.topics import nanoseconds
 from feature_matching_ros.ros.node.backlog import Backlog
@@ -38,7 +43,7 @@ class LandmarkView:
         return self._output.wanted
 
     def _on_camera(self, _: Header, info: CameraInfo) -> None:
-        self._optical_from_rectified = poses.pose_from(np.reshape(info.r, (3, 3)).T, 0)
+        self._optical_from_rectified = optical_from_rectified(info)
 
     def _on_inliers(self, header: Header, flags: np.ndarray) -> None:
         tracks, odometry = self._matches.at(header), self._odometry.at(header)
