@@ -56,7 +56,7 @@ setup(
             "ros-std-srvs==5.3.6",
             *(f"ros-{name}-msgs==5.3.6" for name in MESSAGES),
         ],
-        "train": ["scikit-learn>=0.23"],
+        "train": ["scikit-learn>=0.23", "torch>=2.4"],
         "maps": ["rasterio>=1.2"],
         "test": ["evo", "pytest", "pytest-timeout", "scikit-learn"],
         "bench": ["faiss-cpu", "igraph", "poselib", "pygmtools", "scikit-image"],
@@ -65,6 +65,7 @@ setup(
     entry_points={
         "console_scripts": [
             f"feature-matching = {PACKAGE}.cli.main:main",
+            f"composed_nodes = {PACKAGE}.nodes.main:composed",
             *(f"{node} = {PACKAGE}.nodes.main:main" for node in NODES),
         ]
     },

@@ -6,7 +6,10 @@
 
   Fast DDS sends through a shared-memory segment of 512 kB, which one 640x480 colour image
   overflows. This gives it 64 MB. It adds no network transport, so ROS_LOCALHOST_ONLY and
-  ROS_AUTOMATIC_DISCOVERY_RANGE work as they do without it.
+  ROS_AUTOMATIC_DISCOVERY_RANGE work as they do without it. Fast DDS 2 and 3 both read it.
+  From Kilted on, the variable is FASTDDS_DEFAULT_PROFILES_FILE.
+
+  Do not use it where shared memory is turned off, as with FASTDDS_BUILTIN_TRANSPORTS=UDPv4.
 -->
 <profiles xmlns="http://www.eprosima.com/XMLSchemas/fastRTPS_Profiles">
   <transport_descriptors>
@@ -26,16 +29,10 @@
       <listenSocketBufferSize>8388608</listenSocketBufferSize>
       <builtin>
         <discovery_config>
-          <!-- A node that misses the first greeting waits for the next, by default 3 s later. -->
+          <!-- A node that misses the first announcement waits for the next, by default 3 s later. -->
           <leaseAnnouncement><sec>1</sec><nanosec>0</nanosec></leaseAnnouncement>
         </discovery_config>
       </builtin>
     </rtps>
   </participant>
-  <data_writer profile_name="prompt_repair" is_default_profile="true">
-    <times>
-      <!-- A lost fragment is noticed at the next heartbeat, by default 3 s later. -->
-      <heartbeatPeriod><sec>0</sec><nanosec>100000000</nanosec></heartbeatPeriod>
-    </times>
-  </data_writer>
 </profiles>

@@ -2,7 +2,6 @@
 
 import functools
 import sys
-from pathlib import Path
 
 from ament_index_python.packages import get_package_share_path
 from launch import LaunchContext, LaunchDescription
@@ -11,7 +10,7 @@ from launch.events.process import ProcessExited
 from launch_ros.actions import Node
 
 from feature_matching_ros.nodes import wiring
-from feature_matching_ros.nodes.launch_plan import ARGUMENTS, plan_launch
+from feature_matching_ros.nodes.launch_plan import ARGUMENTS, is_top_level, plan_launch
 from feature_matching_ros.ros.supervision.processes import REFUSED, RESTART_EVERY_S
 from feature_matching_ros.support.errors import InputError
 from feature_matching_ros.support.threads import ONE_THREAD
@@ -19,8 +18,7 @@ from feature_matching_ros.support.threads import ONE_THREAD
 PACKAGE = "feature_matching_ros"
 CONFIG = get_package_share_path(PACKAGE) / "config"
 PRESETS = CONFIG / "presets"
-# Otherwise another launch file includes this one, and the command line is meant for that.
-IS_TOP_LEVEL = any(Path(word).name == Path(__file__).name for word in sys.argv)
+IS_TOP_LEVEL = is_top_level(sys.argv, __file__)
 
 
 def generate_launch_description() -> LaunchDescription:
@@ -57,18 +55,24 @@ def start(context: LaunchContext) -> list[Node]:
             on_exit=end_if_refused,
         )
         actions.append(player)
-    for name, parameters in wiring.route_parameters(plan.nodes, plan.parameters).items():
-        node = process(
-            package=PACKAGE,
-            executable=name,
-            # rcl cannot parse an empty list, which is every list's default.
-            parameters=[{key: value for key, value in parameters.items() if value != []}],
-            remappings=list(plan.remappings.items()),
-            respawn=True,
-            respawn_delay=RESTART_EVERY_S,
-            on_exit=end_if_refused,
-        )
-        actions.append(node)
+    node = functools.partial(
+        process,
+        package=PACKAGE,
+        remappings=list(plan.remappings.items()),
+        respawn=True,
+        respawn_delay=RESTART_EVERY_S,
+        on_exit=end_if_refused,
+    )
+    routed = wiring.route_parameters(plan.nodes, plan.parameters)
+    if plan.composed:
+        return [
+            *actions,
+            node(executable="composed_nodes", arguments=wiring.node_arguments(routed)),
+        ]
+    for name, parameters in routed.items():
+        # rcl cannot parse an empty list, which is every list's default.
+        given = {key: value for key, value in parameters.items() if value != []}
+        actions.append(node(executable=name, parameters=[given]))
     return actions
 
 

@@ -13,6 +13,23 @@ sys.path[:0] = map(str, Path(__file__).parents[:2])
 SHARED = Path(__file__).parents[2] / "shared"
 
 
+def pytest_addoption(parser):
+    parser.addoption("--composed", action="store_true", help="compose the nodes of each Graph")
+
+
+@pytest.fixture(autouse=True)
+def _composed_if_asked(request, monkeypatch):
+    if request.config.getoption("--composed"):
+        if request.node.get_closest_marker("separate_processes"):
+            pytest.skip("this is about nodes in processes of their own")
+        monkeypatch.setattr("ros_harness.Graph.composed", True)
+
+
+@pytest.fixture(params=["separate", "composed"])
+def both_ways(request, monkeypatch):
+    monkeypatch.setattr("ros_harness.Graph.composed", request.param == "composed")
+
+
 @pytest.fixture(scope="session")
 def shared_data():
     """The folder of real recordings, which is not part of the repository."""

@@ -73,8 +73,12 @@ def flush(publishers):
 
 
 class Graph:
-    """Starts `nodes`, a list as for `--nodes`, or whole command lines by name."""
+    """Starts `nodes`, a list as for `--nodes`, or whole command lines by name.
 
+    A test that has the `both_ways` fixture runs with separate nodes, and again with composed ones.
+    """
+
+    composed = False
     isolation = staticmethod(isolated_domain)
 
     def __init__(
@@ -83,7 +87,9 @@ class Graph:
         self.commands, self._with_statuses, self._quiet = nodes, statuses, quiet
         if isinstance(nodes, str):
             parameters = {"stall_timeout_s": 600.0, **(parameters or {})}
-            self.commands = wiring.commands(wiring.select(nodes), parameters, remappings)
+            self.commands = wiring.commands(
+                wiring.select(nodes), parameters, remappings, self.composed
+            )
         self._namespace = (remappings or {}).get("__ns", "")
         self._cameras = []
 
@@ -102,7 +108,7 @@ class Graph:
             stack.callback(self.node.destroy_node)
             self._executor = SingleThreadedExecutor(context=context)
             self._executor.add_node(self.node)
-            names = {name: f"{self._namespace}/{name}" for name in self.commands}
+            names = {name: f"{self._namespace}/{name}" for name in self.processes.nodes}
             self.readiness = Readiness(self.node, names.values())
             self.diagnostics = self.record(DIAGNOSTICS)
             self.statuses = {

@@ -15,7 +15,7 @@ import pytest
 from ros_harness import START_PATIENCE_S, Graph
 
 from feature_matching_ros.nodes import wiring
-from feature_matching_ros.nodes.launch_plan import PARAMETERS, plan_launch
+from feature_matching_ros.nodes.launch_plan import PARAMETERS, is_top_level, plan_launch
 from feature_matching_ros.replay import broadcast
 from feature_matching_ros.ros.messages.pose_topics import odometry_topic
 from feature_matching_ros.simulation import Drive, write_kitti
@@ -69,7 +69,7 @@ def await_every_frame(graph, estimator):
 
 def test_every_node_has_an_executable():
     scripts = {entry.name for entry in metadata.distribution("feature_matching_ros").entry_points}
-    assert scripts == {"feature-matching", *wiring.NODES}
+    assert scripts == {"feature-matching", "composed_nodes", *wiring.NODES}
 
 
 def test_every_listed_parameter_is_one():
@@ -125,6 +125,18 @@ def test_a_wrong_argument_is_named(arguments, cause):
         planned(**arguments)
 
 
+def test_a_users_file_with_our_name_is_not_taken_for_ours(tmp_path):
+    ours, theirs = PRESETS.parents[1] / "launch" / LAUNCH[-1], tmp_path / LAUNCH[-1]
+    theirs.touch()
+    for words, expected in (
+        (LAUNCH[2:], True),
+        ([str(ours)], True),
+        (["my_robot", LAUNCH[-1]], False),
+        ([str(theirs)], False),
+    ):
+        assert is_top_level([*LAUNCH[:2], *words, "robot:=a"], str(ours)) == expected
+
+
 def test_the_player_waits_for_the_nodes(recording, tmp_path):
     arguments = {"bag": str(recording), "nodes": "odometry", "queue_size": str(len(DRIVE))}
     plan = broadcast.fitted_to_bag(plan_launch(arguments, PRESETS))
@@ -166,3 +178,30 @@ def test_a_node_that_refuses_to_start_ends_the_launch(tmp_path):
     with Graph({}), process([*LAUNCH, "nodes:=map_localizer", "map:=absent.map"], log) as launch:
         assert launch.wait(START_PATIENCE_S) != 0
     assert "absent.map does not exist" in log.read_text()
+
+
+INCLUDING_FILE = """
+from launch import LaunchDescription
+from launch.actions import DeclareLaunchArgument, IncludeLaunchDescription
+from launch_ros.substitutions import FindPackageShare
+
+def generate_launch_description():
+    ours = [FindPackageShare("feature_matching_ros"), "/launch/perception.launch.py"]
+    arguments = {"nodes": "odometry", "composed": "true", "namespace": "c", "odom_frame": "7"}
+    included = IncludeLaunchDescription(ours, launch_arguments=arguments.items())
+    return LaunchDescription([DeclareLaunchArgument("robot"), included])
+"""
+
+
+@needs_ros2_launch
+def test_a_file_with_our_name_and_its_own_arguments_includes_ours_composed(tmp_path):
+    (file := tmp_path / LAUNCH[-1]).write_text(INCLUDING_FILE)
+    with Graph({}) as graph, process([*LAUNCH[:2], str(file), "robot:=a"], tmp_path / "log"):
+        camera = graph.camera(DRIVE.camera, prefix="/c/")
+        odometry = graph.record(odometry_topic("/c/odometry"))
+        graph.readiness.nodes += [f"/c/{node.name}" for node in wiring.select("odometry")]
+        graph.connect()
+        camera.send(1.0, DRIVE[0].left, DRIVE[0].right)
+        graph.at(odometry, 1.0)
+        assert odometry[0][0].frame_id == "7"
+    assert (tmp_path / "log").read_text().count("process started") == 1

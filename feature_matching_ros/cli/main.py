@@ -5,6 +5,7 @@ import importlib
 import sys
 from collections.abc import Sequence
 
+from feature_matching_ros import __version__
 from feature_matching_ros.support.errors import InputError
 from feature_matching_ros.support.threads import use_one_thread
 
@@ -20,15 +21,21 @@ COMMANDS = {
     "correspond": "pair two observers' objects in recorded scenes",
     "compile": "compile the kernels now, so that the first start is quick",
 }
+ISOLATED_COMMANDS = ("demo", "replay")  # their topics must stay on this computer
 INTERRUPTED = 130
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     argv = sys.argv[1:] if argv is None else argv
     use_one_thread()
+    if argv and argv[0] in ISOLATED_COMMANDS:
+        from feature_matching_ros.ros.supervision.domain import choose_local_middleware
+
+        choose_local_middleware()
     parser = argparse.ArgumentParser(
         prog="feature-matching", description="Camera perception for ROS 2 vehicles."
     )
+    parser.add_argument("--version", action="version", version=__version__)
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
     for name, summary in COMMANDS.items():
         command_parser = commands.add_parser(name, help=summary, description=summary)

@@ -15,7 +15,15 @@ def add_node_options(parser: argparse.ArgumentParser) -> None:
         help=f"comma-separated, of {', '.join(wiring.GROUPS)} "
         "(default: the first two, and localization with --map)",
     )
-    parser.add_argument("--map", type=Path, metavar="FILE", help="a photo map to localise in")
+    parser.add_argument(
+        "--composed", action="store_true", help="run all nodes in one process: less CPU and memory"
+    )
+    parser.add_argument(
+        "--map",
+        type=Path,
+        metavar="FILE",
+        help="the map to localise in, or for mapping to create or extend",
+    )
     parser.add_argument(
         "--params-file", type=Path, metavar="FILE", help="a ROS parameter file; -p overrides it"
     )
@@ -37,8 +45,9 @@ def chosen_nodes(
         parameters.pop(name, None)  # so that it comes last, after the file's `NODE:NAME`
         parameters[name] = value
     if arguments.map:
-        if not arguments.map.is_file():
-            raise InputError(f"the map {arguments.map} does not exist")
         parameters["map"] = str(arguments.map)
     nodes = wiring.select(arguments.nodes, with_map=bool(parameters.get("map")))
+    is_mapping = any(node.name == "mapper" for node in nodes)
+    if arguments.map and not is_mapping and not arguments.map.is_file():
+        raise InputError(f"the map {arguments.map} does not exist")
     return nodes, parameters, remappings

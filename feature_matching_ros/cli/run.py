@@ -17,7 +17,8 @@ def run(arguments: argparse.Namespace) -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's `&` would ignore it
     try:
-        with NodeProcesses(wiring.commands(*chosen_nodes(arguments))) as processes:
+        commands = wiring.commands(*chosen_nodes(arguments), composed=arguments.composed)
+        with NodeProcesses(commands) as processes:
             while True:
                 time.sleep(0.2)
                 processes.restart_ended()

@@ -2,7 +2,7 @@
 
 import dataclasses
 import difflib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +16,7 @@ TOPICS = {
     "image": "image",
     "right_image": "right/image",
     "depth_image": "depth/image",
+    "imu": "imu",
     "wheel_odometry": "wheel_odometry",
     "peer_objects": "peer/objects",
 }
@@ -30,7 +31,7 @@ PARAMETERS = {
     "map_frame": "the frame of the map",
     "publish_tf": "false if another node publishes the same transforms",
     "planar": "true for a ground robot on a flat floor",
-    "map": "a photo map to localise in",
+    "map": "the map to localise in, or for mapping to create or extend",
     "use_sim_time": "true to follow /clock",
 }
 OPTIONS = {
@@ -40,6 +41,7 @@ OPTIONS = {
     "params_file": "a ROS parameter file; launch arguments override it",
     "bag": "a recording to play once the nodes are ready",
     "rviz": "true to open RViz, and add the visualizer",
+    "composed": "true to run all nodes in one process, which takes less CPU and memory",
 }
 ARGUMENTS = (
     OPTIONS | {name: f"the topic for {topic}" for name, topic in TOPICS.items()} | PARAMETERS
@@ -54,6 +56,19 @@ class LaunchPlan:
     namespace: str
     bag: str
     rviz: bool
+    composed: bool
+
+
+def is_top_level(argv: Sequence[str], launch_file: str) -> bool:
+    """Whether the command line is ours, and not that of a file which includes ours.
+
+    That file may well have the same name.
+    """
+    ours = Path(launch_file)
+    names_our_package = "feature_matching_ros" in argv and ours.name in argv
+    return names_our_package or any(
+        word.endswith(ours.name) and Path(word).is_file() and ours.samefile(word) for word in argv
+    )
 
 
 def plan_launch(arguments: Mapping[str, str], presets: Path) -> LaunchPlan:
@@ -71,7 +86,8 @@ def plan_launch(arguments: Mapping[str, str], presets: Path) -> LaunchPlan:
     nodes = wiring.select(options["nodes"], with_map=bool(parameters.get("map")))
     if rviz := _is_true("rviz", options["rviz"]):
         nodes += [node for node in wiring.select("view") if node not in nodes]
-    return LaunchPlan(nodes, parameters, remappings, namespace, options["bag"], rviz)
+    composed = _is_true("composed", options["composed"])
+    return LaunchPlan(nodes, parameters, remappings, namespace, options["bag"], rviz, composed)
 
 
 def _read_preset(name: str, presets: Path) -> dict[str, Any]:

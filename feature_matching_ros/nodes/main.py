@@ -1,10 +1,13 @@
-"""The entry point of every node's process."""
+"""The entry point of a process that runs one node, or several composed ones."""
 
 import contextlib
 import gc
+import itertools
 import os
 import sys
-from collections.abc import Iterator
+import threading
+import traceback
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, NoReturn
 
@@ -19,25 +22,51 @@ from feature_matching_ros.support.threads import use_one_thread
 if TYPE_CHECKING:  # ROS and NumPy are loaded only once signals are handled and threads are limited
     from feature_matching_ros.ros.node.base import PerceptionNode
 
+USAGE = "NODE [NAME:=VALUE ...] [NODE [NAME:=VALUE ...] ...] [--ros-args ...]"
+GIL_SWITCH_INTERVAL_S = 0.0002  # Python's 5 ms would let a slow node hold up the odometry
 _SECOND_START = "FEATURE_MATCHING_SECOND_START"
 
 
 def main() -> NoReturn:
     """Runs the node that the executable is named after."""
-    run(wiring.NODES[Path(sys.argv[0]).name], sys.argv)
+    run({Path(sys.argv[0]).name: []}, sys.argv)
 
 
-def run(spec: wiring.NodeSpec, argv: list[str]) -> NoReturn:
-    watchdog = Watchdog(spec.name)
+def composed() -> NoReturn:
+    """Runs the nodes that the arguments name, each followed by parameters of its own."""
+    words = list(itertools.takewhile(lambda word: word != "--ros-args", sys.argv[1:]))
+    parameters: dict[str, list[str]] = {}
+    for word in words:
+        if word in wiring.NODES:
+            parameters[word] = []
+        elif parameters and ":=" in word:
+            parameters[next(reversed(parameters))].append(word)
+        else:
+            parameters.clear()
+            break
+    if not parameters:
+        print(f"usage: {USAGE}\nThe nodes are {', '.join(wiring.NODES)}", file=sys.stderr)
+        sys.exit(REFUSED)
+    run(parameters, [sys.argv[0], *sys.argv[1 + len(words) :]])
+
+
+def run(parameters: Mapping[str, Sequence[str]], argv: list[str]) -> NoReturn:
+    """`parameters` has each node's name and its own `NAME:=VALUE`. `argv` is for them all."""
+    names = [name for name in wiring.NODES if name in parameters]  # in the order of the data
+    watchdog, name = Watchdog(",".join(names)), names[0]
     use_one_thread()
-    prepare_node_environment()
     try:
-        with _started(spec, argv) as node:
+        prepare_node_environment()
+        with contextlib.ExitStack() as stack:
+            stack.enter_context(_ros(argv))
+            nodes = {}
+            for name in names:
+                nodes[name] = stack.enter_context(_started(name, parameters[name]))
             must_shed_compiler = has_compiled() and not os.environ.get(_SECOND_START)
             if not must_shed_compiler:
-                _serve(node, watchdog)
+                _serve(nodes, watchdog)
     except (InputError, OSError) as error:
-        print(f"{spec.name}: {error}", file=sys.stderr, flush=True)
+        print(f"{name}: {error}", file=sys.stderr, flush=True)
         os._exit(REFUSED)
     if must_shed_compiler and not watchdog.is_stopping:
         # The compiler keeps hundreds of MB. A fresh process only loads its results.
@@ -46,16 +75,25 @@ def run(spec: wiring.NodeSpec, argv: list[str]) -> NoReturn:
 
 
 @contextlib.contextmanager
-def _started(spec: wiring.NodeSpec, argv: list[str]) -> Iterator["PerceptionNode"]:
+def _ros(argv: list[str]) -> Iterator[None]:
     import rclpy
     from rclpy.signals import SignalHandlerOptions
 
-    node_class = spec.node_class()
     try:
         rclpy.init(args=argv, signal_handler_options=SignalHandlerOptions.NO)
     except RuntimeError as error:
         raise InputError(str(error)) from error
+    try:
+        yield
+    finally:
+        rclpy.shutdown()
+
+
+@contextlib.contextmanager
+def _started(name: str, parameters: Sequence[str]) -> Iterator["PerceptionNode"]:
+    node_class = wiring.NODES[name].node_class()
     node = node_class.__new__(node_class)  # so that one that refuses to start is destroyed too
+    node.own_arguments = ["--ros-args", *(word for each in parameters for word in ("-p", each))]
     try:
         node.__init__()
         wiring.refuse_unknown(name for name in node.parameters.undeclared() if "." not in name)
@@ -63,13 +101,39 @@ def _started(spec: wiring.NodeSpec, argv: list[str]) -> Iterator["PerceptionNode
     finally:
         if hasattr(node, "health"):  # the base class got that far
             node.destroy_node()  # which tells the others at once, and frees the shared memory
-        rclpy.shutdown()
 
 
-def _serve(node: "PerceptionNode", watchdog: Watchdog) -> None:
+def _serve(nodes: Mapping[str, "PerceptionNode"], watchdog: Watchdog) -> None:
+    chains: dict[str, list[PerceptionNode]] = {}
+    for name, node in nodes.items():
+        chains.setdefault(wiring.NODES[name].thread, []).append(node)
+    gc.freeze()  # a full collection over Numba's objects would take several frames' time
+    sys.setswitchinterval(GIL_SWITCH_INTERVAL_S)
+    first, *others = (_server(chain, watchdog) for chain in chains.values())
+    threads = [threading.Thread(target=serve, daemon=True) for serve in others]
+    for thread in threads:
+        thread.start()
+    first()
+    for thread in threads:
+        thread.join()
+
+
+def _server(chain: Sequence["PerceptionNode"], watchdog: Watchdog) -> Callable[[], None]:
     from feature_matching_ros.ros.node.spin import spin
 
-    gc.freeze()  # a full collection over Numba's objects would take several frames' time
-    watchdog.arm(node.node_settings.stall_timeout_s, node.say_stuck)
-    node.get_logger().info("ready")
-    spin([node], watchdog.goes_on)
+    def say_stuck(stuck_s: float) -> None:
+        for node in chain:
+            node.say_stuck(stuck_s)
+
+    def serve() -> None:
+        timeout_s = max(node.node_settings.stall_timeout_s for node in chain)
+        goes_on = watchdog.watch(timeout_s, say_stuck)
+        for node in chain:
+            node.get_logger().info("ready")
+        try:
+            spin(chain, goes_on)
+        except Exception:  # a fault in a callback only skips its frame: this one is the executor's
+            traceback.print_exc()
+            os._exit(1)
+
+    return serve

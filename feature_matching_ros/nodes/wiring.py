@@ -26,8 +26,18 @@ MAX_DEPTH = 8  # of a parameter file's namespaces
 @dataclasses.dataclass(frozen=True)
 class NodeSpec:
     name: str  # also its module in this package, its executable, and in CamelCase its class
-    group: str
+    groups: tuple[str, ...]
     frames_from: tuple[str, ...]  # each message on these gets a `~/status`
+
+    @property
+    def group(self) -> str:
+        """The first of its groups."""
+        return self.groups[0]
+
+    @property
+    def thread(self) -> str:
+        """Composed, the odometry's nodes share a thread, and each other node has its own."""
+        return "odometry" if "odometry" in self.groups else self.name
 
     def node_class(self) -> Any:
         module = importlib.import_module(f"feature_matching_ros.nodes.{self.name}")
@@ -41,21 +51,21 @@ class NodeSpec:
         return {field.name: field for kind in self.settings() for field in dataclasses.fields(kind)}
 
 
-NODES = {
+NODES = {  # in the order in which data flows
     node.name: node
     for node in (
-        NodeSpec("feature_extractor", "odometry", ("image",)),
-        NodeSpec("feature_matcher", "odometry", ("keypoints",)),
-        NodeSpec("pose_estimator", "odometry", ("matches",)),
-        NodeSpec("vehicle_detector", "vehicles", ("image",)),
-        NodeSpec("map_localizer", "localization", ("image",)),
-        NodeSpec("navigation_filter", "localization", ("odometry", "map_pose")),
-        NodeSpec("object_matcher", "collaboration", ("objects",)),
-        NodeSpec("visualizer", "view", ("image",)),
-        NodeSpec("image_motion", "image_motion", ("image",)),
+        NodeSpec("feature_extractor", ("odometry",), ("image",)),
+        NodeSpec("feature_matcher", ("odometry",), ("keypoints",)),
+        NodeSpec("pose_estimator", ("odometry",), ("matches",)),
+        NodeSpec("vehicle_detector", ("vehicles",), ("image",)),
+        NodeSpec("map_localizer", ("localization",), ("image",)),
+        NodeSpec("navigation_filter", ("localization", "mapping"), ("odometry", "map_pose")),
+        NodeSpec("object_matcher", ("collaboration",), ("objects",)),
+        NodeSpec("visualizer", ("view",), ("image",)),
+        NodeSpec("image_motion", ("image_motion",), ("image",)),
     )
 }
-GROUPS = tuple(dict.fromkeys(node.group for node in NODES.values()))
+GROUPS = tuple(dict.fromkeys(group for node in NODES.values() for group in node.groups))
 
 
 def select(names: str | None = None, with_map: bool = False) -> list[NodeSpec]:
@@ -65,7 +75,10 @@ def select(names: str | None = None, with_map: bool = False) -> list[NodeSpec]:
     for name in chosen:
         if name not in GROUPS and name not in NODES:
             raise InputError(f"there are no nodes called {name}: choose from {', '.join(GROUPS)}")
-    return [node for node in NODES.values() if node.group in chosen or node.name in chosen]
+    nodes = [node for node in NODES.values() if {node.name, *node.groups}.intersection(chosen)]
+    if {"mapper", "map_localizer"} <= {node.name for node in nodes}:
+        raise InputError("choose mapping or localization, not both: the mapper localises too")
+    return nodes
 
 
 def assignments(texts: Iterable[str]) -> dict[str, str]:
@@ -148,18 +161,31 @@ def commands(
     nodes: Sequence[NodeSpec],
     parameters: Mapping[str, Any] | None = None,
     remappings: Mapping[str, str] | None = None,
+    composed: bool = False,
 ) -> dict[str, list[str]]:
-    """Each node's command line, by its name. Remapping `__ns` gives them a namespace."""
-    lines = {}
-    for name, own in route_parameters(nodes, parameters or {}).items():
-        line = [sys.executable, "-m", "feature_matching_ros.nodes", name, "--ros-args"]
-        for key, value in own.items():
+    """Each process's command line, by the names of its nodes, joined by commas.
+
+    Remapping `__ns` gives them a namespace.
+    """
+    routed = route_parameters(nodes, parameters or {})
+    rules = [word for pair in (remappings or {}).items() for word in ("-r", ":=".join(pair))]
+    program = sys.executable, "-m", "feature_matching_ros.nodes"
+    processes = [routed] if composed else [{name: own} for name, own in routed.items()]
+    return {
+        ",".join(process): [*program, *node_arguments(process), "--ros-args", *rules]
+        for process in processes
+    }
+
+
+def node_arguments(routed: Mapping[str, Mapping[str, Any]]) -> list[str]:
+    """Each node's name and then its parameters, as `composed_nodes` takes them."""
+    words = []
+    for name, parameters in routed.items():
+        words.append(name)
+        for key, value in parameters.items():
             if value != []:  # rcl cannot parse it, and it is every list's default
-                line += ["-p", f"{key}:={json.dumps(value, ensure_ascii=False)}"]
-        for source, target in (remappings or {}).items():
-            line += ["-r", f"{source}:={target}"]
-        lines[name] = line
-    return lines
+                words.append(f"{key}:={json.dumps(value, ensure_ascii=False)}")
+    return words
 
 
 def _typed(node: NodeSpec, name: str, value: Any) -> Any:

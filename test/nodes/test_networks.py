@@ -17,6 +17,6 @@ def _needs_namespaces():
         pytest.skip("network namespaces cannot be made here")
 
 
-@pytest.mark.parametrize("scenario", ["apart", "isolated"])
+@pytest.mark.parametrize("scenario", ["apart", "container", "isolated"])
 def test_scenario(scenario):
     subprocess.run([*OWN_NETWORK, sys.executable, SCRIPT, scenario], check=True)

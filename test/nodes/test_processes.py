@@ -207,9 +207,9 @@ def test_parameters_are_described_and_change_while_running():
 
 STUCK_NODE = """
 import sys, time
-from feature_matching_ros.nodes import feature_matcher, main, wiring
+from feature_matching_ros.nodes import feature_matcher, main
 feature_matcher.FeatureMatcher.on_keypoints = lambda *_: time.sleep(1000)
-main.run(wiring.NODES["feature_matcher"], ["", "--ros-args", "-p", "stall_timeout_s:=9"])
+main.run({"feature_matcher": ["stall_timeout_s:=9"]}, [])
 """
 
 

@@ -54,6 +54,7 @@ class PerceptionNode(Node):  # type: ignore[misc]
         self.inputs: list[Input] = []
         self.outputs: list[Output[Any]] = []
         self.checks: list[Callable[[], None]] = []  # called a few times a second
+        self.on_destroy: list[Callable[[], None]] = []
         self.diagnostic_values: Callable[[], Mapping[str, str]] = dict  # added to /diagnostics
         self.frame_stamp: float | None = None  # of the present frame, or the last one
         self.thread_id = 0  # of the thread that serves the node
@@ -282,6 +283,11 @@ class PerceptionNode(Node):  # type: ignore[misc]
             self.attempt(lambda: values.update(self.diagnostic_values()))
             report = self.health.report(values)
             self.diagnostics.publish(header_at(int(1e9 * self._now())), [report])
+
+    def destroy_node(self) -> None:
+        for work in self.on_destroy:
+            self.attempt(work)
+        super().destroy_node()
 
     def say_stuck(self, stuck_s: float) -> None:
         """For the watchdog's thread."""

@@ -1,30 +1,50 @@
-"""The middleware's environment: our DDS profile, and a domain that stays on this computer."""
+"""The middleware's environment: for live nodes, and for a run that stays on this computer."""
 
 import contextlib
-import filecmp
 import os
 import random
+import re
 import socket
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
+from feature_matching_ros.ros.supervision.dds_profile import (
+    SHIPPED_PROFILE,
+    rclpy_version,
+    use_profile,
+)
 from feature_matching_ros.support.errors import InputError
 
-CAMERA_PROFILE = Path(__file__).with_name("fastdds.xml")  # for whoever publishes images
-NODE_PROFILE = Path(__file__).with_name("fastdds_nodes.xml")
-PROFILE_VARIABLE = "FASTRTPS_DEFAULT_PROFILES_FILE"
+CAMERA_PROFILE, PROFILE_VARIABLE = SHIPPED_PROFILE, "FASTRTPS_DEFAULT_PROFILES_FILE"
 # Higher domains have their ports among Linux's ephemeral ones; 0 is everybody's default.
 _DOMAINS = range(1, 101)
-_WAYS_OUT = ("ROS_STATIC_PEERS", "ROS_DISCOVERY_SERVER", "FASTDDS_DEFAULT_PROFILES_FILE")
+_HUMBLE_RCLPY = 3
+# These middlewares need no router, and obey ROS's setting for staying on one computer.
+_LOCAL_MIDDLEWARES = ("rmw_fastrtps_cpp", "rmw_fastrtps_dynamic_cpp", "rmw_cyclonedds_cpp")
+_MIDDLEWARE_SETTING = re.compile(r"ROS2?_|RMW_|FASTDDS_|FASTRTPS_|CYCLONEDDS_|ZENOH_|NDDS_")
+# An isolated run keeps these of the caller's settings, and no others.
+_ALLOWED_SETTINGS = (
+    "ROS_DISTRO",
+    "ROS_HOME",
+    "ROS_LOG_DIR",
+    "ROS_PYTHON_CHECK_FIELDS",
+    "ROS_PYTHON_VERSION",
+    "ROS_VERSION",
+    "RMW_IMPLEMENTATION",  # only one of `_LOCAL_MIDDLEWARES`
+)
 
 
 def prepare_node_environment() -> None:
-    """Call before `rclpy.init`. A DDS profile of the user's own is kept."""
-    profile = Path(os.environ.get(PROFILE_VARIABLE) or CAMERA_PROFILE)
-    if profile.is_file() and filecmp.cmp(profile, CAMERA_PROFILE, shallow=False):
-        os.environ[PROFILE_VARIABLE] = str(NODE_PROFILE)
+    """Call before `rclpy.init`."""
+    use_profile()
     os.environ["ROS_LOG_DIR"] = _writable_log_folder()
+
+
+def choose_local_middleware() -> None:
+    """Falls back to ROS's default middleware. Call it before importing rclpy, which loads one."""
+    if os.environ.get("RMW_IMPLEMENTATION") not in _LOCAL_MIDDLEWARES:
+        os.environ.pop("RMW_IMPLEMENTATION", None)
 
 
 @contextlib.contextmanager
@@ -35,27 +55,36 @@ def isolated_domain() -> Iterator[int]:
     """
     before = dict(os.environ)
     with socket.socket(socket.AF_INET, socket.SOCK_DGRAM) as claim:
-        domain = _claim_domain(claim)
-        for name in (*_WAYS_OUT, "CYCLONEDDS_URI", "ROS_LOCALHOST_ONLY"):
-            os.environ.pop(name, None)
-        os.environ.update(local_only(), ROS_DOMAIN_ID=str(domain))
-        os.environ.update({PROFILE_VARIABLE: str(CAMERA_PROFILE)})
-        os.environ["ROS_LOG_DIR"] = _writable_log_folder()
         try:
+            domain = _claim_domain(claim)
+            _isolate(domain)
             yield domain
         finally:
             os.environ.clear()
             os.environ.update(before)
 
 
-def local_only() -> dict[str, str]:
-    """What keeps discovery on this computer. Jazzy warns of Humble's variable."""
-    import rclpy
+def _isolate(domain: int) -> None:
+    for name in list(os.environ):
+        if _MIDDLEWARE_SETTING.match(name) and name not in _ALLOWED_SETTINGS:
+            del os.environ[name]
+    choose_local_middleware()
+    if rclpy_version() == _HUMBLE_RCLPY:  # Jazzy warns of Humble's variable
+        os.environ["ROS_LOCALHOST_ONLY"] = "1"
+    else:
+        os.environ["ROS_AUTOMATIC_DISCOVERY_RANGE"] = "LOCALHOST"
+    os.environ["SKIP_DEFAULT_XML_FILE"] = "1"  # Fast DDS would read one in the working folder
+    os.environ.update(ROS_DOMAIN_ID=str(domain), ROS_LOG_DIR=_writable_log_folder())
+    use_profile(publishes_images=True)
 
-    is_humble = not Path(rclpy.__file__).with_name("type_description_service.py").exists()
-    if is_humble:
-        return {"ROS_LOCALHOST_ONLY": "1"}
-    return {"ROS_AUTOMATIC_DISCOVERY_RANGE": "LOCALHOST"}
+    from rclpy.utilities import get_rmw_implementation_identifier
+
+    if (middleware := get_rmw_implementation_identifier()) not in _LOCAL_MIDDLEWARES:
+        raise InputError(
+            f"{middleware} could carry this run's topics to a real vehicle: set "
+            "RMW_IMPLEMENTATION to rmw_fastrtps_cpp or rmw_cyclonedds_cpp"
+        )
+    os.environ["RMW_IMPLEMENTATION"] = middleware
 
 
 def _claim_domain(claim: socket.socket) -> int:

@@ -12,19 +12,23 @@ from feature_matching_ros.support.errors import InputError
 
 SUPERVISOR_VARIABLE = "FEATURE_MATCHING_SUPERVISOR"  # a node ends when this process has gone
 REFUSED = 2  # the exit status of a node that will not start as it was told to
-STOP_WITHIN_S = 1.7
+STOP_WITHIN_S = 1.8
 RESTART_EVERY_S = 1.0
 FROZEN_S = 20.0
 
 
 class NodeProcesses:
-    """A context manager. `commands` has each node's command line, by its name."""
+    """A context manager. `commands` has each process's command line, by its name.
+
+    The name of a process with composed nodes is theirs, joined by commas.
+    """
 
     def __init__(self, commands: Mapping[str, Sequence[str]], log: IO[Any] | None = None) -> None:
         self.running: dict[str, subprocess.Popen[bytes]] = {}
+        self.nodes = [node for name in commands for node in name.split(",")]
         self._commands, self._log = commands, log
         self._started_at: dict[str, float] = {}
-        self._moving_at: dict[str, float] = {}
+        self._awake_at: dict[str, float] = {}
 
     def __enter__(self) -> "NodeProcesses":
         try:
@@ -39,7 +43,7 @@ class NodeProcesses:
         self.stop()
 
     def start(self, name: str) -> None:
-        self._started_at[name] = self._moving_at[name] = time.monotonic()
+        self._started_at[name] = self._awake_at[name] = time.monotonic()
         self.running[name] = subprocess.Popen(
             self._commands[name],
             stdin=subprocess.DEVNULL,
@@ -75,8 +79,8 @@ class NodeProcesses:
         for name, process in self.running.items():
             flags = os.WSTOPPED | os.WEXITED | os.WNOHANG | os.WNOWAIT
             if process.poll() is not None or not os.waitid(os.P_PID, process.pid, flags):
-                self._moving_at[name] = now
-            elif now - self._moving_at[name] > FROZEN_S:
+                self._awake_at[name] = now
+            elif now - self._awake_at[name] > FROZEN_S:
                 process.kill()
 
     def stop(self) -> None:
