@@ -22,6 +22,7 @@ from feature_matching_ros.evaluation.drift import drift
 from feature_matching_ros.geometry.calibration import Calibration
 from feature_matching_ros.recordings.pose_files import read_poses
 from feature_matching_ros.simulation import Drive, write_kitti
+from feature_matching_ros.vehicles.objects import OBJECT
 
 DRIVE = Drive(16)
 ODOMETRY = "--nodes", "odometry"
@@ -63,9 +64,13 @@ def test_a_sequence_gives_every_result_and_the_same_twice(sequence, tmp_path):
     assert [timing["frames"] for timing in summary["nodes"].values()] == [16] * 4
     assert position_error_m(first) < 0.1
     assert read_poses(first / "trajectory.tum").stamps == pytest.approx(np.arange(16) / 10)
-    assert (first / "detections.csv").read_text().startswith("image,left,top,right,bottom,score,")
+    assert (
+        (first / "detections.csv")
+        .read_text()
+        .startswith("image,left,top,right,bottom,score,track_id,x,y,z,class_id,time_to_collision")
+    )
     assert (first / "report.html").read_text().count("data:image/jpeg") >= 5
-    for name in ("poses.txt", "trajectory.tum", "detections.csv"):
+    for name in ("poses.txt", "trajectory.tum", "base_trajectory.tum", "detections.csv"):
         assert (first / name).read_bytes() == (second / name).read_bytes()
     assert cv2.VideoCapture(str(second / "video.mp4")).get(cv2.CAP_PROP_FRAME_COUNT) == 16
 
@@ -167,13 +172,14 @@ def test_at_a_rate_that_is_too_fast_frames_are_dropped_and_counted(sequence, tmp
     assert summary["nodes"]["vehicle_detector"]["frames"] >= 16 - summary["dropped"]
 
 
-@pytest.mark.parametrize("signal_number", [signal.SIGINT, signal.SIGTERM])
+@pytest.mark.parametrize("signal_number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
 def test_an_interrupted_replay_leaves_its_results_so_far(sequence, tmp_path, signal_number):
     broken = shutil.copytree(sequence, tmp_path / "broken")
     next(broken.glob("image_0/000002.*")).write_bytes(b"")  # its warning shows how far it is
     command = [sys.executable, "-m", "feature_matching_ros", "replay", broken, "--out", tmp_path]
     with subprocess.Popen(
-        [*command, *ODOMETRY, "--rate", "0.05"], stderr=subprocess.PIPE
+        ["env", "--default-signal=HUP", *command, *ODOMETRY, "--rate", "0.05"],  # even under nohup
+        stderr=subprocess.PIPE,
     ) as process:
         next(line for line in process.stderr if b"000002" in line)
         process.send_signal(signal_number)
@@ -212,7 +218,10 @@ def test_a_distorted_bag_needs_no_option(shared_data, tmp_path):
     )
     last = recorded(tmp_path, "/odometry")[-1]
     assert last.child_frame_id == "base_link"
-    assert len(recorded(tmp_path, "/objects")) == 25
+    tables = [each.data.view(OBJECT) for each in recorded(tmp_path, "/objects")]
+    written_ids = [int(row["track_id"]) for row in table(tmp_path / "detections.csv")]
+    assert len(tables) == 25 and np.concatenate(tables)["track_id"].tolist() == written_ids
+    assert min(written_ids) == 1
     assert last.pose.pose.position.x == pytest.approx(truth[-1, 2, 3], rel=0.02)
 
 

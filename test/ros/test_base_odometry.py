@@ -54,6 +54,23 @@ def test_the_covariance_after_a_gap_covers_a_bend_that_was_missed_however_far_th
         assert 0.1 < error @ np.linalg.solve(motion.covariance[:3, :3], error) < 7.8
 
 
+def test_gravity_levels_the_odometry_frame_once_at_the_first_pose():
+    def pose_after(odometry, status, up):
+        estimate = Estimate(np.eye(4), np.eye(6), status, "", np.eye(4), np.eye(6), 0, np.zeros(0))
+        return odometry.update(estimate, 1.0, "base_link", MOUNT, up).pose
+
+    on_a_slope = poses.pose_from(poses.rotation_from_rpy(0.2, -0.3, 0), 0)
+    up, odometry = (on_a_slope @ MOUNT)[2, :3], BaseOdometry()
+    assert pose_after(odometry, Status.LOST, None) == pytest.approx(np.eye(4))
+    assert pose_after(odometry, Status.TRACKING, up) == pytest.approx(on_a_slope)
+    assert pose_after(odometry, Status.TRACKING, MOUNT[2, :3]) == pytest.approx(on_a_slope)
+    odometry.restart(START)
+    assert pose_after(odometry, Status.TRACKING, up) == pytest.approx(START)
+    odometry.restart()
+    for late_up in (None, up):
+        assert pose_after(odometry, Status.TRACKING, late_up) == pytest.approx(np.eye(4))
+
+
 def test_the_wheels_give_the_bases_speed_at_a_stamp_while_they_are_fresh():
     wheels = WheelSpeed()
     assert wheels.speed_at(10.0) is None
