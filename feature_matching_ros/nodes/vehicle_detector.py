@@ -1,24 +1,33 @@
-"""From `image` to `objects`, `vehicles` and `heatmap`."""
+"""From `image`, and the depths in `keypoints`, to `objects`, `vehicles` and `heatmap`."""
 
 import numpy as np
 from std_msgs.msg import Header
 
+from feature_matching_ros.geometry.frames import CameraMount
 from feature_matching_ros.geometry.ground import GroundSettings
+from feature_matching_ros.geometry.poses import inverse
 from feature_matching_ros.ros.camera.input import CameraFrame, CameraInput, CameraSettings
+from feature_matching_ros.ros.messages.odometry_topics import KEYPOINTS
 from feature_matching_ros.ros.messages.topics import in_frame, seconds
+from feature_matching_ros.ros.node.backlog import Backlog
 from feature_matching_ros.ros.node.base import PerceptionNode
-from feature_matching_ros.ros.object_topics import HEATMAP, OBJECTS, VEHICLES
-from feature_matching_ros.ros.tf.frames import CameraMount
+from feature_matching_ros.ros.object_topics import HEATMAP, OBJECTS, VEHICLES, VehiclesInImage
 from feature_matching_ros.ros.tf.mount import Mount, MountSettings
 from feature_matching_ros.vehicles import boxes, detector, heat
 from feature_matching_ros.vehicles.ground import Ground
-from feature_matching_ros.vehicles.tracking import TrackingSettings, VehicleTracker
+from feature_matching_ros.vehicles.objects import boxes_of, set_boxes
+from feature_matching_ros.vehicles.tracking import (
+    TrackingSettings,
+    UprightView,
+    VehicleTracker,
+    warm_up,
+)
 
 MIN_MOUNT_HEIGHT_M = 0.2  # a lower camera is more likely a base frame that is not on the ground
 
 
 class VehicleDetector(PerceptionNode):
-    """Finds and follows the vehicles in view."""
+    """Detects and tracks the vehicles in view."""
 
     SETTINGS = (
         CameraSettings,
@@ -37,37 +46,73 @@ class VehicleDetector(PerceptionNode):
         self.objects, self.vehicles = self.advertise(OBJECTS), self.advertise(VEHICLES)
         self.heatmap = self.advertise(HEATMAP)
         self.camera = CameraInput(self, self.on_frame, needs_calibration=False)
+        self.keypoints = Backlog(self, KEYPOINTS, when=lambda: self._may_have_depth)
+        self._may_have_depth = True  # until keypoints show that there is only one camera
+        self._view: tuple[CameraMount, tuple[int, ...], UprightView] | None = None
         self.detector.warm_up()
+        warm_up()
 
     def on_frame(self, header: Header, frame: CameraFrame) -> None:
         mount = self.mount.of(header.frame_id, frame.optical_from_rectified)
-        ground = self._ground(frame, mount)
-        found = self.detector.detect(frame.image)
+        view = self._upright_view(mount, frame.image)
+        image = view.image(frame.image)
+        found = self.detector.detect(image)
         if frame.mask is not None:
-            u, v = boxes.centres(found.boxes).astype(int).T
+            u, v = boxes.centres(view.original_boxes(found.boxes)).astype(int).T
             found = found.only(frame.mask[v, u] != 0)
+        keypoints = self._keypoints_with_depth(header, view)
+        ground = self._ground(frame, view, has_depth=keypoints is not None)
         if ground and mount.is_known:
-            found = found.only(ground.could_stand(found.boxes))
-        objects = self.tracker.follow(frame.image, found, seconds(header), ground)
+            found = found.only(ground.could_stand(found.boxes, self.tracker.horizon))
+        objects = self.tracker.follow(image, found, seconds(header), ground, keypoints)
+        set_boxes(objects, view.original_boxes(boxes_of(objects)))
         if self.heatmap.wanted:
-            self.heatmap.publish(header, self._heat(found, frame.image))
+            self.heatmap.publish(header, self._heat(found, view, frame.image))
         self.objects.publish(in_frame(header, mount.frame), objects)
-        self.vehicles.publish(header, objects)
-        self.report("ok", vehicles=len(objects), has_positions=ground is not None)
+        if self.vehicles.wanted:
+            optical_from_base = frame.optical_from_rectified @ inverse(mount.base_from_camera)
+            self.vehicles.publish(header, VehiclesInImage(objects, optical_from_base))
+        self.report(
+            "ok",
+            vehicles=len(objects),
+            has_positions=ground is not None,
+            has_depth=keypoints is not None,
+            pitch_error_deg=f"{np.degrees(self.tracker.horizon.elevation_rad):.1f}",
+        )
 
     def reset(self) -> None:
         self.tracker.reset()
+        self._may_have_depth = True
 
-    def _ground(self, frame: CameraFrame, mount: CameraMount) -> Ground | None:
-        height_m, mounted_m = self.ground_settings.camera_height, mount.base_from_camera[2, 3]
+    def _upright_view(self, mount: CameraMount, image: np.ndarray) -> UprightView:
+        if not (self._view and self._view[0] is mount and self._view[1] == image.shape):
+            view = UprightView(mount.base_from_camera, (image.shape[1], image.shape[0]))
+            if self._view and self._view[2].quarter_turns != view.quarter_turns:
+                self.tracker.reset()
+            self._view = mount, image.shape, view
+        return self._view[2]
+
+    def _keypoints_with_depth(self, header: Header, view: UprightView) -> np.ndarray | None:
+        received = self.keypoints.at(header) if self._may_have_depth else None
+        if received is None:
+            return None
+        keypoints = received[1]
+        if len(keypoints) and np.isnan(keypoints["inverse_depth_sigma"]).all():
+            self._may_have_depth = False
+            return None
+        return view.keypoints(keypoints)
+
+    def _ground(self, frame: CameraFrame, view: UprightView, has_depth: bool) -> Ground | None:
+        height_m, mounted_m = self.ground_settings.camera_height, view.base_from_camera[2, 3]
         if not height_m and mounted_m > MIN_MOUNT_HEIGHT_M:
             height_m = float(mounted_m)
-        if frame.camera is None or not height_m:
+        if frame.camera is None or not (height_m or has_depth):
             return None
-        return Ground(frame.camera, height_m, mount.base_from_camera)
+        return Ground(view.camera(frame.camera), height_m or None, view.base_from_camera)
 
-    def _heat(self, found: detector.Detections, image: np.ndarray) -> np.ndarray:
+    def _heat(self, found: detector.Detections, view: UprightView, image: np.ndarray) -> np.ndarray:
         """This frame's windows, over the heat that the tracks carry."""
         tracks, heats = self.tracker.heat()
-        all_boxes, all_heats = np.vstack([found.windows, tracks]), np.append(found.warmths, heats)
+        all_boxes = view.original_boxes(np.vstack([found.windows, tracks]))
+        all_heats = np.append(found.warmths, heats)
         return heat.heatmap(all_boxes, all_heats, image.shape[1], image.shape[0])

@@ -14,6 +14,7 @@ from feature_matching_ros.odometry import estimator
 from feature_matching_ros.simulation import Drive, write_kitti
 from feature_matching_ros.tracking import extractor, tracker
 from feature_matching_ros.vehicles import VehicleDetector
+from feature_matching_ros.vehicles import tracking as vehicle_tracking
 
 
 def _cameras_and_maps() -> None:
@@ -27,6 +28,7 @@ def _cameras_and_maps() -> None:
 
 def _vehicles() -> None:
     VehicleDetector().warm_up()
+    vehicle_tracking.warm_up()
 
 
 def _image_motion() -> None:

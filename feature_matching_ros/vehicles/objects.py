@@ -43,5 +43,14 @@ def objects_at(
     """Rows of OBJECT from (n, 4) boxes of left, top, right, bottom. All else is unknown."""
     objects = np.full((len(boxes), OBJECT.itemsize // 4), np.nan, np.float32).view(OBJECT)[:, 0]
     objects["track_id"], objects["score"], objects["class_id"] = track_ids, scores, class_ids
-    objects["left"], objects["top"], objects["right"], objects["bottom"] = boxes.T
+    set_boxes(objects, boxes)
     return objects
+
+
+def boxes_of(objects: np.ndarray) -> np.ndarray:
+    """The (n, 4) left, top, right and bottom of rows of OBJECT."""
+    return np.column_stack([objects["left"], objects["top"], objects["right"], objects["bottom"]])
+
+
+def set_boxes(objects: np.ndarray, boxes: np.ndarray) -> None:
+    objects["left"], objects["top"], objects["right"], objects["bottom"] = boxes.T

@@ -6,8 +6,11 @@ import pytest
 
 from feature_matching_ros.geometry import Camera, poses
 from feature_matching_ros.support.errors import InputError
+from feature_matching_ros.tracking.keypoints import KEYPOINT
 from feature_matching_ros.vehicles import Detections, Ground, VehicleTracker
 from feature_matching_ros.vehicles import boxes as box
+from feature_matching_ros.vehicles.objects import boxes_of
+from feature_matching_ros.vehicles.tracking import UprightView
 
 SIZE = (1242, 375)
 IMAGE = np.full(SIZE[::-1], 100, np.uint8)
@@ -23,10 +26,6 @@ def seen(*boxes, score=0.9):
 def follow(frames, rate_hz=10, ground=None):
     tracker = VehicleTracker()
     return [tracker.follow(IMAGE, found, at / rate_hz, ground) for at, found in enumerate(frames)]
-
-
-def boxes_of(objects):
-    return np.column_stack([objects[side] for side in ("left", "top", "right", "bottom")])
 
 
 def ids_in(tables):
@@ -47,7 +46,7 @@ def mounted(roll=0.0, pitch=0.0, yaw=0.0):
 
 
 @pytest.mark.parametrize("rate_hz", [0.5, 2, 10, 25, 60])
-def test_a_ghost_never_shows_and_a_car_does(rate_hz):
+def test_a_single_false_box_never_shows_and_a_car_does(rate_hz):
     assert not ids_in(follow([seen(), seen(CAR, score=1.0), seen(), seen()], rate_hz))
     tables = follow([seen(CAR)] * 20, rate_hz)
     assert len(tables[max(1, round(0.15 * rate_hz))]) == len(ids_in(tables)) == 1
@@ -132,10 +131,10 @@ def test_positions_are_right_and_their_covariance_fits(pitch, yaw):
     centres, covariances = ground.locate(boxes, SIZE)
     errors = centres[:, :2] - places
     chi_squared = np.einsum("ni,nij,nj->n", errors, np.linalg.inv(covariances), errors)
-    assert 0.7 < chi_squared.mean() < 3
+    assert 0.4 < chi_squared.mean() < 2.5  # 2, less for the vans that it allows for
 
 
-def test_a_lorry_is_not_placed_as_if_it_were_a_car():
+def test_a_truck_is_not_placed_as_if_it_were_a_car():
     ground = mounted()
     centres, _ = ground.locate(outline(ground, 20, 0, (4.1, 2.4, 3.5))[None], SIZE)
     assert centres[0, 0] == pytest.approx(20, rel=0.15)
@@ -179,4 +178,108 @@ def test_a_car_that_we_pass_does_not_stay_at_the_edge_of_the_image():
     tables = follow([seen(each) for each in boxes], ground=ground)
     for ahead, (row,) in zip(aheads[2:], tables[2:], strict=True):
         assert abs(row["x"] - ahead) < min(1.5, 2 * np.sqrt(row["covariance_xx"]))
-    assert np.isnan(ground.locate(boxes[-1:], SIZE)[0]).all()
+
+
+@pytest.mark.parametrize("place", [(3.5, 0), (5, 0.4), (4, 3), (6, -3), (7, 5)])
+def test_a_near_car_that_the_image_cuts_is_inside_its_ellipse(place):
+    ground, place = mounted(), np.add(place, (1, 0.3))
+    boxes = box.clipped(outline(ground, *place)[None], *SIZE)
+    (centre,), (covariance,) = ground.locate(boxes, SIZE)
+    error = centre[:2] - place
+    assert error @ np.linalg.solve(covariance, error) < 6
+    assert covariance.trace() < 3**2
+
+
+def test_the_class_is_the_detectors_majority_and_sets_the_size():
+    ground, tracker = mounted(), VehicleTracker()
+    boxes, scores = outline(ground, 70, 0, (8, 2.5, 3.2))[None], np.array([0.9])
+    for at, class_id in enumerate([1, 1, 1, 0, 1, 1, 0]):
+        found = Detections(boxes, scores, boxes, scores, np.array([class_id]))
+        objects = tracker.follow(IMAGE, found, at / 10, ground)
+    assert objects["class_id"].tolist() == [1]
+    assert objects["x"][0] == pytest.approx(70, rel=0.1)
+
+
+def passing_cars(pitches):
+    """A car at 40 m and a stream of others, from a camera with an unknown pitch at each frame."""
+    random, tracker = np.random.default_rng(0), VehicleTracker()
+    sizes = random.normal((4.2, 1.75, 1.55), (0.3, 0.08, 0.1), (99, 3))
+    for at, pitch in enumerate(pitches):
+        ground, places = mounted(pitch=pitch), 15 + 12 * np.arange(99) - 0.8 * at
+        others = np.flatnonzero((places > 12) & (places < 36))
+        boxes = [outline(ground, places[each], 4 * (-1) ** each, sizes[each]) for each in others]
+        objects = tracker.follow(IMAGE, seen(outline(ground, 40, 0.3), *boxes), at / 10, mounted())
+    return tracker.horizon, objects[np.abs(objects["y"]).argmin()]
+
+
+@pytest.mark.parametrize("pitch_deg", [-8, -5, -1.5, 0, 3, 10])
+def test_the_horizon_is_learnt_within_three_seconds(pitch_deg):
+    horizon, ahead = passing_cars([np.radians(pitch_deg)] * 30)
+    assert np.degrees(horizon.elevation_rad) == pytest.approx(pitch_deg, abs=0.6)
+    assert ahead["x"] == pytest.approx(40, rel=0.08)
+
+
+def test_the_horizon_follows_a_camera_that_is_knocked():
+    horizon, _ = passing_cars([0.0] * 300 + [0.06] * 80)
+    assert horizon.elevation_rad == pytest.approx(0.06, abs=0.01)
+
+
+def test_following_one_van_for_long_does_not_tilt_the_horizon():
+    ground, tracker = mounted(), VehicleTracker()
+    for at in range(200):
+        van = seen(outline(ground, 16, 0.3, (5.2, 2, 2.2)))
+        objects = tracker.follow(IMAGE, van, at / 2, ground)
+    assert abs(tracker.horizon.elevation_rad) < 0.005
+    assert objects["x"][0] == pytest.approx(16, rel=0.1)
+
+
+@pytest.mark.parametrize("height_m", [1.6, None])
+def test_depths_place_a_small_car_despite_the_background_and_a_post(height_m):
+    ground = Ground(CAMERA, height_m, mounted().base_from_camera)
+    boxes = np.array([outline(mounted(), 26, y, (3.8, 1.5, 1.3)) for y in (0, 6)])
+    keypoints = np.zeros(8, KEYPOINT)
+    keypoints["u"], keypoints["v"] = box.centres(boxes[0])
+    keypoints["inverse_depth"] = 1 / np.array([23.1, 23.3, 23.5, 23.2, 60, 45, 9, np.nan])
+    keypoints["inverse_depth_sigma"] = 5e-4
+    centres, covariances = ground.locate(boxes, SIZE, keypoints=keypoints)
+    assert centres[0] == pytest.approx((26, 0, 0), abs=0.5)
+    assert covariances[0, 0, 0] < 1
+    assert np.isnan(centres[1, 0]) == (height_m is None)
+
+
+@pytest.mark.parametrize("roll_deg", [0, 20, 90, 100, 180, -90])
+def test_an_upright_view_shows_the_same_points_with_the_sky_on_top(roll_deg):
+    camera, base_from_camera = (
+        Camera(90, 80, 50, 30),
+        mounted(np.radians(roll_deg)).base_from_camera,
+    )
+    view, image = UprightView(base_from_camera, (120, 70)), np.zeros((70, 120), np.uint8)
+    image[20, 100] = 1
+    (v,), (u,) = view.image(image).nonzero()
+    in_base = base_from_camera @ (*camera.normalise(np.array([100, 20])), 1, 1)
+    in_view = (poses.inverse(view.base_from_camera) @ in_base)[:3]
+    assert view.camera(camera).project(in_view) == pytest.approx((u, v))
+    assert view.base_from_camera[2, 1] < -0.9
+    assert view.original_boxes(np.array([[u, v, u + 1, v + 1]])).tolist() == [[100, 20, 101, 21]]
+    keypoints = np.zeros(1, KEYPOINT)
+    keypoints[["u", "v", "x", "y"]] = 100, 20, 50 / 90, -10 / 80
+    rotated = view.keypoints(keypoints)[["u", "v", "x", "y"]][0].tolist()
+    assert rotated == pytest.approx((u, v, *in_view[:2]))
+
+
+def test_wild_boxes_and_steps_give_no_error_and_no_infinite_position():
+    random, tracker, stamp = np.random.default_rng(0), VehicleTracker(), 0.0
+    image = cv2.resize(random.integers(0, 256, (40, 120), np.uint8), SIZE)
+    for _ in range(60):
+        centres, sizes = (
+            random.uniform(-100, 1300, (6, 2)) * (1, 0.3),
+            10 ** random.uniform(-1, 3.5, (6, 2)),
+        )
+        for growth in np.cumprod(random.uniform(0.8, 1.4, 6)):
+            stamp += random.choice([1e-6, 0.03, 0.1, 0.1, 0.1, 0.9])
+            objects = tracker.follow(
+                image, seen(*box.around(centres, sizes * growth)), stamp, mounted()
+            )
+            assert not np.isinf(objects["x"]).any()
+            assert not (objects["covariance_xx"] <= 0).any()
+            assert not (objects["time_to_collision"] <= 0).any()

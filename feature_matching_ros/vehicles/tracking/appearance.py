@@ -1,18 +1,18 @@
-"""A few numbers that two cameras should agree on when they see the same vehicle."""
+"""A small appearance descriptor, on which two cameras that see one vehicle should agree."""
 
 import cv2
 import numpy as np
 
 from feature_matching_ros.vehicles.objects import APPEARANCE_SIZE
 
-VIEW_SIGMA = 0.08  # what another viewpoint and exposure change, however long we look
+VIEW_SIGMA = 0.08  # the error from another viewpoint and exposure, which does not average out
 
 _SIDE = 12
 _RANKS = ((np.arange(APPEARANCE_SIZE // 2) + 0.5) * _SIDE**2 / APPEARANCE_SIZE).astype(int)
 
 
 def scene_brightness(grey: np.ndarray) -> float:
-    """Of the lower half, which the sky does not sway."""
+    """The mean of the lower half, which leaves out the sky."""
     return float(grey[len(grey) // 2 :: 8, ::8].mean()) + 1
 
 

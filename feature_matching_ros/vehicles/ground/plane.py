@@ -1,0 +1,148 @@
+"""`Ground`: a camera above the road, and the positions of the boxes in its image."""
+
+import dataclasses
+import functools
+import math
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from feature_matching_ros.geometry.camera import Camera
+from feature_matching_ros.geometry.poses import BODY_FROM_OPTICAL
+from feature_matching_ros.support.errors import InputError
+from feature_matching_ros.vehicles.boxes import sizes
+from feature_matching_ros.vehicles.ground import cuboids
+from feature_matching_ros.vehicles.ground.depths import depth_likelihoods
+from feature_matching_ros.vehicles.ground.horizon import Horizon
+from feature_matching_ros.vehicles.objects import CAR
+
+SLOPE_SIGMA_RAD = 0.011  # the road's slope and our own pitching
+CROSS_SLOPE_SIGMA_RAD = 0.015  # the road's camber and the camera's roll
+MAX_SLOPE_RAD = 0.12
+MAX_TILT_RAD = math.radians(50)  # from higher up, vehicles show only their roofs
+_USUAL_HEIGHT_M = 1.5  # of a camera, for a box's perspective where the height is unknown
+_CUT_MARGIN = 0.1  # of a box's size: an edge this near the border may be cut by it
+_MIN_LIKELIHOOD = 1e-3  # a box that fits a vehicle on the road no better gets no position
+_SIDES = ("left", "top", "right", "bottom")
+
+
+class Positions(NamedTuple):
+    """Of n vehicles, in a level frame at the camera, with x where it looks. NaN where unknown."""
+
+    centres: np.ndarray  # (n, 3) of the footprints, in metres
+    covariances: np.ndarray  # (n, 2, 2) of x and y
+    gaps_m: np.ndarray  # (n,) x of the nearest corners
+    horizons_rad: np.ndarray  # (n,) the `Horizon.elevation_rad` that each vehicle implies
+    horizon_sigmas_rad: np.ndarray
+
+
+def cut_edges(boxes: np.ndarray, size: tuple[int, int]) -> np.ndarray:
+    """(n, 4) bool: the edges that are at the border of an image of this width and height."""
+    margins = np.concatenate([boxes[:, :2], size - boxes[:, 2:]], axis=1)
+    return margins <= _CUT_MARGIN * sizes(boxes).min(axis=1, keepdims=True) + 1
+
+
+@dataclasses.dataclass(frozen=True)
+class Ground:
+    """A calibrated, upright camera above the road.
+
+    `height_m` is the camera's height. Without it, only vehicles with measured depths get positions.
+    `base_from_camera` is the 4x4 pose of the optical frame. By default, it looks straight ahead.
+    """
+
+    camera: Camera
+    height_m: float | None
+    base_from_camera: np.ndarray = dataclasses.field(default_factory=BODY_FROM_OPTICAL.copy)
+
+    def __post_init__(self) -> None:
+        if self.height_m is not None and not 0.01 <= self.height_m <= 1000:
+            raise InputError(f"the camera's height must be 0.01 to 1000 m, not {self.height_m:g}")
+
+    @functools.cached_property
+    def base_from_level(self) -> np.ndarray:
+        """The 4x4 pose of a level frame at the camera, with x where it looks and z up."""
+        yaw = math.atan2(self.base_from_camera[1, 2], self.base_from_camera[0, 2])
+        pose, cosine, sine = np.eye(4), math.cos(yaw), math.sin(yaw)
+        pose[:2, :2], pose[:3, 3] = ((cosine, -sine), (sine, cosine)), self.base_from_camera[:3, 3]
+        return pose
+
+    def could_stand(self, boxes: np.ndarray, horizon: Horizon | None = None) -> np.ndarray:
+        """(n,) bool: false for a box that floats higher than any road climbs."""
+        rotation = self._level_from_camera(horizon or Horizon())
+        return ~(self._slopes(boxes, rotation)[3] > MAX_SLOPE_RAD)
+
+    def locate(
+        self,
+        boxes: np.ndarray,
+        size: tuple[int, int],
+        class_ids: ArrayLike = CAR,
+        keypoints: np.ndarray | None = None,
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The (n, 3) footprint centres in the base frame, and (n, 2, 2) covariances of x and y.
+
+        `boxes` are (n, 4) pixels: left, top, right, bottom. `size` is the image's width and height.
+        `keypoints` are the same image's, from `FeatureExtractor`, for their depths. The results
+        are in metres, and NaN where unknown. `VehicleTracker` also learns the horizon.
+        """
+        found = self.measure(boxes, size, class_ids, keypoints, Horizon())
+        rotation, origin = self.base_from_level[:3, :3], self.base_from_level[:3, 3]
+        covariances = rotation[:2, :2] @ found.covariances @ rotation[:2, :2].T
+        return found.centres @ rotation.T + origin, covariances
+
+    def measure(
+        self,
+        boxes: np.ndarray,
+        size: tuple[int, int],
+        truck_probabilities: ArrayLike,
+        keypoints: np.ndarray | None,
+        horizon: Horizon,
+    ) -> Positions:
+        """As `locate`, but in the level frame and with a learnt horizon."""
+        boxes, rotation = np.asarray(boxes, float), self._level_from_camera(horizon)
+        is_cut, slopes = cut_edges(boxes, size), self._slopes(boxes, rotation)
+        left, top, right, bottom = slopes
+        road_sigmas = np.hypot(SLOPE_SIGMA_RAD, CROSS_SLOPE_SIGMA_RAD * (left + right) / 2)
+        observed = np.zeros(len(boxes), cuboids.OBSERVATION)
+        for side, slope, cut in zip(_SIDES, slopes, is_cut.T, strict=True):
+            observed[side], observed[f"is_cut_{side}"] = slope, cut
+        observed["truck_probability"] = np.clip(truck_probabilities, 0, 1)
+        observed["horizon_sigma"] = np.hypot(road_sigmas, horizon.sigma_rad) if self.height_m else 1
+        by_depths, depth_counts = np.ones((len(boxes), len(cuboids.GAPS_M))), np.zeros(len(boxes))
+        if keypoints is not None and len(boxes):
+            by_depths, depth_counts = depth_likelihoods(boxes, keypoints, rotation[0])
+        sums = np.zeros(len(boxes), cuboids.MOMENTS)
+        cuboids.sum_posteriors(observed, by_depths, float(self.height_m or _USUAL_HEIGHT_M), sums)
+
+        columns = sums.view(float).reshape(len(sums), len(cuboids.MOMENTS)).T
+        is_known = (sums["weight"] > _MIN_LIKELIHOOD) & (bottom < MAX_SLOPE_RAD)
+        is_known &= self.height_m is not None or depth_counts > 0
+        x, y, xx, xy, yy, gaps_m = columns[1:7] / np.where(is_known, sums["weight"], np.nan)
+        covariances = np.array([[xx - x * x, xy - x * y], [xy - x * y, yy - y * y]]).T
+        z = 0 * x - self.height_m if self.height_m else bottom * gaps_m
+        # The wheels lie below the horizon by the camera's height over the distance.
+        is_whole = (sums["free_weight"] > _MIN_LIKELIHOOD) & ~is_cut.any(axis=1)
+        inverse, squared = columns[8:] / np.where(is_whole, sums["free_weight"], np.nan)
+        height_m = self.height_m or math.nan
+        variances = (
+            height_m**2 * (squared - inverse**2) + (cuboids.EDGE_SIGMA * (top - bottom)) ** 2
+        )
+        horizons_rad = horizon.elevation_rad + np.arctan(bottom) + np.arctan(height_m * inverse)
+        sigmas_rad = np.sqrt(variances + road_sigmas**2)
+        return Positions(np.array([x, y, z]).T, covariances, gaps_m, horizons_rad, sigmas_rad)
+
+    def _level_from_camera(self, horizon: Horizon) -> np.ndarray:
+        cosine, sine = math.cos(horizon.elevation_rad), math.sin(horizon.elevation_rad)
+        pitch = np.array([[cosine, 0, sine], [0, 1, 0], [-sine, 0, cosine]])
+        return pitch @ self.base_from_level[:3, :3].T @ self.base_from_camera[:3, :3]
+
+    def _slopes(self, boxes: np.ndarray, level_from_camera: np.ndarray) -> np.ndarray:
+        """(4, n): y / x of the left and right edges, and z / x of the top and bottom ones."""
+        if min(level_from_camera[0, 2], -level_from_camera[2, 1]) < math.cos(MAX_TILT_RAD):
+            return np.full((4, len(boxes)), np.nan)
+        left, top, right, bottom = np.asarray(boxes, float).T - 0.5  # corners to pixel centres
+        u, v = (left + right) / 2, (top + bottom) / 2
+        pixels = np.array([[left, v], [u, top], [right, v], [u, bottom]]).transpose(0, 2, 1)
+        rays = self.camera.normalise(pixels) @ level_from_camera[:, :2].T + level_from_camera[:, 2]
+        ahead = np.where(rays[..., 0] > 0.05, rays[..., 0], np.nan)
+        return rays[range(4), :, [1, 2, 1, 2]] / ahead

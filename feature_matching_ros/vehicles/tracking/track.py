@@ -1,0 +1,165 @@
+"""One vehicle's state in the image and on the road."""
+
+import math
+
+import numpy as np
+
+from feature_matching_ros.vehicles.tracking.alignment import Template, Warp
+from feature_matching_ros.vehicles.tracking.appearance import VIEW_SIGMA
+from feature_matching_ros.vehicles.tracking.filters import (
+    MAX_PREDICTION_S,
+    MAX_SCALE_STEP,
+    ConstantVelocity,
+    Expansion,
+    RoadPosition,
+)
+
+# In box sizes: the noise of a detected box, and how fast its centre may move and accelerate.
+BOX_SIGMA, BOX_SPEED_SIGMA, BOX_ACCELERATION = 0.08, 2.5, 1.5
+_SIZE_SIGMA, _ALIGNED_BOX_SIGMA = 0.05, 0.02
+_MIN_ALIGNMENT_STEP_S = 0.075  # over less, the scale changes too little to be measured
+_MAX_ALIGNMENT_STEP_S = 0.6
+_USUAL_FOCAL_WIDTHS, _USUAL_HEIGHT_M = 0.7, 1.7  # for a rough distance without a calibration
+_UPPER_BODY_M = 1.0  # from a car's bumper to its roof
+_MAX_LOG_SIZE = math.log(1e5)
+# A vehicle is near once it has grown so much, and fills so much of the image or is reached so soon.
+_NEAR_GROWTH, _NEAR_HEIGHT_SHARE, _NEAR_S = 1.3, 0.4, 3.0
+
+
+class Track:
+    """Its box may reach beyond the image, except while the vehicle crosses a side border."""
+
+    def __init__(self, box: np.ndarray, is_cut: np.ndarray, size: tuple[int, int]) -> None:
+        self.shape = ConstantVelocity(shapes_of(box), BOX_SIGMA, BOX_SPEED_SIGMA)
+        self.track_id: int | None = None  # given when it is confirmed
+        self.heat, self.is_confirmed = 0.0, False
+        self.detection_count = 0
+        self.undetected_s = 0.0
+        self.is_held = False  # by its image alone, while the detector misses it
+        self.truck_probability = 0.0
+        self.position: RoadPosition | None = None
+        self.appearance: np.ndarray | None = None
+        self.appearance_variance = VIEW_SIGMA**2
+        self._size = size
+        self.expansion = Expansion(0.0, _SIZE_SIGMA, min(15.0 / self._distance_m(), 1.0))
+        self._is_leaving = self._is_at_side(box, is_cut)
+        self._detected = box, is_cut  # the last detection
+        self._detected_growth = 0.0  # the log size that the detections add up to
+        self._template: Template | None = None
+        self._template_age_s, self._template_log_size = 0.0, np.zeros(2)
+        self._unaligned_s = 0.0
+
+    @property
+    def box(self) -> np.ndarray:
+        u, v, log_width, log_height = self.shape.value.tolist()
+        half_width, half_height = math.exp(log_width) / 2, math.exp(log_height) / 2
+        return np.array([u - half_width, v - half_height, u + half_width, v + half_height])
+
+    def predict(self, step_s: float) -> None:
+        """At a constant velocity in space, both size and motion in the image grow with nearness."""
+        scale = self.expansion.advance(step_s, self._distance_m())
+        if self._is_leaving:
+            self.shape.predict(step_s, BOX_ACCELERATION)
+        else:
+            self.shape.velocity *= (scale, scale, 0, 0)
+            self.shape.predict(step_s, BOX_ACCELERATION)
+            self.shape.velocity *= scale
+            self.shape.value[2:] += min(math.log(scale), _MAX_LOG_SIZE - self.shape.value[2:].max())
+        self.undetected_s += step_s
+        self._template_age_s += step_s
+        self._unaligned_s += step_s
+        if self.position:
+            self.position.predict(step_s)
+            if self.position.age_s > MAX_PREDICTION_S:
+                self.position = None
+
+    def correct(self, box: np.ndarray, is_cut: np.ndarray, score: float) -> None:
+        """With a detected box. Where the image cuts it, the predicted edge stays."""
+        was_leaving, self._is_leaving = self._is_leaving, self._is_at_side(box, is_cut)
+        sigma, whole = BOX_SIGMA / math.sqrt(max(score, 0.05)), box
+        if self._is_leaving and not was_leaving:
+            self.shape.value = shapes_of(np.where(is_cut, box, self.box))
+        elif is_cut.any() and not self._is_leaving:
+            predicted = self.box
+            outer = np.concatenate([np.minimum(box, predicted)[:2], np.maximum(box, predicted)[2:]])
+            whole = np.where(is_cut, outer, box)
+        self.shape.correct(shapes_of(whole), sigma)
+        (before, was_cut), self._detected = self._detected, (box, is_cut)
+        is_whole = ~(is_cut | was_cut)
+        for axis in (1, 0):  # the height if possible, since the width changes with the view
+            if is_whole[axis] and is_whole[axis + 2]:
+                growth = (box[axis + 2] - box[axis]) / (before[axis + 2] - before[axis])
+                self._detected_growth += math.log(growth)
+                size_sigma = _SIZE_SIGMA * sigma / BOX_SIGMA * (1 + 2 * is_cut.sum())
+                self.expansion.correct(self._detected_growth, size_sigma)
+                break
+        else:
+            self._detected_growth = self.expansion.value
+
+    def align(self, grey: np.ndarray) -> None:
+        """Measures the expansion since the template was taken, and takes a new one."""
+        age_s, (u, v) = self._template_age_s, self.shape.value[:2].tolist()
+        if self._template and age_s < _MIN_ALIGNMENT_STEP_S:
+            return
+        guess = Warp(u, v, min(max(1 + self.expansion.velocity * age_s, 0.5), MAX_SCALE_STEP))
+        if (
+            self._template
+            and age_s < _MAX_ALIGNMENT_STEP_S
+            and (warp := self._template.align(grey, guess))
+        ):
+            self._correct_by(warp, age_s)
+        u, v, log_width, log_height = self.shape.value.tolist()
+        self._template = Template(grey, u, v, math.exp(log_width), math.exp(log_height))
+        self._template_age_s, self._template_log_size = 0.0, np.array([log_width, log_height])
+
+    def update_hold(self) -> None:
+        """A near vehicle right ahead stays while its image aligns, even if it is not detected."""
+        if not (self.is_confirmed and self.undetected_s):
+            self.is_held = False
+            return
+        (left, top, right, bottom), (width, height) = self.box.tolist(), self._size
+        self.is_held = (
+            left < width / 2 < right
+            and (
+                bottom - top > _NEAR_HEIGHT_SHARE * height
+                or self.expansion.time_to_collision_s < _NEAR_S
+            )
+            and self.expansion.value > math.log(_NEAR_GROWTH)
+            and self._unaligned_s < MAX_PREDICTION_S / 2
+        )
+
+    def add_appearance(self, appearance: np.ndarray) -> None:
+        change = appearance - (appearance if self.appearance is None else self.appearance)
+        self.appearance = appearance - 0.8 * change
+        variance = float(change @ change) / len(change)
+        self.appearance_variance += 0.2 * (variance - self.appearance_variance)
+
+    def _is_at_side(self, box: np.ndarray, is_cut: np.ndarray) -> bool:
+        middle = self._size[0] / 2
+        return bool((is_cut[0] and box[2] < middle) or (is_cut[2] and box[0] > middle))
+
+    def _correct_by(self, warp: Warp, step_s: float) -> None:
+        rate_hz, self._unaligned_s = (warp.scale - 1) / step_s, 0.0
+        # Off to the side, a vehicle shows its flank, which does not simply grow.
+        model_error = 0.03 + 0.5 * abs(warp.u / self._size[0] - 0.5)
+        _, top, _, bottom = self.box.tolist()
+        if top > 0 and bottom > self._size[1]:  # the bumper is out of view, and the rest is further
+            setback = _UPPER_BODY_M * (bottom - self._size[1]) / (bottom - top) / self._distance_m()
+            rate_hz, model_error = rate_hz * (1 + setback), model_error + setback
+        sigma_hz = math.hypot(warp.scale_sigma / step_s, model_error * rate_hz)
+        self.expansion.correct_velocity(rate_hz, sigma_hz)
+        if self.position:
+            self.position.correct_expansion(rate_hz, sigma_hz)
+        if self.undetected_s:
+            log_size = self._template_log_size + math.log(warp.scale)
+            self.shape.correct(np.array([warp.u, warp.v, *log_size]), _ALIGNED_BOX_SIGMA)
+
+    def _distance_m(self) -> float:
+        focal_px = _USUAL_FOCAL_WIDTHS * max(self._size)
+        return max(focal_px * _USUAL_HEIGHT_M / math.exp(self.shape.value[3]), 1.0)
+
+
+def shapes_of(boxes: np.ndarray) -> np.ndarray:
+    """The centre, and the logarithms of the width and the height."""
+    low, high = boxes[..., :2], boxes[..., 2:]
+    return np.concatenate([(low + high) / 2, np.log(np.maximum(high - low, 1e-3))], axis=-1)

@@ -1,0 +1,251 @@
+"""Tracking by detection. Each track carries its own heat, so a moving vehicle leaves no trail."""
+
+import dataclasses
+import math
+import secrets
+
+import numpy as np
+
+from feature_matching_ros.geometry.camera import Camera
+from feature_matching_ros.imaging.images import to_grey
+from feature_matching_ros.support.errors import InputError
+from feature_matching_ros.support.settings import Settings, setting
+from feature_matching_ros.tracking.keypoints import KEYPOINT
+from feature_matching_ros.vehicles import boxes as box
+from feature_matching_ros.vehicles.detector import Detections
+from feature_matching_ros.vehicles.ground.horizon import Horizon
+from feature_matching_ros.vehicles.ground.plane import Ground, cut_edges
+from feature_matching_ros.vehicles.objects import TRUCK, objects_at
+from feature_matching_ros.vehicles.tracking.alignment import Template, Warp
+from feature_matching_ros.vehicles.tracking.appearance import (
+    VIEW_SIGMA,
+    appearance,
+    scene_brightness,
+)
+from feature_matching_ros.vehicles.tracking.filters import RoadPosition
+from feature_matching_ros.vehicles.tracking.track import BOX_SIGMA, Track, shapes_of
+
+MAX_TRACKS = 200
+MAX_FRAME_WEIGHT = 0.5  # the newest frame's share of the heat, however slow the camera
+MAX_COAST_S = 0.25  # an undetected vehicle is reported at its predicted box for this long
+MEMORY_S = 1.0  # and keeps its id for this long
+GATE = 13.0  # chi-squared of a box's four numbers, at 99 %
+SHAPE_WEIGHTS = np.array([1, 2, 0.8, 1.2])  # vehicles move across the image more than up it
+_AHEAD_SHARE = 0.2  # of the image's width
+_CLASS_FRAMES = 10  # a track's class is the mean of about so many detections
+_MAX_HEADING_CHANGE = 0.01  # of the camera on its mount, beyond which positions start again
+_POSITION_FIELDS = ["x", "y", "z", "covariance_xx", "covariance_xy", "covariance_yy"]
+_POSITION_FIELDS += ["velocity_x", "velocity_y"]
+
+
+@dataclasses.dataclass(frozen=True)
+class TrackingSettings(Settings):
+    heat_threshold: float = setting(
+        0.6,
+        "The heat (smoothed score) that confirms a track. It is reported until that halves.",
+        limits=(0.01, 0.99),
+    )
+    heat_memory_s: float = setting(
+        0.15,
+        "The time constant of the heat. Longer gives fewer false tracks, but later ones.",
+        limits=(0.01, 5),
+    )
+    first_track_id: int = setting(
+        0,
+        "The id of the first vehicle. 0 is random, so that a restarted node repeats no id.",
+        limits=(0, 2**31 - 1),
+        live=False,
+    )
+
+
+class VehicleTracker:
+    """Gives each vehicle an id, a class, a time to collision and, with a `Ground`, a position."""
+
+    def __init__(self, settings: TrackingSettings | None = None) -> None:
+        self.settings = settings or TrackingSettings()
+        self._next_id = self.settings.first_track_id or secrets.randbits(31)
+        self.reset()
+
+    def reset(self) -> None:
+        self.horizon = Horizon()
+        self._tracks: list[Track] = []
+        self._stamp = -math.inf
+        self._size = (0, 0)
+        self._base_from_level = np.eye(4)
+
+    def follow(
+        self,
+        image: np.ndarray,
+        found: Detections,
+        stamp: float,
+        ground: Ground | None = None,
+        keypoints: np.ndarray | None = None,
+    ) -> np.ndarray:
+        """The confirmed vehicles of this frame, as rows of OBJECT.
+
+        `image` is uint8, grey or BGR, and `found` are its detections. `stamp` is in seconds.
+        Positions need `ground`, and are in its base frame. `keypoints` are the same image's, from
+        `FeatureExtractor`: their depths give the range where there is a pair or a depth camera.
+        """
+        grey = to_grey(image)
+        if not math.isfinite(stamp):
+            raise InputError(f"the stamp is {stamp}")
+        if stamp <= self._stamp or grey.shape[::-1] != self._size:
+            self.reset()
+        step_s = min(stamp - self._stamp, 2 * MEMORY_S)
+        self._stamp, self._size = stamp, (grey.shape[1], grey.shape[0])
+        for track in self._tracks:
+            track.predict(step_s)
+        self._correct(found, grey, step_s)
+        self._confirm_and_forget(step_s)
+        tracks, boxes = self._reported()
+        if ground:
+            self._locate(tracks, boxes, ground, keypoints)
+        return self._table(tracks, boxes, grey, ground)
+
+    def heat(self) -> tuple[np.ndarray, np.ndarray]:
+        """The (n, 4) boxes of all tracks, confirmed or not, and their (n,) heats."""
+        return self._boxes(self._tracks), np.array([track.heat for track in self._tracks])
+
+    def _correct(self, found: Detections, grey: np.ndarray, step_s: float) -> None:
+        weight = min(1 - math.exp(-step_s / self.settings.heat_memory_s), MAX_FRAME_WEIGHT)
+        boxes = box.clipped(np.asarray(found.boxes, float), *self._size)
+        matched, is_cut = self._associate(boxes, found.scores), cut_edges(boxes, self._size)
+        scores, threshold = {}, self.settings.heat_threshold
+        for index, (track, score) in enumerate(zip(matched, found.scores.tolist(), strict=True)):
+            if track:
+                track.correct(boxes[index], is_cut[index], score)
+            elif score > threshold / 2 and len(self._tracks) < MAX_TRACKS:
+                self._tracks.append(track := Track(boxes[index], is_cut[index], self._size))
+            else:
+                continue
+            scores[track], track.undetected_s = score, 0.0
+            track.detection_count += 1
+            change = float(found.class_ids[index] == TRUCK) - track.truck_probability
+            track.truck_probability += change / min(track.detection_count, _CLASS_FRAMES)
+        for track in self._tracks:
+            # A weak candidate is worth the time only straight ahead, where it may soon matter.
+            is_ahead = abs(track.shape.value[0] / self._size[0] - 0.5) < _AHEAD_SHARE / 2
+            if track.is_confirmed or scores.get(track, 0.0) > (0.0 if is_ahead else threshold):
+                track.align(grey)
+            track.update_hold()
+            if not track.is_held:
+                track.heat += weight * (scores.get(track, 0.0) - track.heat)
+
+    def _confirm_and_forget(self, step_s: float) -> None:
+        threshold = self.settings.heat_threshold
+        for track in self._tracks:
+            needed = threshold / 2 if track.is_confirmed else threshold
+            track.is_confirmed = track.heat >= needed and track.detection_count > 1
+            if track.is_confirmed and track.track_id is None:
+                track.track_id, self._next_id = self._next_id, (self._next_id + 1) % 2**32
+        self._tracks = [
+            track
+            for track in self._tracks
+            if track.is_held
+            or track.undetected_s <= (1.5 * step_s if track.track_id is None else MEMORY_S)
+        ]
+        self.horizon.keep_only(self._tracks)
+
+    def _associate(self, boxes: np.ndarray, scores: np.ndarray) -> list[Track | None]:
+        """The track of each detection, by greedy matching that prefers confirmed tracks."""
+        matched: list[Track | None] = [None] * len(boxes)
+        if not self._tracks:
+            return matched
+        expected = shapes_of(self._boxes(self._tracks))[:, None]
+        errors = (shapes_of(boxes) - expected) * SHAPE_WEIGHTS
+        errors[..., :2] /= np.exp(expected[..., 2:])
+        variances = np.array([[track.shape.variance + BOX_SIGMA**2] for track in self._tracks])
+        # However uncertain its position, a vehicle keeps much of its size.
+        distances = (errors[..., :2] ** 2).sum(axis=2) / np.minimum(variances, 0.25)
+        distances += (errors[..., 2:] ** 2).sum(axis=2) / np.minimum(variances, 0.02)
+        penalties = np.array(
+            [[4 * (each.track_id is None) - 4 * each.heat] for each in self._tracks]
+        )
+        costs = distances + 2 * np.log(variances) + penalties - 4 * np.log(scores + 1e-3)
+        pairs = np.argwhere(distances < GATE)
+        taken = set()
+        for track, found in pairs[np.argsort(costs[tuple(pairs.T)], kind="stable")].tolist():
+            if track not in taken and matched[found] is None:
+                matched[found] = self._tracks[track]
+                taken.add(track)
+        return matched
+
+    def _boxes(self, tracks: list[Track]) -> np.ndarray:
+        return box.clipped(np.reshape([track.box for track in tracks], (-1, 4)), *self._size)
+
+    def _reported(self) -> tuple[list[Track], np.ndarray]:
+        """Leaves out a track that has coasted out of the image, or on to a hotter one."""
+        tracks = [
+            track
+            for track in self._tracks
+            if track.is_confirmed and (track.is_held or track.undetected_s <= MAX_COAST_S)
+        ]
+        boxes, heats = self._boxes(tracks), np.array([track.heat for track in tracks])
+        is_duplicate = ((box.overlaps(boxes, boxes) > 0.5) & (heats > heats[:, None])).any(axis=1)
+        kept = [
+            index
+            for index, (track, (width, height)) in enumerate(
+                zip(tracks, box.sizes(boxes).tolist(), strict=True)
+            )
+            if not is_duplicate[index]
+            and min(width, height) >= 1
+            and (
+                track.is_held
+                or not track.undetected_s
+                or width > math.exp(track.shape.value[2]) / 2
+            )
+        ]
+        return [tracks[index] for index in kept], boxes[kept]
+
+    def _locate(
+        self, tracks: list[Track], boxes: np.ndarray, ground: Ground, keypoints: np.ndarray | None
+    ) -> None:
+        if np.abs(ground.base_from_level - self._base_from_level).max() > _MAX_HEADING_CHANGE:
+            self._base_from_level = ground.base_from_level
+            for track in self._tracks:
+                track.position = None
+        seen = [at for at, track in enumerate(tracks) if track.is_held or not track.undetected_s]
+        if not seen:
+            return
+        tracks, boxes = [tracks[index] for index in seen], boxes[seen]
+        trucks = [track.truck_probability for track in tracks]
+        found = ground.measure(boxes, self._size, trucks, keypoints, self.horizon)
+        self.horizon.update(tracks, found.horizons_rad, found.horizon_sigmas_rad)
+        for track, centre, covariance, gap_m in zip(
+            tracks, found.centres.tolist(), found.covariances, found.gaps_m.tolist(), strict=True
+        ):
+            if math.isnan(gap_m):
+                continue
+            if track.position:
+                track.position.correct(centre, covariance, gap_m)
+            else:
+                track.position = RoadPosition(centre, covariance, gap_m)
+
+    def _table(
+        self, tracks: list[Track], boxes: np.ndarray, grey: np.ndarray, ground: Ground | None
+    ) -> np.ndarray:
+        ids, heats = [track.track_id or 0 for track in tracks], [track.heat for track in tracks]
+        objects = objects_at(boxes, ids, heats, [track.truck_probability > 0.5 for track in tracks])
+        objects["time_to_collision"] = [track.expansion.time_to_collision_s for track in tracks]
+        brightness = scene_brightness(grey) if tracks else 1.0
+        for index, track in enumerate(tracks):
+            if not track.undetected_s or track.appearance is None:
+                track.add_appearance(appearance(grey, boxes[index], brightness))
+            objects["appearance"][index] = track.appearance
+            objects["appearance_sigma"][index] = math.sqrt(
+                VIEW_SIGMA**2 + track.appearance_variance
+            )
+            if ground and track.position:
+                objects[_POSITION_FIELDS][index] = track.position.in_base(ground.base_from_level)
+        return objects
+
+
+def warm_up() -> None:
+    """Compiles the kernels, or loads them from the cache."""
+    image, boxes = np.zeros((64, 64), np.uint8), np.array([[16.0, 16, 48, 48]])
+    Template(image, 32.0, 32.0, 32.0, 32.0).align(image, Warp(32.0, 32.0, 1.0))
+    keypoints = np.zeros(1, KEYPOINT)
+    keypoints["u"] = keypoints["v"] = 32
+    keypoints["inverse_depth"] = 0.2
+    Ground(Camera(100, 100, 32, 32), 1.0).locate(boxes, (64, 64), keypoints=keypoints)
