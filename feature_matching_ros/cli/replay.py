@@ -62,6 +62,7 @@ def run(arguments: argparse.Namespace) -> None:
         rate=arguments.rate,
         record=arguments.record,
         video=arguments.video,
+        composed=arguments.composed,
     )
     results = replay(recording, folder, options)
     print_results(results, folder)

@@ -2,7 +2,6 @@
 
 import dataclasses
 import json
-import os
 import re
 import signal
 import sys
@@ -20,7 +19,7 @@ from feature_matching_ros.replay.camera_feed import CameraFeed
 from feature_matching_ros.replay.motion_feed import with_motion_messages
 from feature_matching_ros.replay.pacing import Pace, read_ahead
 from feature_matching_ros.replay.setup import node_setup, open_for_nodes
-from feature_matching_ros.ros.supervision.domain import CAMERA_PROFILE, PROFILE_VARIABLE
+from feature_matching_ros.ros.supervision.dds_profile import use_profile
 from feature_matching_ros.ros.supervision.processes import REFUSED
 from feature_matching_ros.ros.supervision.readiness import Readiness
 from feature_matching_ros.support.errors import InputError
@@ -77,7 +76,7 @@ def broadcast(player: Node, plan: LaunchPlan) -> None:
 
 def main() -> int:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    os.environ.setdefault(PROFILE_VARIABLE, str(CAMERA_PROFILE))
+    use_profile(publishes_images=True)
     rclpy.init(signal_handler_options=SignalHandlerOptions.NO)
     try:
         broadcast(Node("bag_player"), plan_launch(json.loads(sys.argv[1]), Path(sys.argv[2])))

@@ -21,6 +21,7 @@ from feature_matching_ros.replay.outputs.pending_frames import PendingFrame, Pen
 from feature_matching_ros.replay.pacing import Pace, read_ahead
 from feature_matching_ros.replay.progress import Progress
 from feature_matching_ros.replay.running_graph import RunningGraph
+from feature_matching_ros.ros.messages.map_topics import MAP_POSE
 from feature_matching_ros.ros.messages.peer_topics import PEER_OBJECTS
 from feature_matching_ros.ros.messages.topics import nanoseconds
 from feature_matching_ros.ros.node.status import Report, status_topic
@@ -31,7 +32,22 @@ FRAMES_IN_FLIGHT = 4  # so that each node has work while the others do theirs
 MAX_PACED_IN_FLIGHT = 100  # bounds the memory behind a node that is stuck
 MAX_PIXELS_IN_FLIGHT = 10_000_000  # more would overflow the middleware's shared memory
 VIEW = "view/"  # the visualizer's own camera, which is sent only the frames that are to be drawn
-VISUALIZER = dataclasses.replace(wiring.NODES["visualizer"], frames_from=(f"{VIEW}image",))
+# A fix races with its frame's odometry to the navigation filter, unless the player relays it.
+RELAYED_FIX = dataclasses.replace(MAP_POSE, name="replay/map_pose")
+
+
+def rewired(names: Sequence[str], is_paced: bool) -> tuple[list[wiring.NodeSpec], dict[str, str]]:
+    """The nodes to run, with the visualizer, and the remappings that let the player feed them."""
+    inputs = {"visualizer": {"image": f"{VIEW}image"}}
+    if {"pose_estimator", "map_localizer", "navigation_filter"} <= {*names} and not is_paced:
+        inputs["navigation_filter"] = {MAP_POSE.name: RELAYED_FIX.name}
+    nodes, remappings = [], {}
+    for name in dict.fromkeys([*names, "visualizer"]):
+        node, renamed = wiring.NODES[name], inputs.get(name, {})
+        frames_from = tuple(renamed.get(topic, topic) for topic in node.frames_from)
+        nodes.append(dataclasses.replace(node, frames_from=frames_from))
+        remappings |= {f"{name}:{old}": new for old, new in renamed.items()}
+    return nodes, remappings
 
 
 def _pixels(image: RawImage) -> int:
@@ -56,6 +72,10 @@ class Playback:
         self._collector = ResultCollector(results)
         self._feed = CameraFeed(graph.node, recording, mounts)
         self._view = ImageFeed(graph.node, VIEW, not recording.missing_calibration)
+        self._fixes = None
+        if any(RELAYED_FIX.name in node.frames_from for node in nodes):
+            self._fixes = graph.node.create_publisher(MAP_POSE.message_type, RELAYED_FIX.name, 1)
+        self._held_fix: bytes | None = None  # there is one frame in flight
         topics = [topic for node in nodes for topic in TOPICS.get(node.name, ())]
         self._pending = PendingFrames(nodes, {topic.name for topic in topics})
         for node in nodes:
@@ -117,6 +137,10 @@ class Playback:
         """In order: a finished frame gives its result, is perhaps drawn, and is closed."""
         in_flight, frames = self._pending, self._results.frames
         for pending in in_flight.queue:
+            if self._fixes and self._held_fix and not in_flight.missing(pending):
+                self._fixes.publish(self._held_fix)
+                self._held_fix = None
+                in_flight.expect(pending, RELAYED_FIX.name)
             if pending.number == len(frames) and not in_flight.missing(pending):
                 self._progress.add(self._collector.add(pending))
                 self._draw_if_wanted(pending)
@@ -140,3 +164,5 @@ class Playback:
 
     def _on_value(self, topic: str, header: Header, value: Any) -> None:
         self._pending.add_value(topic, nanoseconds(header), value)
+        if self._fixes and topic == MAP_POSE.name:
+            self._held_fix = RELAYED_FIX.encode(header, value)

@@ -19,7 +19,7 @@ from feature_matching_ros.replay.interruption import Interruption
 from feature_matching_ros.replay.mounts import Mounts
 from feature_matching_ros.replay.outputs.debug_images import DebugImages
 from feature_matching_ros.replay.outputs.optimized_trajectory import MapSaver
-from feature_matching_ros.replay.playback import FRAMES_IN_FLIGHT, VIEW, VISUALIZER, Playback
+from feature_matching_ros.replay.playback import FRAMES_IN_FLIGHT, Playback, rewired
 from feature_matching_ros.replay.running_graph import running_graph
 from feature_matching_ros.replay.setup import NodeSetup, node_setup
 from feature_matching_ros.replay.unused_inputs import unused_inputs
@@ -37,6 +37,7 @@ class ReplayOptions:
     rate: float | None = None  # times real time; None waits for the nodes and drops nothing
     record: bool = False
     video: bool = False
+    composed: bool = False  # all nodes in one process
 
 
 def replay(
@@ -52,11 +53,9 @@ def replay(
         options = dataclasses.replace(options, parameters=parameters)
     has_map = bool(options.parameters.get("map"))
     names = [node.name for node in wiring.select(",".join(options.groups), has_map)]
-    nodes = [*(wiring.NODES[name] for name in names if name != VISUALIZER.name), VISUALIZER]
+    nodes, inputs = rewired(names, is_paced=options.rate is not None)
     setup = _setup(recording, nodes, options)
-    commands = wiring.commands(
-        nodes, setup.parameters, {"visualizer:image": f"{VIEW}image"} | setup.remappings
-    )
+    commands = wiring.commands(nodes, setup.parameters, inputs | setup.remappings, options.composed)
     results = Results(recording.name, recording.sensor, names, truth=recording.truth)
     results.warnings = recording.warnings
     results.warnings += unused_inputs(recording, nodes, options.parameters, options.remappings)
@@ -69,7 +68,7 @@ def replay(
             recorder = stack.enter_context(recorded_bag(folder / "bag"))
         video = folder / "video.mp4" if options.video else None
         debug_images = stack.enter_context(DebugImages(results, recording.frame_count, video))
-        debug_images.wants_all = options.video or (options.record and VISUALIZER.name in names)
+        debug_images.wants_all = options.video or (options.record and "visualizer" in names)
         graph = stack.enter_context(running_graph(commands, setup.remappings, folder / "nodes.log"))
         playback = Playback(graph, nodes, recording, results, debug_images, setup.mounts)
         map_saver = MapSaver(graph) if "mapper" in names else None
@@ -79,7 +78,7 @@ def replay(
             if "imu" in recording.sources:  # odometry/imu_rate starts from the latest frame
                 playback.frames_in_flight = 1
         # Matplotlib loads while the nodes work, so that Ctrl-C does not have to wait for it.
-        plots = "feature_matching_ros.evaluation.plot_style"
+        plots = "feature_matching_ros.evaluation.trajectory_plot"
         threading.Thread(target=importlib.import_module, args=[plots]).start()
         playback.play(options.rate, interruption.happened)
         results.interrupted = interruption.happened()

@@ -1,4 +1,4 @@
-"""The nodes in their own processes, on a domain of their own, and our node among them."""
+"""The running nodes, on a ROS domain of their own, and the player's node among them."""
 
 import contextlib
 import sys
@@ -33,7 +33,7 @@ class RunningGraph:
         self.node = node
         self._processes, self._log = processes, log
         prefix = node.get_namespace().rstrip("/")
-        self._readiness = Readiness(node, [f"{prefix}/{name}" for name in processes.running])
+        self._readiness = Readiness(node, [f"{prefix}/{name}" for name in processes.nodes])
         self._waiter: Waiter | None = None
         self._checked_at = 0.0
 
@@ -100,7 +100,7 @@ class RunningGraph:
         """A node that refuses to start says why on a line that begins with its name."""
         for name, status in self._processes.ended().items():
             lines = self._log.read_text(errors="replace").splitlines()
-            causes = [line for line in lines if line.startswith(f"{name}: ")]
+            causes = [line for line in lines if line.partition(": ")[0] in name.split(",")]
             raise InputError(
                 causes[-1] if causes else f"{name} ended with status {status}: see {self._log}"
             )

@@ -9,7 +9,7 @@ from visualization_msgs.msg import Marker
 
 from feature_matching_ros.drawing import overlay
 from feature_matching_ros.geometry.poses import inverse, pose_from, transform
-from feature_matching_ros.ros.messages.map_topics import GRAPH_EDGE, MAP_GRAPH
+from feature_matching_ros.ros.messages.map_topics import GRAPH_EDGE, MAP_GRAPH, MAP_LANDMARKS
 from feature_matching_ros.ros.messages.odometry_topics import INLIERS, MATCHES
 from feature_matching_ros.ros.messages.pose_topics import ODOMETRY, POSE, OdometrySample
 from feature_matching_ros.ros.messages.topics import seconds
@@ -180,5 +180,5 @@ def test_the_rviz_view_shows_topics_that_exist():
     shown = {
         each["Topic"]["Value"]: each["Class"].split("/")[1] for each in displays if "Topic" in each
     }
-    topics = (DEBUG_IMAGE, MARKERS, LANDMARKS, PATH, POSE)
+    topics = (DEBUG_IMAGE, MARKERS, LANDMARKS, PATH, POSE, MAP_MARKERS, MAP_LANDMARKS)
     assert shown == {t.name: t.message_type.__name__.removesuffix("Stamped") for t in topics}

@@ -56,10 +56,10 @@ def sequence(tmp_path_factory):
     return folder
 
 
-def test_a_sequence_gives_every_result_and_the_same_twice(sequence, tmp_path):
+def test_a_sequence_gives_every_result_and_the_same_again_when_composed(sequence, tmp_path):
     first, second = tmp_path / "first", tmp_path / "second"
     summary = replay(sequence, first)
-    replay(sequence, second, "--video")
+    replay(sequence, second, "--video", "--composed")
     assert [summary[key] for key in ("frames", "tracked", "lost", "dropped")] == [16, 16, 0, 0]
     assert [timing["frames"] for timing in summary["nodes"].values()] == [16] * 4
     assert position_error_m(first) < 0.1
@@ -106,6 +106,7 @@ def test_swapped_cameras_fail_with_the_cause(sequence, tmp_path, capsys):
         (["--calibration", "none.yaml"], "none.yaml does not exist"),
         (["-p", "right_calibration:=right.yaml"], "needs calibration too"),
         (["--nodes", "localization"], "no map"),
+        (["--nodes", "localization", "--composed"], "map_localizer: there is no map"),
     ],
 )
 def test_a_bad_option_is_named(sequence, tmp_path, capsys, options, cause):
@@ -200,6 +201,11 @@ def test_fixes_are_of_the_optical_frame_in_the_frame_of_the_maps_poses(sequence,
         position = [float(fix[axis]) for axis in "xyz"]
         assert position == pytest.approx(DRIVE.poses[int(fix["frame"]), :3, 3], abs=0.25)
     assert position_error_m(tmp_path) < 0.1
+    live = read_poses(tmp_path / "map_trajectory.tum").poses[1:]
+    assert len(live) >= 13 and np.abs(live - DRIVE.poses[-len(live) :]).max() < 0.25
+    replay(sequence, tmp_path / "composed", "--map", photo_map, *options, "--composed")
+    for name in ("fixes.csv", "map_trajectory.tum"):
+        assert (tmp_path / "composed" / name).read_bytes() == (tmp_path / name).read_bytes()
 
 
 def test_the_motion_of_uncalibrated_images(tmp_path):
