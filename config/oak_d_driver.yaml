@@ -4,7 +4,7 @@
     camera:
       i_pipeline_type: Depth
       i_nn_type: none
-      i_enable_ir: false  # the projector's dots travel with the camera
+      i_enable_ir: false  # the projector's dots are fixed in the image
     stereo:
       i_left_rect_publish_topic: true
       i_right_rect_publish_topic: true

@@ -26,6 +26,8 @@ PARAMETERS = {
     "rectify": "auto (the default), always or never",
     "camera_height": "metres above the ground",
     "camera_mount": "[x, y, z, roll, pitch, yaw] in base_frame, where there is no TF",
+    "use_imu": "false to ignore the IMU",
+    "imu_mount": "as camera_mount, for the IMU",
     "base_frame": "the vehicle's frame",
     "odom_frame": "the frame of the odometry",
     "map_frame": "the frame of the map",
