@@ -4,7 +4,7 @@ import numpy as np
 from rosbags import rosbag1, rosbag2
 
 from feature_matching_ros.geometry.poses import quaternion
-from feature_matching_ros.recordings.bag_files import typestore
+from feature_matching_ros.recordings.bags import typestore
 
 START_NS = 1_700_000_000 * 10**9
 PERIOD_NS = 10**8
@@ -57,28 +57,56 @@ class BagWriter:
         )
         self._write(topic, stamp_ns, info)
 
-    def transform(self, parent, child, pose):
-        move = self._make("geometry_msgs/Vector3", *pose[:3, 3])
-        turn = self._make("geometry_msgs/Quaternion", *quaternion(pose))
-        transform = self._make("geometry_msgs/Transform", move, turn)
-        header = self._header(START_NS, parent)
-        stamped = self._make("geometry_msgs/TransformStamped", header, child, transform)
-        self._write("/tf_static", START_NS, self._make("tf2_msgs/TFMessage", [stamped]))
+    def transform(self, parent, child, pose, stamp_ns=None):
+        """On `/tf` if it has a stamp, and on `/tf_static` otherwise."""
+        transform = self._geometry("Transform", *self._parts(pose, "Vector3"))
+        header = self._header(stamp_ns or START_NS, parent)
+        stamped = self._geometry("TransformStamped", header, child, transform)
+        message = self._make("tf2_msgs/TFMessage", [stamped])
+        self._write("/tf" if stamp_ns else "/tf_static", stamp_ns or START_NS, message)
 
     def wheel_speed(self, topic, stamp_ns, speed_mps):
-        def make(name, *fields):
-            return self._make(f"geometry_msgs/{name}", *fields)
+        self.odometry(topic, stamp_ns, np.eye(4), (speed_mps, 0, 0, 0, 0, 0))
 
-        pose = make("Pose", make("Point", 0, 0, 0), make("Quaternion", 0, 0, 0, 1))
-        twist = make("Twist", make("Vector3", speed_mps, 0, 0), make("Vector3", 0, 0, 0))
+    def odometry(self, topic, stamp_ns, pose, twist=(0,) * 6, frames=("odom", "base_link")):
+        make, vectors = self._geometry, np.reshape(twist, (2, 3))
         odometry = self._make(
             "nav_msgs/Odometry",
-            self._header(stamp_ns, "odom"),
-            "base_link",
-            make("PoseWithCovariance", pose, np.zeros(36)),
-            make("TwistWithCovariance", twist, np.zeros(36)),
+            self._header(stamp_ns, frames[0]),
+            frames[1],
+            make("PoseWithCovariance", make("Pose", *self._parts(pose, "Point")), np.zeros(36)),
+            make("TwistWithCovariance", make("Twist", *map(self._vector, vectors)), np.zeros(36)),
         )
         self._write(topic, stamp_ns, odometry)
+
+    def pose(self, topic, stamp_ns, pose):
+        place = self._geometry("Pose", *self._parts(pose, "Point"))
+        header = self._header(stamp_ns, "world")
+        self._write(topic, stamp_ns, self._geometry("PoseStamped", header, place))
+
+    def imu(self, topic, stamp_ns, angular_velocity, linear_acceleration, frame_id="imu_link"):
+        """None is a quantity that the sensor lacks."""
+        fields = [self._geometry("Quaternion", 0, 0, 0, 1), -np.eye(9)[0]]
+        for vector in (angular_velocity, linear_acceleration):
+            covariance = -np.eye(9)[0] if vector is None else np.zeros(9)
+            fields += [self._vector((0, 0, 0) if vector is None else vector), covariance]
+        header = self._header(stamp_ns, frame_id)
+        self._write(topic, stamp_ns, self._make("sensor_msgs/Imu", header, *fields))
+
+    def foxglove_video(self, topic, stamp_ns, packet):
+        stamp, data = self._header(stamp_ns, "").stamp, np.frombuffer(packet, np.uint8)
+        message = self._make("foxglove_msgs/CompressedVideo", stamp, "camera_optical", data, "h264")
+        self._write(topic, stamp_ns, message)
+
+    def _parts(self, pose, position_kind):
+        position = self._geometry(position_kind, *pose[:3, 3])
+        return position, self._geometry("Quaternion", *quaternion(pose))
+
+    def _vector(self, values):
+        return self._geometry("Vector3", *values)
+
+    def _geometry(self, name, *fields):
+        return self._make(f"geometry_msgs/{name}", *fields)
 
     def _make(self, kind, *fields, **named):
         return self._types.types[kind.replace("/", "/msg/")](*fields, **named)

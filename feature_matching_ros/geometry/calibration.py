@@ -128,6 +128,17 @@ class Calibration:
         """Width and height. If they are unknown, the principal point is taken as the centre."""
         return self.width or round(2 * self.k[2] + 1), self.height or round(2 * self.k[5] + 1)
 
+    @property
+    def image_size(self) -> tuple[float, float]:
+        """The width and height of its images, after binning and cropping."""
+        (width, height), (across, down) = self.presumed_size, self.binning
+        return (self.roi[2] or width) / across, (self.roi[3] or height) / down
+
+    def undistorted(self) -> "Calibration":
+        """The pinhole camera whose images are the rectified ones."""
+        k, r = _flat(self.projection[:, :3]), _flat(np.eye(3))
+        return dataclasses.replace(self, distortion_model="plumb_bob", d=(0.0,) * 4, k=k, r=r)
+
     def with_rectification(self, rotation: ArrayLike, projection: ArrayLike) -> "Calibration":
         """The same lens with another R (3x3) and P (3x4), for images that are still raw."""
         return dataclasses.replace(self, r=_flat(rotation), p=_flat(projection), is_raw=True)
@@ -139,9 +150,7 @@ class Calibration:
         )
         if (self.width, self.height) in ((width, height), (0, 0)):
             return whole
-        x, y, roi_width, roi_height = self.roi
-        across, down = self.binning
-        expected = (roi_width or self.width) / across, (roi_height or self.height) / down
+        (x, y, _, _), (across, down), expected = self.roi, self.binning, self.image_size
         if abs(width - expected[0]) >= 1 or abs(height - expected[1]) >= 1:
             raise InputError(
                 f"the image is {width}x{height}, but its calibration is for "

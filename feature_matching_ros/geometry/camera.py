@@ -8,7 +8,11 @@ from numpy.typing import ArrayLike
 from feature_matching_ros.support.errors import InputError
 
 MAX_BASELINE_M = 5.0
-_LEAST_FOCAL_PX, _MOST_PX = 0.01, 1e7
+_MIN_FOCAL_PX, _MAX_PX = 0.01, 1e7
+_PAIR_CURE = (
+    "calibrate the two cameras together, so that the right P[0, 3] is -fx x baseline, "
+    "or connect the frames that their images name in TF"
+)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -20,11 +24,11 @@ class Camera:
     cx: float
     cy: float
     baseline_m: float = 0.0
-    disparity_at_infinity_px: float = 0.0  # the left cx less the right cx
+    disparity_at_infinity_px: float = 0.0  # the left cx minus the right cx
 
     def __post_init__(self) -> None:
-        is_bounded = all(abs(value) < _MOST_PX for value in dataclasses.astuple(self))
-        if not is_bounded or min(self.fx, self.fy) < _LEAST_FOCAL_PX:
+        is_bounded = all(abs(value) < _MAX_PX for value in dataclasses.astuple(self))
+        if not is_bounded or min(self.fx, self.fy) < _MIN_FOCAL_PX:
             raise InputError(f"the camera is not calibrated: it is {self}")
         if self.baseline_m < 0:
             raise InputError(f"the baseline is {self.baseline_m:g} m: left and right are swapped")
@@ -40,12 +44,12 @@ class Camera:
         if right is None:
             return camera
         right_p = _projection(right)
-        if not np.allclose([right_p[0, 0], right_p[1, 1], right_p[1, 2]], [fx, fy, cy], rtol=1e-3):
-            raise InputError("the left and right projections differ: they are no rectified pair")
+        if not are_rectified_pair(left_p, right_p):
+            raise InputError(f"the left and right projections are no rectified pair: {_PAIR_CURE}")
         # Drivers put the baseline in either matrix, so only their difference counts.
         baseline_m = float(left_p[0, 3] - right_p[0, 3]) / fx
         if baseline_m == 0:
-            raise InputError("the baseline is zero: P[0, 3] must be -fx x baseline on the right")
+            raise InputError(f"the baseline is zero in the two P matrices: {_PAIR_CURE}")
         return cls(fx, fy, cx, cy, baseline_m, cx - float(right_p[0, 2]))
 
     @property
@@ -60,13 +64,20 @@ class Camera:
         return left, right
 
     def normalise(self, pixels: np.ndarray) -> np.ndarray:
-        """Pixels (u, v) as (x / z, y / z)."""
+        """Pixels (..., 2) as normalised coordinates (x / z, y / z)."""
         return (pixels - np.array([self.cx, self.cy])) / np.array([self.fx, self.fy])
 
     def project(self, points: np.ndarray) -> np.ndarray:
-        """Points of the optical frame as pixels."""
+        """Points (..., 3) of the optical frame (x right, y down, z forward) as pixels (..., 2)."""
         normalised = points[..., :2] / points[..., 2:]
         return normalised * np.array([self.fx, self.fy]) + np.array([self.cx, self.cy])
+
+
+def are_rectified_pair(left: np.ndarray, right: np.ndarray) -> bool:
+    """Whether two 3x4 projections share their focal lengths, and their rows or their columns."""
+    x, y = abs(left - right)[:2, 3]
+    shared = (0, 1, 0 if y > x else 1), (0, 1, 2)
+    return np.allclose(right[shared], left[shared], rtol=1e-3)
 
 
 def _projection(matrix: ArrayLike) -> np.ndarray:

@@ -25,9 +25,9 @@ _TO_BGR: dict[int | None, int] = {
 class ColourConverter(GreyConverter):
     """Gives BGR for 8-bit colour, and grey for the rest."""
 
-    def convert(self, pixels: np.ndarray, encoding: str) -> np.ndarray:
+    def convert(self, pixels: np.ndarray, encoding: str, side: int = 0) -> np.ndarray:
         layout = LAYOUTS[encoding]
         if layout.dtype == "uint8" and layout.to_grey in _TO_BGR:
             with contextlib.suppress(cv2.error):  # the conversion to grey names the cause
                 return cv2.cvtColor(pixels, _TO_BGR[layout.to_grey])
-        return super().convert(pixels, encoding)
+        return super().convert(pixels, encoding, side)

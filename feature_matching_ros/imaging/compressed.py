@@ -1,5 +1,6 @@
 """The formats of `sensor_msgs/CompressedImage`, as image_transport's plugins write them."""
 
+import re
 import struct
 from typing import Any
 
@@ -12,6 +13,7 @@ from feature_matching_ros.support.errors import InputError
 
 # compressed_depth_image_transport's ConfigHeader: a format, and two terms of inverse depth.
 _DEPTH_HEADER = struct.Struct("<iff")
+TRANSPORT = re.compile(r"/(compressed|compressedDepth|h26[45]|ffmpeg|foxglove)$")  # ends a topic
 _MOSAICS = ("bayer_rggb", "bayer_bggr", "bayer_gbrg", "bayer_grbg")
 
 
@@ -24,7 +26,8 @@ def decompress(image: Any, colour: bool = False) -> tuple[np.ndarray, str]:
     pixels = decode_image(data, as_stored(colour) | cv2.IMREAD_IGNORE_ORIENTATION)
     encoding = encoding_of(pixels)
     mosaic = original.rstrip("0123456789")
-    if mosaic in _MOSAICS and "bgr" not in method and "rgb" not in method:
+    # A method that names a target encoding has demosaiced the image already.
+    if mosaic in _MOSAICS and not re.search("bgr|rgb|mono", method.replace(mosaic, "")):
         encoding = encoding.replace("mono", mosaic)
     return pixels, encoding
 

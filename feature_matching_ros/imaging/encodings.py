@@ -1,11 +1,13 @@
-"""The pixel encodings of `sensor_msgs/Image`, as 8-bit grey or as metres."""
+"""The pixel encodings of `sensor_msgs/Image`, and their conversion to 8-bit grey."""
 
+import copy
 from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
 
-from feature_matching_ros.imaging.images import check_size, narrowed, significant_bits
+from feature_matching_ros.imaging.images import check_size
+from feature_matching_ros.imaging.narrowing import Narrower, Window
 from feature_matching_ros.support.errors import InputError
 
 
@@ -42,16 +44,34 @@ LAYOUTS = {
     **dict.fromkeys(("yuv422_yuy2", "yuyv"), Layout("uint8", 2, cv2.COLOR_YUV2GRAY_YUY2)),
     "32FC1": Layout("float32", 1),
 }
-METRES_PER_UNIT = {"16UC1": 1e-3, "mono16": 1e-3, "32FC1": 1.0}  # REP 118
+# Planar YUV starts with a grey image. The bytes of all planes, for each of that image's.
+_PLANAR_SIZES = dict.fromkeys(("nv12", "nv21", "i420", "yv12", "yuv420"), 1.5) | {"nv24": 3.0}
 
 
 def encoding_of(pixels: np.ndarray) -> str:
-    """The encoding of a picture that OpenCV has decoded."""
+    """The encoding of an image that OpenCV has decoded."""
     if pixels.dtype == np.float32 and pixels.ndim == 2:
         return "32FC1"
     if pixels.dtype not in (np.uint8, np.uint16):
-        raise InputError(f"the image holds {pixels.dtype} pixels, where a picture has 8 or 16 bits")
+        raise InputError(f"the image holds {pixels.dtype} pixels, where an image has 8 or 16 bits")
     return f"{'mono' if pixels.ndim == 2 else 'bgr'}{8 * pixels.itemsize}"
+
+
+def luma_plane(image: Any) -> Any:
+    """An `Image` message in planar YUV as the mono8 message of its first plane. Others as they are.
+
+    Drivers do not agree on whether `height` or `step` counts the colour planes too.
+    """
+    if (size := _PLANAR_SIZES.get(image.encoding.lower())) is None:
+        return image
+    plane = copy.copy(image)
+    plane.encoding = "mono8"
+    if len(image.data) == image.step * image.height:
+        if image.step >= size * image.width:
+            plane.step = int(image.step / size)
+        elif image.height % size == 0:
+            plane.height = int(image.height / size)
+    return plane
 
 
 def checked_layout(image: Any) -> Layout:
@@ -59,7 +79,7 @@ def checked_layout(image: Any) -> Layout:
     if image.encoding not in LAYOUTS:
         raise InputError(
             f"the encoding {image.encoding!r} is not supported: "
-            "use mono, RGB, BGR, Bayer or YUV 4:2:2, and 16UC1 or 32FC1 for depth"
+            "use mono, RGB, BGR, Bayer, YUV 4:2:2, NV12 or NV21, and 16UC1 or 32FC1 for depth"
         )
     check_size(image.width, image.height)
     layout = LAYOUTS[image.encoding]
@@ -86,23 +106,21 @@ def pixel_view(image: Any) -> np.ndarray:
 
 
 class GreyConverter:
-    """Turns one camera's images to 8-bit grey. Share it between the two sides of a pair.
-
-    No message says how many of 16 bits a sensor fills. The most seen so far are remembered, so
-    that a dark frame stays dark.
-    """
+    """Turns the images of one camera or pair to 8-bit grey, of shape (height, width)."""
 
     def __init__(self) -> None:
-        self._bits = 8
+        self._narrower = Narrower()
+        self.window: Window | None = None  # of the last image, if it had 16 bits
 
-    def convert(self, pixels: np.ndarray, encoding: str) -> np.ndarray:
-        layout = LAYOUTS[encoding]
+    def convert(self, pixels: np.ndarray, encoding: str, side: int = 0) -> np.ndarray:
+        """`side` is 1 for the right camera of a pair."""
+        layout, self.window = LAYOUTS[encoding], None
         if layout.dtype == "float32":
-            raise InputError(f"the image is {encoding}, which is depth and no picture")
+            raise InputError(f"the image is {encoding}, which is for depth only")
         if layout.dtype == "uint16":
             colours = pixels[..., :3] if layout.channels == 4 else pixels
-            self._bits = max(self._bits, significant_bits(colours))
-            pixels = narrowed(pixels, self._bits)
+            self.window = self._narrower.window(colours, side)
+            pixels = self.window.apply(pixels)
         if layout.to_grey is None:
             return np.ascontiguousarray(pixels)
         try:
@@ -110,13 +128,3 @@ class GreyConverter:
         except cv2.error as error:
             height, width = pixels.shape[:2]
             raise InputError(f"an image of {width}x{height} cannot be {encoding}") from error
-
-
-def depth_metres(pixels: np.ndarray, encoding: str) -> np.ndarray:
-    """Float32 metres. Unknown depth stays 0, NaN or infinite."""
-    if encoding not in METRES_PER_UNIT:
-        raise InputError(f"depth must be 16UC1 millimetres or 32FC1 metres, not {encoding}")
-    metres = np.multiply(pixels, METRES_PER_UNIT[encoding], dtype=np.float32)
-    if pixels.dtype == np.uint16:
-        metres[pixels == 0xFFFF] = 0  # where sensors saturate
-    return metres

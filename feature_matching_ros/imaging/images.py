@@ -1,4 +1,4 @@
-"""Reading and writing pictures, and the grey image that the algorithms work on."""
+"""Reading and writing images, and the grey image that the algorithms work on."""
 
 import io
 import warnings
@@ -8,6 +8,7 @@ import cv2
 import numpy as np
 import PIL.Image
 
+from feature_matching_ros.imaging.narrowing import Narrower
 from feature_matching_ros.support.errors import InputError
 from feature_matching_ros.support.files import written_whole
 
@@ -36,23 +37,13 @@ def to_grey(image: np.ndarray) -> np.ndarray:
     return cv2.cvtColor(image, cv2.COLOR_BGR2GRAY)
 
 
-def significant_bits(pixels: np.ndarray) -> int:
-    """The bits of a sensor that could have given these 16-bit pixels: 8, 10, 12, 14 or 16."""
-    bits = int(pixels.max()).bit_length()
-    return max(8, bits + bits % 2)
-
-
-def narrowed(pixels: np.ndarray, bits: int) -> np.ndarray:
-    return (pixels >> (bits - 8)).astype(np.uint8)
-
-
 def as_stored(colour: bool) -> int:
-    """OpenCV's flags for all of a picture's bits, and for its colours if it has any."""
+    """OpenCV's flags for all of an image's bits, and for its colours if it has any."""
     return cv2.IMREAD_ANYDEPTH | (cv2.IMREAD_ANYCOLOR if colour else 0)
 
 
 def decode_image(data: bytes, flags: int, name: str = "the compressed image") -> np.ndarray:
-    """`cv2.imdecode`, which refuses a picture that is too large or cut off before it starts."""
+    """`cv2.imdecode`, which refuses an image that is too large or cut off before it starts."""
     _check_header(io.BytesIO(data), name)
     image = cv2.imdecode(np.frombuffer(data, np.uint8), flags)
     if image is None:
@@ -61,7 +52,7 @@ def decode_image(data: bytes, flags: int, name: str = "the compressed image") ->
 
 
 def read_image(path: str | Path, flags: int = cv2.IMREAD_GRAYSCALE) -> np.ndarray:
-    """`cv2.imread`. Unless the flags ask for any depth, 10 or 12 bits in 16 fill the 8."""
+    """`cv2.imread`. Unless the flags ask for any depth, 16-bit images are scaled to 8 bits."""
     if not Path(path).is_file():
         raise InputError(f"{path} does not exist")
     if Path(path).stat().st_size > MAX_FILE_BYTES:
@@ -70,8 +61,8 @@ def read_image(path: str | Path, flags: int = cv2.IMREAD_GRAYSCALE) -> np.ndarra
     if image.dtype == np.uint8 or flags & cv2.IMREAD_ANYDEPTH:
         return image
     if image.dtype != np.uint16:
-        raise InputError(f"{path} holds {image.dtype} pixels, where a picture has 8 or 16 bits")
-    return narrowed(image, significant_bits(image))
+        raise InputError(f"{path} holds {image.dtype} pixels, where an image has 8 or 16 bits")
+    return Narrower().window(image).apply(image)
 
 
 def _check_header(stream: io.BytesIO, name: str) -> None:
@@ -91,6 +82,6 @@ def _check_header(stream: io.BytesIO, name: str) -> None:
 
 def write_image(path: str | Path, image: np.ndarray) -> None:
     if Path(path).suffix.lower() not in (".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff", ".webp"):
-        raise InputError(f"{path} names no picture format that we write: end it in .png or .jpg")
+        raise InputError(f"{path} names no image format that we write: end it in .png or .jpg")
     with written_whole(path) as partial:
         partial.write_bytes(cv2.imencode(partial.suffix, image)[1].tobytes())

@@ -1,7 +1,9 @@
 """Tells which kind of recording a path is."""
 
+import dataclasses
 from pathlib import Path
 
+from feature_matching_ros.recordings import packed_pairs
 from feature_matching_ros.recordings.folders.euroc import open_euroc
 from feature_matching_ros.recordings.folders.images import open_image_folder
 from feature_matching_ros.recordings.folders.kitti import open_kitti
@@ -23,24 +25,41 @@ def open_recording(path: str | Path, request: Request | None = None) -> Recordin
         raise InputError("give one calibration, or two: the left camera's, then the right one's")
     if path.name == "metadata.yaml":
         path = path.parent
-    if files := _bag_files(path):
-        # The libraries for bags take a fifth of a second to import.
-        from feature_matching_ros.recordings.bags.opening import open_bag
-
-        recording = open_bag(path, files, request)
-    elif request.topics:
-        raise InputError(f"{path} is not a bag, so it has no topics to choose from")
-    elif path.is_dir():
-        layouts = (layout(path, request) for layout in (open_kitti, open_euroc, open_tum))
-        recording = next(filter(None, layouts), None) or open_image_folder(path, request)
-    else:
-        recording = open_video(path, request)
+    recording = _open_packed_pair(path, request) or _open(path, request)
     recording.imu_calibration = request.imu_calibration or recording.imu_calibration
     recording.depth_unit_m = recording.depth_unit_m or request.depth_unit_m
     recording.is_raw |= any(each.is_raw for each in request.calibrations)
     if "truth" not in request.topics and (file := find_truth_file(path.resolve())):
         recording.stamped_truth = None
         add_truth_file(recording, file)
+    return recording
+
+
+def _open(path: Path, request: Request) -> Recording:
+    if files := _bag_files(path):
+        # The libraries for bags take a fifth of a second to import.
+        from feature_matching_ros.recordings.bags.opening import open_bag
+
+        return open_bag(path, files, request)
+    if request.topics:
+        raise InputError(f"{path} is not a bag, so it has no topics to choose from")
+    if not path.is_dir():
+        return open_video(path, request)
+    layouts = (layout(path, request) for layout in (open_kitti, open_euroc, open_tum))
+    return next(filter(None, layouts), None) or open_image_folder(path, request)
+
+
+def _open_packed_pair(path: Path, request: Request) -> Recording | None:
+    """None unless there are two calibrations, and one stream of images that hold both views."""
+    if len(request.calibrations) != 2 or request.sensor not in (None, "stereo"):
+        return None
+    try:
+        recording = _open(path, dataclasses.replace(request, sensor="mono"))
+    except InputError:  # it is opened again as it was asked for, and that names any fault
+        return None
+    if not packed_pairs.is_packed(recording, request.calibrations[0]):
+        return None
+    packed_pairs.unpack(recording, *request.calibrations)
     return recording
 
 

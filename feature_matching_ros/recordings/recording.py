@@ -51,6 +51,8 @@ class Frame:
     right_calibration: Calibration | None = None
     depth: RawImage | None = None
     fault: str = ""
+    # Gives the left image in its colours, where `image` was decoded as grey. For any thread.
+    colour_image: Callable[[], RawImage] | None = None
     peer_objects: np.ndarray | None = None  # what another vehicle sees at this time
     # These three were recorded since the frame before.
     messages: tuple[Message, ...] = ()
@@ -108,6 +110,7 @@ class Request:
     imu_calibration: ImuCalibration | None = None  # overrides its own
     base_frame: str = "base_link"
     depth_unit_m: float = 0.0  # 0: as the encoding or the data set says
+    check_calibration: bool = True  # as the parameter of this name
 
 
 def pairing_tolerance_s(stamps_ns: Sequence[int], request: Request) -> float:

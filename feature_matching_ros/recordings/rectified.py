@@ -5,7 +5,8 @@ import dataclasses
 from collections.abc import Iterator
 
 from feature_matching_ros.geometry.rectification import RectifiedImages, Rectifier
-from feature_matching_ros.imaging.encodings import GreyConverter, depth_metres
+from feature_matching_ros.imaging.depth import DepthConverter
+from feature_matching_ros.imaging.encodings import GreyConverter
 from feature_matching_ros.recordings.motion import ImuSamples, WheelSamples
 from feature_matching_ros.recordings.recording import CALIBRATION_CURE, Frame, Recording
 from feature_matching_ros.support.errors import InputError
@@ -29,11 +30,15 @@ class RectifiedFrame:
     wheels: tuple[WheelSamples, ...] = ()
 
 
-def rectified_frames(recording: Recording) -> Iterator[RectifiedFrame]:
-    """A bad file raises `InputError`. A bag's bad frame is skipped, and named in its warnings."""
+def rectified_frames(recording: Recording, check: bool = True) -> Iterator[RectifiedFrame]:
+    """A bad file raises `InputError`. A bag's bad frame is skipped, and named in its warnings.
+
+    `check` is as the parameter `check_calibration`.
+    """
     if recording.missing_calibration:
         raise InputError(f"{recording.missing_calibration}: {CALIBRATION_CURE}")
     grey, calibrations, rectifier = GreyConverter(), None, None
+    depth = DepthConverter(recording.depth_unit_m)
     faults, count = [], 0
     imu, wheels = list[ImuSamples](), list[WheelSamples]()
     for number, frame in enumerate(_read_ahead(recording, imu, wheels)):
@@ -42,11 +47,11 @@ def rectified_frames(recording: Recording) -> Iterator[RectifiedFrame]:
                 raise InputError(frame.fault)
             if rectifier is None or calibrations != (frame.calibration, frame.right_calibration):
                 calibrations = frame.calibration, frame.right_calibration
-                rectifier = Rectifier(*calibrations, recording.rectify)
+                rectifier = Rectifier(*calibrations, recording.rectify, check=check)
             images = rectifier.rectify(
                 grey.convert(*frame.image),
-                grey.convert(*frame.right) if frame.right else None,
-                depth_metres(*frame.depth) if frame.depth else None,
+                grey.convert(*frame.right, side=1) if frame.right else None,
+                depth.convert(*frame.depth) if frame.depth else None,
             )
         except InputError as error:
             faults.append(f"frame {frame.name} of {recording.name}: {error}")
@@ -54,6 +59,7 @@ def rectified_frames(recording: Recording) -> Iterator[RectifiedFrame]:
                 raise InputError(faults[0]) from error
             continue
         count += 1
+        recording.warnings += [new for new in images.warnings if new not in recording.warnings]
         yield RectifiedFrame(number, frame.name, frame.stamp_ns / 1e9, images, (*imu,), (*wheels,))
         imu.clear()
         wheels.clear()

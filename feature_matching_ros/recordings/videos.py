@@ -1,5 +1,6 @@
 """Video files, through OpenCV."""
 
+import functools
 import itertools
 from collections.abc import Iterator
 from pathlib import Path
@@ -27,12 +28,11 @@ def open_video(path: Path, request: Request) -> Recording:
             if not was_read:
                 break
             # Phones vary their rate, so the file's own times count, where it has any.
-            told_ns = round(capture.get(cv2.CAP_PROP_POS_MSEC) * 1e6)
-            stamp_ns = told_ns if told_ns > stamp_ns else stamp_ns + period_ns
-            picture = (
-                RawImage(image, "bgr8") if request.colour else RawImage(to_grey(image), "mono8")
-            )
-            yield Frame(str(number), stamp_ns, picture, calibration)
+            stored_ns = round(capture.get(cv2.CAP_PROP_POS_MSEC) * 1e6)
+            stamp_ns = stored_ns if stored_ns > stamp_ns else stamp_ns + period_ns
+            in_colour = functools.partial(RawImage, image, "bgr8")
+            pixels = in_colour() if request.colour else RawImage(to_grey(image), "mono8")
+            yield Frame(str(number), stamp_ns, pixels, calibration, colour_image=in_colour)
         if number < 0.9 * count:  # many containers only estimate their count
             recording.warnings.append(f"{path} is cut off: it has {number} of {count} frames")
 

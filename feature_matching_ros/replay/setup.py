@@ -76,6 +76,7 @@ def node_setup(
         )
     given = _given(nodes, parameters)
     implied = {"use_sim_time": True, "sensor": recording.sensor, "rectify": recording.rectify}
+    implied["depth_unit_m"] = recording.depth_unit_m
     overridden = {"calibration", "right_calibration"}  # the recording brings them with its frames
     if given.get("rectify") == "auto":
         overridden.add("rectify")

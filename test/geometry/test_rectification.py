@@ -7,7 +7,7 @@ import pytest
 
 from feature_matching_ros.geometry import Camera
 from feature_matching_ros.geometry.calibration import Calibration
-from feature_matching_ros.geometry.depth_registration import check_depth_frame
+from feature_matching_ros.geometry.checks.depth_registration import check_depth_frame
 from feature_matching_ros.geometry.rectification import Rectifier, is_named_rectified
 from feature_matching_ros.support.errors import InputError
 

@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 
 from feature_matching_ros.imaging.compressed import decompress
-from feature_matching_ros.imaging.encodings import GreyConverter, depth_metres, pixel_view
+from feature_matching_ros.imaging.depth import depth_metres
+from feature_matching_ros.imaging.encodings import GreyConverter, pixel_view
 from feature_matching_ros.imaging.images import read_image, write_image
 from feature_matching_ros.support.errors import InputError
 

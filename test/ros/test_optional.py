@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 from ros_harness import header
 
+from feature_matching_ros.imaging.pairing import Pairing
 from feature_matching_ros.ros.camera.image_messages import ImageMessage
-from feature_matching_ros.ros.camera.pairing import Pairing
 from feature_matching_ros.ros.messages import optional
 from feature_matching_ros.ros.messages.topics import seconds
 from feature_matching_ros.ros.supervision.domain import isolated_domain
@@ -19,7 +19,7 @@ from feature_matching_ros.ros.supervision.domain import isolated_domain
 def pair_up(request):
     def pair_up(arrivals):
         unpaired, kind = [], optional.synchronisers()[request.param]
-        pairing = Pairing(kind, 0.012, 5, lambda image: unpaired.append(seconds(image.header)))
+        pairing = Pairing(0.012, 10, lambda image: unpaired.append(seconds(image.header)), kind)
         pairs = [pairing.add(side, ImageMessage(header(stamp))) for side, stamp in arrivals]
         stamps = [[seconds(image.header) for image in pair] for pair in pairs if pair]
         return np.reshape(stamps, (-1, 2)), unpaired

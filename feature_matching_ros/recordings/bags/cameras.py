@@ -1,13 +1,13 @@
 """Which of a bag's topics make up a camera."""
 
 import dataclasses
-import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from feature_matching_ros.geometry.calibration import Calibration
-from feature_matching_ros.geometry.camera import Camera
-from feature_matching_ros.geometry.depth_registration import is_registered
+from feature_matching_ros.geometry.checks.depth_registration import is_registered
+from feature_matching_ros.geometry.stereo_layout import needs_extrinsics
+from feature_matching_ros.imaging.compressed import TRANSPORT
 from feature_matching_ros.recordings.recording import Request
 from feature_matching_ros.support.errors import InputError
 
@@ -39,7 +39,7 @@ class Choice(NamedTuple):
 
 def base_topic(topic: str) -> str:
     """Without image_transport's suffix, and with a leading slash."""
-    return "/" + re.sub(r"/compressed(Depth)?$", "", topic).lstrip("/")
+    return "/" + TRANSPORT.sub("", topic).lstrip("/")
 
 
 def choose_camera(bag: str, streams: Sequence[Stream], request: Request) -> Choice:
@@ -47,23 +47,23 @@ def choose_camera(bag: str, streams: Sequence[Stream], request: Request) -> Choi
     named = {
         name: _named(bag, streams, request, name) for name in ("image", *_SECOND_INPUT.values())
     }
-    pictures = [named["image"]] if named["image"] else [s for s in streams if not s.is_depth]
+    images = [named["image"]] if named["image"] else [s for s in streams if not s.is_depth]
     for sensor, name in _SECOND_INPUT.items():
         if named[name] and request.sensor in (None, sensor):
             found = [
-                pair for pair in _pairs(pictures, streams, request) if pair.second == named[name]
+                pair for pair in _pairs(images, streams, request) if pair.second == named[name]
             ]
-            others = [Choice(sensor, each, named[name]) for each in pictures if each != named[name]]
+            others = [Choice(sensor, each, named[name]) for each in images if each != named[name]]
             return _only(bag, found or others, streams, sensor)
-    pairs = list(_pairs(pictures, streams, request))
+    pairs = list(_pairs(images, streams, request))
     seconds = [pair.second for pair in pairs]
     if request.sensor == "mono":
-        choices = [Choice("mono", each) for each in pictures if each not in seconds]
+        choices = [Choice("mono", each) for each in images if each not in seconds]
     elif request.sensor:
         choices = [pair for pair in pairs if pair.sensor == request.sensor]
     else:
         used = seconds + [pair.image for pair in pairs]
-        choices = pairs + [Choice("mono", each) for each in pictures if each not in used]
+        choices = pairs + [Choice("mono", each) for each in images if each not in used]
     return _only(bag, choices, streams, request.sensor)
 
 
@@ -90,29 +90,29 @@ def _named(bag: str, streams: Sequence[Stream], request: Request, name: str) -> 
 
 
 def _pairs(
-    pictures: Sequence[Stream], streams: Sequence[Stream], request: Request
+    images: Sequence[Stream], streams: Sequence[Stream], request: Request
 ) -> Iterator[Choice]:
     depths = [stream for stream in streams if stream.is_depth]
     rights = [stream for stream in streams if not stream.is_depth]
-    for picture in pictures:
-        others = [right for right in rights if right != picture]
-        partners = [right for right in others if _is_named_as_right(picture, right, request)]
-        if not partners and not any(_is_named_as_right(left, picture, request) for left in others):
-            partners = [right for right in others if _has_baseline(picture, right)]
+    for image in images:
+        others = [right for right in rights if right != image]
+        partners = [right for right in others if _is_named_as_right(image, right, request)]
+        if not partners and not any(_is_named_as_right(left, image, request) for left in others):
+            partners = [right for right in others if _has_baseline(image, right)]
         for right in partners:
-            yield Choice("stereo", picture, right)
-        aligned = [d for d in depths if _shares_camera(d, picture, is_alone=not others)]
+            yield Choice("stereo", image, right)
+        aligned = [d for d in depths if _shares_camera(d, image, is_alone=not others)]
         # Depth that fits no image is offered all the same, to be refused with the cure named.
         for depth in aligned or ([] if others else depths):
-            yield Choice("rgbd", picture, depth)
+            yield Choice("rgbd", image, depth)
 
 
-def _shares_camera(depth: Stream, picture: Stream, is_alone: bool) -> bool:
-    return is_registered(picture.frame_id, depth.frame_id, depth.topic if is_alone else "")
+def _shares_camera(depth: Stream, image: Stream, is_alone: bool) -> bool:
+    return is_registered(image.frame_id, depth.frame_id, depth.topic if is_alone else "")
 
 
 def _is_named_as_right(left: Stream, right: Stream, request: Request) -> bool:
-    names = [("left", "right"), ("infra1", "infra2")]
+    names = [("left", "right"), ("infra1", "infra2"), ("fisheye1", "fisheye2")]
     if len(request.calibrations) == 2:  # by their names alone, these could face apart
         names.append(("0", "1"))
     return any(base_topic(left.topic).replace(*pair) == base_topic(right.topic) for pair in names)
@@ -122,8 +122,5 @@ def _has_baseline(left: Stream, right: Stream) -> bool:
     leaves = {base_topic(stream.topic).rpartition("/")[2] for stream in (left, right)}
     if len(leaves) > 1 or left.calibration is None or right.calibration is None:
         return False
-    try:
-        Camera.from_projections(left.calibration.projection, right.calibration.projection)
-    except InputError:
-        return False
-    return True
+    offset = (left.calibration.projection - right.calibration.projection)[:2, 3].sum()
+    return bool(offset > 0) and not needs_extrinsics(left.calibration, right.calibration)

@@ -1,15 +1,17 @@
 """Joins a bag's messages into frames."""
 
 import dataclasses
+import functools
 from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
 from feature_matching_ros.geometry.calibration import Calibration
 from feature_matching_ros.imaging.compressed import decompress
-from feature_matching_ros.imaging.encodings import pixel_view
-from feature_matching_ros.recordings.bag_files import Bag
+from feature_matching_ros.imaging.encodings import luma_plane, pixel_view
+from feature_matching_ros.imaging.video import Decoded, VideoDecoder, codec_of
 from feature_matching_ros.recordings.bags.cameras import Choice
 from feature_matching_ros.recordings.bags.fields import stamp_ns_of
+from feature_matching_ros.recordings.bags.files import Bag
 from feature_matching_ros.recordings.bags.motion import WheelReader, imu_samples
 from feature_matching_ros.recordings.bags.transforms import Joints
 from feature_matching_ros.recordings.exposures import exposures, no_partner
@@ -29,6 +31,7 @@ class _Image:
     message: Any
     fault: str = ""
     calibration: Calibration | InputError | None = None  # the latest when it was recorded
+    decoded: Decoded | None = None  # a video's frame
     others: tuple[Message, ...] = ()  # the other topics' messages since the left image before
 
 
@@ -63,9 +66,10 @@ class BagFrames:
                 yield dataclasses.replace(frame, fault=str(error))
 
     def _exposures(self) -> Iterator[tuple[_Image, _Image | None]]:
+        images = _with_videos_decoded(self._images(), self.request.colour)
         if self.choice.second is None:
-            return ((image, None) for _, image in self._images())
-        return exposures(self._images(), self.tolerance_s)
+            return ((image, None) for _, image in images)
+        return exposures(images, self.tolerance_s)
 
     def _images(self) -> Iterator[tuple[int, _Image]]:
         """Each image with its side: 0 for the left one, 1 for the right one or the depth."""
@@ -115,15 +119,20 @@ class BagFrames:
             return InputError(f"{message.topic}: {error}")
 
     def _decoded(self, frame: Frame, image: _Image, second: _Image | None) -> Frame:
-        fields = {"image": self._pixels(0, image), "calibration": self._calibration_of(0, image)}
+        colour = self.request.colour
+        fields: dict[str, Any] = {
+            "image": self._pixels(0, image, colour),
+            "calibration": self._calibration_of(0, image),
+            "colour_image": functools.partial(self._pixels, 0, image, colour=True),
+        }
         if self.choice.second is not None and second is None:
             raise InputError(no_partner(self.choice.second.topic, self.tolerance_s))
         if second and self.choice.sensor == "rgbd":
-            fields["depth"] = self._pixels(1, second)
+            fields["depth"] = self._pixels(1, second, colour)
         elif second:
-            fields["right"] = self._pixels(1, second)
+            fields["right"] = self._pixels(1, second, colour)
             fields["right_calibration"] = self._calibration_of(1, second)
-        return dataclasses.replace(frame, **fields)  # type: ignore[arg-type]
+        return dataclasses.replace(frame, **fields)
 
     def _calibration_of(self, side: int, image: _Image) -> Calibration | None:
         if side < len(self.request.calibrations):
@@ -134,12 +143,38 @@ class BagFrames:
             raise image.calibration
         return None
 
-    def _pixels(self, side: int, image: _Image) -> RawImage:
+    def _pixels(self, side: int, image: _Image, colour: bool) -> RawImage:
         if image.fault:
             raise InputError(image.fault)
         try:
+            if image.decoded:
+                if image.decoded.pixels is None:
+                    raise InputError(image.decoded.fault)
+                if colour and image.decoded.colour:
+                    return RawImage(image.decoded.colour(), "bgr8")
+                return RawImage(image.decoded.pixels, image.decoded.encoding)
             if hasattr(image.message, "format"):
-                return RawImage(*decompress(image.message, self.request.colour))
-            return RawImage(pixel_view(image.message), image.message.encoding)
+                return RawImage(*decompress(image.message, colour))
+            message = luma_plane(image.message)
+            return RawImage(pixel_view(message), message.encoding)
         except InputError as error:
             raise InputError(f"{self._streams[side].topic}: {error}") from error
+
+
+def _with_videos_decoded(
+    images: Iterator[tuple[int, _Image]], colour: bool
+) -> Iterator[tuple[int, _Image]]:
+    """Each frame of a video depends on those before, so all are decoded, also unpaired ones."""
+    decoders: dict[int, VideoDecoder[_Image]] = {}
+
+    def filled(side: int, ready: list[tuple[_Image, Decoded]]) -> Iterator[tuple[int, _Image]]:
+        return ((side, dataclasses.replace(image, decoded=frame)) for image, frame in ready)
+
+    for side, image in images:
+        if codec := codec_of(getattr(image.message, "format", "")):
+            decoders[side] = decoders.get(side) or VideoDecoder(codec, colour)
+            yield from filled(side, decoders[side].decode(bytes(image.message.data), image))
+        else:
+            yield side, image
+    for side, decoder in decoders.items():
+        yield from filled(side, decoder.flush())

@@ -5,20 +5,26 @@ import dataclasses
 from pathlib import Path
 
 from feature_matching_ros.geometry.calibration import Calibration
-from feature_matching_ros.geometry.depth_registration import check_depth_frame
+from feature_matching_ros.geometry.checks.depth_registration import (
+    check_depth_frame,
+    check_depth_intrinsics,
+)
+from feature_matching_ros.geometry.frames import FrameTree
+from feature_matching_ros.geometry.imu import ImuCalibration
+from feature_matching_ros.geometry.poses import inverse
 from feature_matching_ros.geometry.rectification import is_named_rectified
-from feature_matching_ros.imaging.encodings import METRES_PER_UNIT
-from feature_matching_ros.recordings.bag_files import Bag
+from feature_matching_ros.geometry.stereo_layout import needs_extrinsics, pair_from_tf
+from feature_matching_ros.imaging.depth import METRES_PER_UNIT
 from feature_matching_ros.recordings.bags.cameras import Choice, Stream, base_topic, choose_camera
 from feature_matching_ros.recordings.bags.fields import stamp_ns_of
+from feature_matching_ros.recordings.bags.files import Bag
 from feature_matching_ros.recordings.bags.frames import BagFrames
 from feature_matching_ros.recordings.bags.sensors import find_sensors
-from feature_matching_ros.recordings.bags.transforms import ancestry, first_links
+from feature_matching_ros.recordings.bags.transforms import first_links
 from feature_matching_ros.recordings.bags.truth import has_truth_in_tf, read_truth
+from feature_matching_ros.recordings.bags.types import IMAGE_TYPES
 from feature_matching_ros.recordings.recording import Recording, Request, pairing_tolerance_s
 from feature_matching_ros.support.errors import InputError
-
-IMAGE_TYPES = ("sensor_msgs/msg/Image", "sensor_msgs/msg/CompressedImage")
 
 
 def open_bag(path: Path, files: list[Path], request: Request) -> Recording:
@@ -28,8 +34,12 @@ def open_bag(path: Path, files: list[Path], request: Request) -> Recording:
     static = first_links(bag, "/tf_static")
     moving = {child: link for child, link in first_links(bag, "/tf").items() if child not in static}
     links = {**moving, **static}
-    above_camera, above_base = ancestry(links, frame_id), ancestry(links, request.base_frame)
-    between = {*above_camera} ^ {*above_base} if above_camera[-1] == above_base[-1] else set()
+    tree = FrameTree(links)
+    names = tree.with_prefix(request.base_frame, frame_id)
+    mount = tree.mount(request.base_frame, frame_id)
+    joints = tree.between(*names) & moving.keys() if mount.is_known else set()
+    is_rectified = is_named_rectified(choice.image.topic)
+    request = _with_baseline_from_tf(request, choice, tree, is_rectified)
 
     sensors = find_sensors(bag, choice.image.topic, request)
     truth_topic = sensors.pop("truth", "/tf" * has_truth_in_tf(links, moving, frame_id))
@@ -40,12 +50,14 @@ def open_bag(path: Path, files: list[Path], request: Request) -> Recording:
     recording = Recording(
         str(path),
         choice.sensor,
-        BagFrames(bag, choice, request, tolerance_s, sensors, between & moving.keys()),
+        BagFrames(bag, choice, request, tolerance_s, sensors, joints),
         bag.topics[choice.image.topic].message_count,
         missing_calibration=_missing_calibration(bag, choice, request),
-        is_rectified=is_named_rectified(choice.image.topic),
+        is_rectified=is_rectified,
+        is_raw=any(each.is_raw for each in request.calibrations),
         frame_id=frame_id,
         transforms=links,
+        base_from_camera=mount.base_from_camera if mount.is_known else None,
         other_topics={
             name: bag.topics[topic].type_name
             for topic, name in others.items()
@@ -56,6 +68,7 @@ def open_bag(path: Path, files: list[Path], request: Request) -> Recording:
     )
     if sample := next(bag.first_messages(sensors.get("imu", "")), None):
         recording.imu_frame_id = sample.header.frame_id
+        recording.imu_calibration = _imu_in_tf(tree, frame_id, recording.imu_frame_id, request)
     if truth_topic:
         recording.stamped_truth = read_truth(bag, truth_topic, links, frame_id)
     return recording
@@ -68,7 +81,39 @@ def _camera(bag: Bag, request: Request) -> Choice:
     choice = choose_camera(str(bag.path), streams, request)
     if choice.second and choice.sensor == "rgbd":
         check_depth_frame(choice.image.frame_id, choice.second.frame_id, choice.second.topic)
+        image, depth = (
+            (*request.calibrations, choice.image.calibration)[0],
+            choice.second.calibration,
+        )
+        if image and depth and request.check_calibration:
+            check_depth_intrinsics(image, depth, choice.second.topic)
     return choice
+
+
+def _with_baseline_from_tf(
+    request: Request, choice: Choice, tree: FrameTree, is_rectified: bool
+) -> Request:
+    if choice.sensor != "stereo" or choice.second is None:
+        return request
+    own = choice.image.calibration, choice.second.calibration
+    left, right = (*request.calibrations, *own[len(request.calibrations) :])
+    if left is None or right is None or not needs_extrinsics(left, right):
+        return request
+    frames = choice.image.frame_id, choice.second.frame_id
+    pair = pair_from_tf(left, right, tree, frames, is_rectified)
+    return dataclasses.replace(request, calibrations=pair) if pair else request
+
+
+def _imu_in_tf(
+    tree: FrameTree, image_frame: str, imu_frame: str, request: Request
+) -> ImuCalibration | None:
+    """Through the base if TF has it: only there does the camera's pose show its axes."""
+    for frame in (request.base_frame, imu_frame):
+        mount = tree.mount(frame, image_frame)
+        frame_from_imu = tree.lookup(*tree.with_prefix(mount.frame, imu_frame))
+        if mount.is_known and frame_from_imu is not None:
+            return ImuCalibration(inverse(mount.base_from_camera) @ frame_from_imu)
+    return None
 
 
 def _image_topics(bag: Bag) -> list[str]:
@@ -91,7 +136,7 @@ def _stream(bag: Bag, topic: str, request: Request) -> Stream:
         or (is_named_depth and encoding in (*METRES_PER_UNIT, "png"))
     )
     info_topic = base_topic(topic).rpartition("/")[0] + "/camera_info"
-    for name in ("image", "right/image"):
+    for name in ("image", "right/image", "depth/image"):
         if base_topic(request.topics.get(name, "")) == base_topic(topic):
             info_topic = request.topics.get(name.replace("image", "camera_info"), info_topic)
     info_topic = next(

@@ -4,8 +4,8 @@ import itertools
 import re
 from collections.abc import Callable, Sequence
 
-from feature_matching_ros.recordings.bag_files import Bag
 from feature_matching_ros.recordings.bags.cameras import base_topic
+from feature_matching_ros.recordings.bags.files import Bag
 from feature_matching_ros.recordings.recording import Request
 from feature_matching_ros.support.errors import InputError
 

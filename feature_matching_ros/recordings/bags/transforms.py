@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from feature_matching_ros.geometry import poses
-from feature_matching_ros.recordings.bag_files import Bag
 from feature_matching_ros.recordings.bags.fields import pose_of, stamp_ns_of
+from feature_matching_ros.recordings.bags.files import Bag
 from feature_matching_ros.recordings.recording import Links
 from feature_matching_ros.support.errors import InputError
 

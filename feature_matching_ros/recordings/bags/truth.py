@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from feature_matching_ros.recordings.bag_files import Bag
 from feature_matching_ros.recordings.bags.fields import pose_of, stamp_ns_of
+from feature_matching_ros.recordings.bags.files import Bag
 from feature_matching_ros.recordings.bags.sensors import TF_TYPES, TRUTH_NAME
 from feature_matching_ros.recordings.bags.transforms import (
     SAMPLED_MESSAGES,

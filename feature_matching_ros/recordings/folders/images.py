@@ -1,5 +1,6 @@
 """Folders of numbered images, from one camera or a pair."""
 
+import dataclasses
 import re
 from collections.abc import Iterator, Sequence
 from decimal import Decimal
@@ -47,14 +48,21 @@ def read_frame(
 ) -> Frame:
     """From the left image's file, and that of the right image or of the depth."""
     try:
-        pixels = [read_image(file, as_stored(colour)) for file in files]
-        image, second = (*(RawImage(each, encoding_of(each)) for each in pixels), None)[:2]
+        image, second = (*(_read_raw(file, colour) for file in files), None)[:2]
     except (InputError, OSError) as error:
         return Frame(files[0].stem, stamp_ns, fault=str(error))
     left, right = (*calibrations, None, None)[:2]
+    frame = Frame(
+        files[0].stem, stamp_ns, image, left, colour_image=lambda: _read_raw(files[0], colour=True)
+    )
     if sensor == "stereo":
-        return Frame(files[0].stem, stamp_ns, image, left, second, right)
-    return Frame(files[0].stem, stamp_ns, image, left, depth=second)
+        return dataclasses.replace(frame, right=second, right_calibration=right)
+    return dataclasses.replace(frame, depth=second)
+
+
+def _read_raw(file: Path, colour: bool) -> RawImage:
+    pixels = read_image(file, as_stored(colour))
+    return RawImage(pixels, encoding_of(pixels))
 
 
 class ImageFiles:

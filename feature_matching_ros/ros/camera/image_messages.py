@@ -1,27 +1,23 @@
-"""An image topic of either type, and the `camera_info` beside it."""
+"""An image topic: raw, compressed, or a video stream."""
 
 import dataclasses
-import re
 from collections.abc import Callable
 
 import numpy as np
-from sensor_msgs.msg import CameraInfo, CompressedImage, Image
+from sensor_msgs.msg import CompressedImage, Image
 from std_msgs.msg import Header
 
-from feature_matching_ros.geometry.calibration import Calibration
-from feature_matching_ros.geometry.calibration_files import read_calibration
-from feature_matching_ros.imaging.compressed import decompress
-from feature_matching_ros.imaging.encodings import checked_layout
+from feature_matching_ros.imaging.compressed import TRANSPORT, decompress
+from feature_matching_ros.imaging.encodings import checked_layout, luma_plane
+from feature_matching_ros.imaging.video import Decoded, VideoDecoder, codec_of
 from feature_matching_ros.ros.messages import optional
 from feature_matching_ros.ros.messages.cdr import Reader
-from feature_matching_ros.ros.messages.topics import message_topic, seconds
+from feature_matching_ros.ros.messages.topics import nanoseconds
 from feature_matching_ros.ros.node.base import PerceptionNode
 from feature_matching_ros.ros.node.inputs import Input, Source
 from feature_matching_ros.support.errors import InputError
 
-_TRANSPORT = re.compile(r"/compressed(Depth)?$")
 _IMAGE_TYPES = {"sensor_msgs/msg/Image", "sensor_msgs/msg/CompressedImage"}
-_CAMERA_INFO = message_topic("camera_info", CameraInfo)
 
 
 @dataclasses.dataclass(eq=False)
@@ -37,6 +33,12 @@ class ImageMessage:
     is_bigendian: int = 0
     step: int = 0
     fault: str = ""  # kept until it is paired, so that its frame is skipped by name
+    serialised: bytes = b""
+    decoded: np.ndarray | None = None  # a video's frame, which cannot be decoded later
+
+    @property
+    def stamp_ns(self) -> int:
+        return nanoseconds(self.header)
 
 
 class ImageInput:
@@ -44,39 +46,54 @@ class ImageInput:
         self,
         node: PerceptionNode,
         name: str,
-        on_ready: Callable[[], None],
+        on_ready: Callable[[], None] | None,
         when: Callable[[], bool] | None,
+        depth: int,
+        colour: bool = False,
     ) -> None:
-        self._node = node
+        self._node, self._colour = node, colour
         self._read_pixels = next(iter(optional.pixel_readers().values()))
-        self.topic = topic = node.resolve_topic_name(name)
-        sources = [Source(topic, CompressedImage)]
-        if not _TRANSPORT.search(topic):
+        self._video: VideoDecoder[ImageMessage] | None = None
+        self.lost = 0  # messages, until the owner sets it back
+        sources = [Source.named(node, name, CompressedImage)]
+        self.topic = topic = sources[0].topic
+        if not TRANSPORT.search(topic):
             transport = "compressedDepth" if name.startswith("depth") else "compressed"
-            beside = Source(f"{topic}/{transport}", CompressedImage)
-            sources = [Source(topic, Image), *sources, beside]
-        self.input = Input(node, sources, on_ready, depth=node.depth, when=when)
+            beside = Source.named(node, f"{topic}/{transport}", CompressedImage)
+            sources = [Source.named(node, name, Image), *sources, beside]
+        self.input = Input(node, sources, on_ready, depth=depth, when=when)
         node.inputs.append(self.input)
 
     def take(self) -> list[ImageMessage]:
-        return [self._parsed(message) for message in self.input.take()]
+        images, messages = [], self.input.take()
+        if lost := self.input.take_overrun():
+            self.lost += lost
+            if self._video:
+                self._video.note_loss()
+        for image in map(self._parsed, messages):
+            codec = image.format and codec_of(image.format)
+            images += self._decoded_video(image, codec) if codec else [image]
+        return images
 
-    def pixels(self, image: ImageMessage, colour: bool = False) -> tuple[np.ndarray, str]:
-        """The pixels and their encoding."""
+    def pixels(self, image: ImageMessage) -> tuple[np.ndarray, str]:
+        """The pixels and their encoding. Other nodes may share them: do not write to them."""
         try:
             if image.fault:
                 raise InputError(image.fault)
-            if image.format is not None:
-                return decompress(image, colour)
-            return self._read_pixels(image), image.encoding
+            if image.decoded is not None:
+                return image.decoded, image.encoding
+            if image.format is None:
+                return self._read_pixels(image), image.encoding
+            key = "decompress", self._colour
+            return self._node.once(key, image.serialised, lambda: decompress(image, self._colour))
         except InputError as error:
             raise InputError(f"{self.topic}: {error}") from error
 
     def _parsed(self, message: bytes) -> ImageMessage:
-        reader, image = Reader(message), ImageMessage(Header())
+        reader, image = Reader(message), ImageMessage(Header(), serialised=message)
         try:
             header = reader.header()
-            if seconds(header) < 0:  # message_filters would raise
+            if nanoseconds(header) < 0:  # message_filters would raise
                 raise InputError("the stamp is negative")
             image.header = header
             if self.input.source.message_type is CompressedImage:
@@ -85,43 +102,21 @@ class ImageInput:
             image.height, image.width = reader.numbers("I", 2)
             image.encoding, image.is_bigendian = reader.text(), reader.number("B")
             image.step, image.data = reader.number("I"), reader.octets()
-            checked_layout(image)
+            checked_layout(image := luma_plane(image))
         except InputError as error:
             image.fault, image.data = str(error), b""
         return image
 
+    def _decoded_video(self, packet: ImageMessage, codec: str) -> list[ImageMessage]:
+        """Each frame depends on those before, so even one that will be dropped is decoded."""
+        if self._video is None or self._video.codec != codec:
+            self._video = VideoDecoder(codec, self._colour)
+        return [_filled(*ready) for ready in self._video.decode(bytes(packet.data), packet)]
 
-class CalibrationInput:
-    """The latest `camera_info` of an image topic, or a file that overrides it."""
 
-    def __init__(
-        self,
-        node: PerceptionNode,
-        name: str,
-        image: ImageInput,
-        file: str,
-        when: Callable[[], bool] | None,
-    ) -> None:
-        self.calibration = read_calibration(file) if file else None
-        self.fault = ""
-        self._content = b""
-        self.topic = node.resolve_topic_name(name)
-        if self.topic == node.resolve_topic_name(name, only_expand=True):  # not remapped
-            self.topic = _TRANSPORT.sub("", image.topic).rpartition("/")[0] + "/camera_info"
-        self.input = Input(node, [Source(self.topic, CameraInfo)], depth=1, latched=None, when=when)
-        if not file:
-            node.inputs.append(self.input)
-
-    def update(self) -> None:
-        for message in self.input.take():
-            # It is decoded only when more than its stamp has changed.
-            if (content := message[12:]) != self._content:
-                self._content = content
-                try:
-                    self.calibration = Calibration.from_camera_info(_CAMERA_INFO.decode(message)[1])
-                    self.fault = ""
-                except InputError as error:
-                    self.calibration, self.fault = None, f"{self.topic}: {error}"
+def _filled(image: ImageMessage, frame: Decoded) -> ImageMessage:
+    image.decoded, image.encoding, image.fault, _ = frame
+    return image
 
 
 def published_image_topics(node: PerceptionNode) -> str:

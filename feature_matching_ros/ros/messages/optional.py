@@ -11,7 +11,7 @@ import numpy as np
 from rclpy.duration import Duration
 
 from feature_matching_ros.imaging.encodings import checked_layout, pixel_view
-from feature_matching_ros.ros.messages.topics import nanoseconds
+from feature_matching_ros.imaging.pairing import NearestStamps
 from feature_matching_ros.support.errors import InputError
 
 OnPair = Callable[[Any, Any], None]
@@ -39,8 +39,8 @@ def pixel_readers() -> dict[str, Callable[[Any], np.ndarray]]:
 def synchronisers() -> dict[str, Any]:
     """The synchronisers that can be imported, the preferred one first."""
     if not is_installed("message_filters"):
-        return {"stand-in": _NearestStamps}
-    return {"message_filters": _MessageFilters, "stand-in": _NearestStamps}
+        return {"stand-in": NearestStamps}
+    return {"message_filters": _MessageFilters, "stand-in": NearestStamps}
 
 
 def _bridge() -> Any:
@@ -85,24 +85,3 @@ class _MessageFilters:
 
     def add(self, side: int, message: Any) -> None:
         self._sides[side].signalMessage(message)
-
-
-class _NearestStamps:
-    def __init__(self, on_pair: OnPair, queue_size: int) -> None:
-        self._on_pair, self._queue_size, self._tolerance_ns = on_pair, queue_size, 0.0
-        self._waiting: tuple[dict[int, Any], dict[int, Any]] = {}, {}
-
-    def allow(self, tolerance_s: float) -> None:
-        self._tolerance_ns = 1e9 * tolerance_s
-
-    def add(self, side: int, message: Any) -> None:
-        stamp = nanoseconds(message.header)
-        own, others = self._waiting[side], self._waiting[1 - side]
-        nearest = min(others, key=lambda other: abs(other - stamp), default=None)
-        if nearest is not None and abs(nearest - stamp) < self._tolerance_ns:
-            partner = others.pop(nearest)
-            self._on_pair(*((partner, message) if side else (message, partner)))
-            return
-        own[stamp] = message
-        if len(own) > self._queue_size:
-            del own[min(own)]

@@ -2,7 +2,6 @@
 
 import collections
 import contextlib
-import functools
 import itertools
 import sqlite3
 import tempfile
@@ -12,18 +11,18 @@ from typing import Any, NamedTuple
 
 import natsort
 import yaml
-import zstandard
-from mcap import records
-from mcap.stream_reader import StreamReader
+from mcap.summary import Summary
 from rosbags import rosbag1, rosbag2
 from rosbags.serde import SerdeError
-from rosbags.typesys import Stores, get_types_from_msg, get_typestore
-from rosbags.typesys.store import Typestore
 
+from feature_matching_ros.recordings.bags import mcap_files
+from feature_matching_ros.recordings.bags.limits import TooLargeError, unpack_file, unpacked
+from feature_matching_ros.recordings.bags.types import typestore, with_usual_fields
 from feature_matching_ros.recordings.recording import Message
 from feature_matching_ros.support.errors import InputError
 
 _ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"  # no CDR message starts so
+_ROS1_MAGICS = {b"BZh": "bz2", b"\x04\x22\x4d": "lz4"}
 
 
 class Topic(NamedTuple):
@@ -40,6 +39,7 @@ class Bag:
         self.is_ros1 = self._files[0].suffix == ".bag"
         self.warnings: list[str] = []
         self._unpacked: tuple[Path, Any] | None = None
+        self._mcap_indexes: dict[Path, Summary | None] = {}
         self.topics: dict[str, Topic] = {}
         for file in self._files:
             for name, type_name, count in self._count(file):
@@ -75,10 +75,9 @@ class Bag:
 
     def deserialise(self, message: Message) -> Any:
         types, data = typestore(is_ros1=self.is_ros1), message.data
+        read = types.deserialize_ros1 if self.is_ros1 else types.deserialize_cdr
         try:
-            if self.is_ros1:
-                return types.deserialize_ros1(data, message.type_name)
-            return types.deserialize_cdr(data, message.type_name)
+            return with_usual_fields(message.type_name, read(data, message.type_name))
         except (SerdeError, ValueError, KeyError) as error:
             raise InputError(f"a message on {message.topic} is corrupt") from error
 
@@ -89,6 +88,8 @@ class Bag:
         return message._replace(data=bytes(data))
 
     def _count(self, file: Path) -> list[tuple[str, str, int]]:
+        if index := self._mcap_index(file):
+            return mcap_files.count_messages(index)
         with contextlib.ExitStack() as stack:
             if reader := self._indexed(file, stack):
                 return [(each.topic, each.msgtype, each.msgcount) for each in reader.connections]
@@ -97,18 +98,31 @@ class Bag:
 
     def _read_file(self, file: Path, topics: Collection[str] | None) -> Iterator[Message]:
         with contextlib.ExitStack() as stack:
-            reader = self._indexed(file, stack)
-            messages = _by_index(reader, topics) if reader else _salvage(self._plain(file))
+            if topics is not None and (index := self._mcap_index(file)):
+                messages = mcap_files.indexed_messages(self._plain(file), index, topics)
+            elif reader := self._indexed(file, stack):
+                messages = _by_index(reader, topics)
+            else:
+                messages = _scanned(self._plain(file))
             try:
                 for message in messages:
                     if topics is None or message.topic in topics:
                         yield _decompressed(message)
+            except TooLargeError as error:
+                raise InputError(f"{file}: {error}") from error
             except Exception:  # Each library has many ways to fail on damaged bytes.
                 self.warn(f"{file} is cut off or damaged: only what comes before that is used")
 
+    def _mcap_index(self, file: Path) -> Summary | None:
+        if ".mcap" in file.suffixes and file not in self._mcap_indexes:
+            self._mcap_indexes[file] = mcap_files.read_index(self._plain(file))
+        return self._mcap_indexes.get(file)
+
     def _indexed(self, file: Path, stack: contextlib.ExitStack) -> Any:
-        """An open reader of `rosbags`, or None if the file has no index to trust."""
+        """An open reader of `rosbags`. None for MCAP, and if the file has no index to trust."""
         plain = self._plain(file)
+        if plain.suffix == ".mcap":
+            return None
         if _has_log(plain):
             self.warn(f"{file} was not closed by its recorder: it may be cut off")
             return None
@@ -129,8 +143,7 @@ class Bag:
             return file
         if self._unpacked is None or self._unpacked[0] != file:
             self._unpacked = file, tempfile.NamedTemporaryFile(suffix=Path(file.stem).suffix)  # noqa: SIM115
-            with file.open("rb") as packed, contextlib.suppress(zstandard.ZstdError):
-                zstandard.ZstdDecompressor().copy_stream(packed, self._unpacked[1])
+            unpack_file(file, self._unpacked[1])
             self._unpacked[1].flush()
         return Path(self._unpacked[1].name)
 
@@ -150,27 +163,24 @@ class Bag:
             self.warnings.append(warning)
 
 
-@functools.cache
-def typestore(*, is_ros1: bool) -> Typestore:
-    """The camera's types are the same in every distribution."""
-    types = get_typestore(Stores.ROS1_NOETIC if is_ros1 else Stores.ROS2_JAZZY)
-    if is_ros1:
-        fields = "geometry_msgs/TransformStamped[] transforms"
-        for name in ("tf2_msgs/msg/TFMessage", "tf/msg/tfMessage"):
-            types.register(get_types_from_msg(fields, name))
-    return types
-
-
 def _by_index(reader: Any, topics: Collection[str] | None) -> Iterator[Message]:
+    if isinstance(reader, rosbag1.Reader):  # which would unpack a chunk of any size
+        reader.chunks = {
+            at: chunk._replace(decompressor=_unpacked_ros1) for at, chunk in reader.chunks.items()
+        }
     if wanted := [each for each in reader.connections if topics is None or each.topic in topics]:
         for connection, _, data in reader.messages(wanted):
             yield Message(connection.topic, connection.msgtype, data)
 
 
+def _unpacked_ros1(chunk: bytes) -> bytes:
+    return unpacked(_ROS1_MAGICS.get(chunk[:3], ""), chunk)
+
+
 def _decompressed(message: Message) -> Message:
     if message.data[:4] != _ZSTD_MAGIC:
         return message
-    return message._replace(data=zstandard.decompress(message.data))
+    return message._replace(data=unpacked("zstd", message.data))
 
 
 def _has_log(file: Path) -> bool:
@@ -179,25 +189,12 @@ def _has_log(file: Path) -> bool:
     return log.is_file() and log.stat().st_size > 0
 
 
-def _salvage(file: Path) -> Iterator[Message]:
+def _scanned(file: Path) -> Iterator[Message]:
     """Reads from the start, and raises where the damage is."""
-    return _salvage_mcap(file) if file.suffix == ".mcap" else _salvage_sqlite(file)
+    return mcap_files.scanned_messages(file) if file.suffix == ".mcap" else _scanned_sqlite(file)
 
 
-def _salvage_mcap(file: Path) -> Iterator[Message]:
-    types: dict[int, str] = {}
-    channels: dict[int, tuple[str, str]] = {}
-    with file.open("rb") as stream:
-        for record in StreamReader(stream, record_size_limit=file.stat().st_size).records:
-            if isinstance(record, records.Schema):
-                types[record.id] = record.name
-            elif isinstance(record, records.Channel):
-                channels[record.id] = record.topic, types.get(record.schema_id, "")
-            elif isinstance(record, records.Message):
-                yield Message(*channels[record.channel_id], record.data)
-
-
-def _salvage_sqlite(file: Path) -> Iterator[Message]:
+def _scanned_sqlite(file: Path) -> Iterator[Message]:
     address = f"{file.resolve().as_uri()}?{'mode=ro' if _has_log(file) else 'immutable=1'}"
     with contextlib.closing(sqlite3.connect(address, uri=True)) as database:
         database.execute("PRAGMA writable_schema = ON")  # accepts a file shorter than it says

@@ -6,9 +6,11 @@ import numpy as np
 MIN_PAIRS = 30
 _MATCHING_WIDTH_PX = 640
 
+Matches = tuple[np.ndarray, np.ndarray]  # (n, 2) pixels in the left image, and in the right one
 
-def matching_pixels(left: np.ndarray, right: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
-    """Pixels that show the same points, found with no trust in the calibration. None if few."""
+
+def matching_pixels(left: np.ndarray, right: np.ndarray) -> Matches | None:
+    """Pixels that show the same points, found without the calibration. None if few."""
     shrink = max(1, round(max(left.shape) / _MATCHING_WIDTH_PX))
     if min(left.shape) < 64 * shrink:
         return None
@@ -39,3 +41,14 @@ def matching_pixels(left: np.ndarray, right: np.ndarray) -> tuple[np.ndarray, np
 
 def row_error_px(in_left: np.ndarray, in_right: np.ndarray) -> float:
     return float(np.median(np.abs(in_left[:, 1] - in_right[:, 1])))
+
+
+def is_better_aligned(one: Matches, other: Matches) -> bool:
+    """Clearly so. An offset of all rows says little, as a knock to one camera makes it too."""
+
+    def misalignment(in_left: np.ndarray, in_right: np.ndarray) -> float:
+        errors = in_left[:, 1] - in_right[:, 1]
+        offset = np.median(errors)
+        return float(np.median(np.abs(errors - offset)) + abs(offset) / 4)
+
+    return misalignment(*one) < misalignment(*other) / 2 - 0.05

@@ -1,0 +1,37 @@
+"""Whether an image shows the distortion that its calibration names."""
+
+import dataclasses
+
+import cv2
+import numpy as np
+
+from feature_matching_ros.geometry.calibration import Calibration
+from feature_matching_ros.geometry.checks.straight_lines import find_arcs, is_decisive, votes
+
+_FISHEYE_VIEW_DEG = 110.0  # across the diagonal, if it were a pinhole camera
+
+
+def relabelled(calibration: Calibration) -> Calibration | None:
+    """With its coefficients read as the other model that has four. None if they cannot be."""
+    if any(calibration.d[4:]):
+        return None
+    half_diagonal = np.hypot(calibration.width, calibration.height) / 2
+    is_wide = half_diagonal > calibration.k[0] * np.tan(np.radians(_FISHEYE_VIEW_DEG / 2))
+    if not (calibration.has_distortion or is_wide):
+        return None
+    model = "plumb_bob" if calibration.distortion_model == "equidistant" else "equidistant"
+    return dataclasses.replace(calibration, distortion_model=model, d=calibration.d[:4])
+
+
+def best_lens(image: np.ndarray, lenses: dict[str, Calibration | None]) -> str:
+    """The name of the lens that straight edges show. None stands for an undistorted image.
+
+    The first lens is the presumed one, which another must clearly beat. Empty if it is undecided.
+    """
+    arcs = find_arcs(image if image.ndim == 2 else cv2.cvtColor(image, cv2.COLOR_BGR2GRAY))
+    presumed, *others = lenses
+    counts = {name: votes(arcs, lenses[presumed], lenses[name]) for name in others}
+    winners = [name for name, (against, for_it) in counts.items() if is_decisive(for_it, against)]
+    if winners:
+        return max(winners, key=lambda name: counts[name][1])
+    return presumed if all(is_decisive(*count) for count in counts.values()) else ""
