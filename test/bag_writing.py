@@ -18,6 +18,8 @@ class BagWriter:
         self._types = typestore(is_ros1=self._is_ros1)
         if self._is_ros1:
             self._writer = rosbag1.Writer(path)
+            if compression:
+                self._writer.set_compression(rosbag1.Writer.CompressionFormat[compression.upper()])
             return
         plugin = rosbag2.StoragePlugin[storage.upper()]
         self._writer = rosbag2.Writer(path, version=8, storage_plugin=plugin)

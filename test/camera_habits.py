@@ -2,8 +2,10 @@
 
 import struct
 import zlib
+from fractions import Fraction
 from types import SimpleNamespace
 
+import av
 import cv2
 import numpy as np
 
@@ -31,8 +33,34 @@ def raw_fields(pixels, encoding, padding=0, big_endian=False):
     )
 
 
+def planar_fields(grey, encoding, padding=0, counts=""):
+    """YUV 4:2:0. `counts` names the field that includes the colour planes, if one does."""
+    fields = raw_fields(np.vstack([grey, np.full_like(grey[::2], 128)]), encoding, padding)
+    if counts != "height":
+        fields.height = len(grey)
+    if counts == "step":
+        fields.step = fields.step * 3 // 2
+    return fields
+
+
+def video_packets(images, codec="libx264", key_every=5, b_frames=0):
+    """Each grey image's number and its Annex B packet, in the order of sending."""
+    encoder = av.CodecContext.create(codec, "w")
+    encoder.height, encoder.width = images[0].shape
+    encoder.pix_fmt, encoder.time_base, encoder.thread_count = "yuv420p", Fraction(1, 10), 1
+    options = f"keyint={key_every}:bframes={b_frames}:b-adapt=0:scenecut=0:qp=4"
+    encoder.options = {f"{codec.removeprefix('lib')}-params": options}
+    packets = []
+    for number, grey in enumerate(images):
+        planes = np.vstack([grey, np.full_like(grey[::2], 128)])
+        frame = av.VideoFrame.from_ndarray(planes, format="yuv420p")
+        frame.pts = number
+        packets += encoder.encode(frame)
+    return [(packet.pts, bytes(packet)) for packet in packets + encoder.encode(None)]
+
+
 def lossless_forms(grey):
-    """By name, `Image` fields that all hold exactly this picture."""
+    """By name, `Image` fields that all hold exactly this image."""
     wide, full = grey.astype(np.uint16), np.full_like(grey, 255)
     chroma = np.full_like(grey, 128)
     forms = {name: raw_fields(grey, name) for name in ("mono8", "8UC1")}
@@ -46,6 +74,10 @@ def lossless_forms(grey):
     ):
         forms |= {name: raw_fields(pixels, name) for name in names}
     return forms | {
+        "nv12": planar_fields(grey, "nv12"),
+        "nv21 with padded rows": planar_fields(grey, "nv21", padding=8),
+        "nv21 whose height counts the colour": planar_fields(grey, "nv21", counts="height"),
+        "nv12 whose step counts the colour": planar_fields(grey, "nv12", counts="step"),
         "padded": raw_fields(grey, "mono8", padding=13),
         "padded colour": raw_fields(np.dstack([grey] * 3), "bgr8", padding=2),
         "big-endian": raw_fields(wide << 8, "mono16", padding=3, big_endian=True),
@@ -89,10 +121,10 @@ def png_claiming(width, height):
     return bytes(png)
 
 
-def raw_calibration(projection, size, model, turn):
-    """A lens whose field lies inside that of the rectified camera, turned by a rotation vector."""
+def raw_calibration(projection, size, model, rotation_vector):
+    """A lens whose field lies inside that of the rectified camera, rotated by a rotation vector."""
     k = projection[:, :3] * [[1.25, 1, 1.01], [1, 1.24, 0.98], [1, 1, 1]]
-    rotation = cv2.Rodrigues(np.array(turn, float))[0]
+    rotation = cv2.Rodrigues(np.array(rotation_vector, float))[0]
     return Calibration.from_matrices(
         *size, k=k, d=LENSES[model], r=rotation, p=projection, distortion_model=model
     )

@@ -58,7 +58,7 @@ def _band(pixels: np.ndarray) -> tuple[float, float]:
     """The counts of the scene, without dead pixels or a small, very hot object."""
     step = max(1, round(np.sqrt(pixels.size / _SAMPLES))) | 1  # odd, to meet all Bayer colours
     samples = np.sort(pixels[::step, ::step], axis=None)
-    places = np.array([0.01, 0.1, 0.9, 0.99]) * len(samples)
-    lowest, low, high, highest = samples[places.astype(int)].tolist()
+    low, high = (int(samples[len(samples) * tenths // 10]) for tenths in (1, 9))
     reach = 2 * (high - low) or np.inf
-    return max(lowest, low - reach), min(highest, high + reach)
+    scene = samples[(samples >= low - reach) & (samples <= high + reach)]
+    return float(scene[len(scene) // 100]), float(scene[len(scene) * 99 // 100])

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 from feature_matching_ros.imaging.compressed import decompress
-from feature_matching_ros.imaging.depth import depth_metres
-from feature_matching_ros.imaging.encodings import GreyConverter, pixel_view
+from feature_matching_ros.imaging.depth import DepthConverter, depth_metres
+from feature_matching_ros.imaging.encodings import GreyConverter, luma_plane, pixel_view
 from feature_matching_ros.imaging.images import read_image, write_image
 from feature_matching_ros.support.errors import InputError
 
@@ -16,6 +16,7 @@ DEPTH_M = np.random.default_rng(1).uniform(0.5, 8, (24, 32)).astype(np.float32)
 
 
 def grey_of(fields, converter=None):
+    fields = luma_plane(fields)
     return (converter or GreyConverter()).convert(pixel_view(fields), fields.encoding)
 
 
@@ -29,7 +30,7 @@ def test_every_lossless_form_gives_the_clean_image(form):
 @pytest.mark.parametrize(
     ("encoding", "red"), [("rgb8", 0), ("bgr8", 2), ("rgba8", 0), ("bgra8", 2)]
 )
-def test_red_is_weighed_as_red(encoding, red):
+def test_red_is_weighted_as_red(encoding, red):
     pixels = np.zeros((4, 4, len(encoding) - 1), np.uint8)
     pixels[..., red] = 200
     assert (grey_of(habits.raw_fields(pixels, encoding)) == round(0.299 * 200)).all()
@@ -43,6 +44,36 @@ def test_a_mosaic_is_read_in_its_own_order(pattern):
     assert grey_of(habits.raw_fields(raw.astype(np.uint16) << 4, f"bayer_{pattern}16")) == expected
     packed = habits.compressed_fields(raw, format=f"bayer_{pattern}8; png compressed ")
     assert GreyConverter().convert(*decompress(packed)) == expected
+
+
+@pytest.mark.parametrize("method", ["jpeg compressed mono8", "png compressed bgr8"])
+def test_a_mosaic_that_the_publisher_has_demosaiced_is_left_alone(method):
+    packed = habits.compressed_fields(GREY, format=f"bayer_rggb8; {method}")
+    assert np.array_equal(GreyConverter().convert(*decompress(packed)), GREY)
+
+
+@pytest.mark.parametrize(("offset", "gain"), [(22_000, 2), (7_800, 1), (29_000, 8), (2_000, 3)])
+def test_a_thermal_band_is_stretched_whatever_its_dead_and_hot_pixels(offset, gain):
+    counts = offset + gain * GREY.astype(np.uint16)
+    counts[0, :3], counts[1, :20] = 0, 65_000
+    grey = GreyConverter().convert(counts, "mono16")
+    assert np.corrcoef(grey[2:].ravel(), GREY[2:].ravel())[0, 1] > 0.999
+    assert grey[2:].std() > 0.5 * GREY.std()
+
+
+def test_a_thermal_window_is_steady_and_follows_a_drift():
+    converter, counts = GreyConverter(), 22_000 + 4 * GREY.astype(np.uint16)
+    first = converter.convert(counts, "mono16")
+    assert np.array_equal(
+        converter.convert(counts.clip(22_100), "mono16")[GREY > 25], first[GREY > 25]
+    )
+    assert converter.convert(counts + 5000, "mono16") == pytest.approx(first, abs=1)
+
+
+def test_a_thermal_pair_may_have_two_offsets():
+    converter, counts = GreyConverter(), 22_000 + 4 * GREY.astype(np.uint16)
+    images = [converter.convert(counts + 900 * side, "mono16", side) for side in (0, 1, 0, 1)]
+    assert all(np.array_equal(image, images[0]) for image in images)
 
 
 def test_a_dark_frame_of_a_12_bit_camera_stays_dark():
@@ -96,6 +127,24 @@ def test_depth_is_in_metres_whatever_its_form():
         assert metres == pytest.approx(DEPTH_M, rel=2e-3)
 
 
+def test_depth_in_another_unit_is_refused_until_the_unit_is_given():
+    depth_m = np.tile(DEPTH_M, (2, 2))
+    for pixels, encoding, unit_m in (
+        (1000 * depth_m, "32FC1", 0.001),
+        (depth_m.round().astype(np.uint16), "16UC1", 1.0),
+    ):
+        with pytest.raises(InputError, match="depth_unit_m"):
+            DepthConverter().convert(pixels, encoding)
+        assert DepthConverter(unit_m).convert(pixels, encoding) == pytest.approx(depth_m, abs=0.5)
+
+
+def test_a_far_view_is_no_wrong_unit():
+    converter, sky = DepthConverter(), np.full((48, 64), 1000, np.float32)
+    horizon = np.vstack([sky[:40], np.full((8, 64), 12, np.float32)])
+    assert converter.convert(horizon, "32FC1").min() == 12
+    assert converter.convert(sky, "32FC1").min() == 1000
+
+
 def test_unknown_depth_never_becomes_a_distance():
     unknown = np.array([[0, np.nan, np.inf]], np.float32)
     assert np.isnan(depth_metres(*decompress(habits.compressed_depth(unknown)))).all()
@@ -105,7 +154,7 @@ def test_unknown_depth_never_becomes_a_distance():
 
 
 @pytest.mark.parametrize("suffix", [".jpg", ".png"])
-def test_a_picture_that_is_cut_anywhere_is_refused(suffix):
+def test_an_image_that_is_cut_anywhere_is_refused(suffix):
     whole = habits.compressed_fields(GREY, suffix)
     assert decompress(whole)[0].shape == GREY.shape
     for length in range(0, len(whole.data) - 16, 23):
@@ -114,7 +163,7 @@ def test_a_picture_that_is_cut_anywhere_is_refused(suffix):
 
 
 @pytest.mark.parametrize("size", [(8193, 8), (12_000, 12_000), (60_000, 60_000)])
-def test_a_huge_picture_is_refused_by_its_header(size, tmp_path):
+def test_a_huge_image_is_refused_by_its_header(size, tmp_path):
     with pytest.raises(InputError, match="8192 px"):
         decompress(SimpleNamespace(format="png", data=habits.png_claiming(*size)))
     (tmp_path / "huge.png").write_bytes(habits.png_claiming(*size))
@@ -127,7 +176,7 @@ def test_colour_into_a_grey_format_is_named(tmp_path):
         write_image(tmp_path / "a.pgm", np.dstack([GREY] * 3))
 
 
-def test_an_8k_picture_is_read():
+def test_an_8k_image_is_read():
     assert decompress(habits.compressed_fields(np.zeros((4320, 7680), np.uint8), ".jpg"))[0].size
 
 

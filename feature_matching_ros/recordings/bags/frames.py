@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import itertools
 from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
@@ -66,17 +67,28 @@ class BagFrames:
                 yield dataclasses.replace(frame, fault=str(error))
 
     def _exposures(self) -> Iterator[tuple[_Image, _Image | None]]:
-        images = _with_videos_decoded(self._images(), self.request.colour)
+        others: list[Message] = []
+
+        def with_others(side: int, image: _Image) -> tuple[int, _Image]:
+            if side == 0:
+                image.others = tuple(others)
+                others.clear()
+            return side, image
+
+        decoded = _with_videos_decoded(self._images(others), self.request.colour)
+        images = itertools.starmap(with_others, decoded)
         if self.choice.second is None:
             return ((image, None) for _, image in images)
         return exposures(images, self.tolerance_s)
 
-    def _images(self) -> Iterator[tuple[int, _Image]]:
-        """Each image with its side: 0 for the left one, 1 for the right one or the depth."""
+    def _images(self, others: list[Message]) -> Iterator[tuple[int, _Image]]:
+        """Each image with its side: 0 for the left one, 1 for the right one or the depth.
+
+        The other topics' messages are appended to `others`.
+        """
         sides = {stream.topic: side for side, stream in enumerate(self._streams)}
         infos: dict[str, Calibration | InputError | None]
         infos = {stream.info_topic: stream.calibration for stream in self._streams}
-        others: list[Message] = []
         stamp_ns = 0
         topics = {*sides, *infos, *self.request.other_topics, *self.sensors.values()}
         for message in self.bag.read(topics):
@@ -87,8 +99,6 @@ class BagFrames:
             else:
                 image = self._image(message, stamp_ns)
                 image.calibration, stamp_ns = infos[self._streams[side].info_topic], image.stamp_ns
-                if side == 0:
-                    image.others, others = tuple(others), []
                 yield side, image
 
     def _image(self, message: Message, last_stamp_ns: int) -> _Image:
