@@ -53,4 +53,4 @@ class Visualizer(PerceptionNode):
         return self.debug_image.wanted
 
     def on_frame(self, header: Header, frame: CameraFrame) -> None:
-        self.debug_image.publish(header, annotate(frame.image, self.overlays.of(header)))
+        self.debug_image.publish(header, annotate(frame.image, self.overlays.of(header, frame)))

@@ -157,7 +157,8 @@ class Playback:
             return
         if self._debug_images.choose(self._results.frames[pending.number]):
             self._pending.expect(pending, f"{VIEW}image")
-            self._view.publish(self._feed.header(frame), frame.image, frame.calibration)
+            image = frame.colour_image() if frame.colour_image else frame.image
+            self._view.publish(self._feed.header(frame), image, frame.calibration)
 
     def _on_status(self, node: str, header: Header, reports: list[Report]) -> None:
         self._pending.add_status(node, nanoseconds(header), reports[0].values)

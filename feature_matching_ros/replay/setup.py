@@ -42,10 +42,10 @@ def open_for_nodes(
         topics={name: remappings[name] for name in _FOUND_INPUTS if name in remappings},
         other_topics=others,
         sync_tolerance_s=given.get("sync_tolerance_s", Request.sync_tolerance_s),
-        colour=True,  # for the debug images
         imu_calibration=rig.imu if rig else None,
         base_frame=given.get("base_frame", Request.base_frame),
         depth_unit_m=given.get("depth_unit_m", Request.depth_unit_m),
+        check_calibration=given.get("check_calibration", Request.check_calibration),
     )
     recording = open_recording(path, request)
     for name in OTHER_INPUTS:
@@ -77,7 +77,7 @@ def node_setup(
     given = _given(nodes, parameters)
     implied = {"use_sim_time": True, "sensor": recording.sensor, "rectify": recording.rectify}
     implied["depth_unit_m"] = recording.depth_unit_m
-    overridden = {"calibration", "right_calibration"}  # the recording brings them with its frames
+    overridden = {"calibration", "right_calibration", "depth_unit_m"}  # the recording applies them
     if given.get("rectify") == "auto":
         overridden.add("rectify")
     users = {

@@ -4,17 +4,21 @@ import numpy as np
 import pytest
 import yaml
 from ros_harness import Graph, header
+from sensor_msgs.msg import CameraInfo
 from std_srvs.srv import Empty
 from visualization_msgs.msg import Marker
 
 from feature_matching_ros.drawing import overlay
-from feature_matching_ros.geometry.poses import inverse, pose_from, transform
+from feature_matching_ros.geometry import Camera
+from feature_matching_ros.geometry.poses import inverse, pose_from, rotation_from_rpy, transform
+from feature_matching_ros.ros.camera.input import CameraFrame
 from feature_matching_ros.ros.messages.map_topics import GRAPH_EDGE, MAP_GRAPH, MAP_LANDMARKS
 from feature_matching_ros.ros.messages.odometry_topics import INLIERS, MATCHES
 from feature_matching_ros.ros.messages.pose_topics import ODOMETRY, POSE, OdometrySample
 from feature_matching_ros.ros.messages.topics import seconds
 from feature_matching_ros.ros.object_topics import HEATMAP, OBJECTS
 from feature_matching_ros.ros.visualization.odometry import MAX_PATH_POSES
+from feature_matching_ros.ros.visualization.overlay_input import reprojected
 from feature_matching_ros.ros.visualization.view_topics import (
     DEBUG_IMAGE,
     LANDMARKS,
@@ -23,6 +27,7 @@ from feature_matching_ros.ros.visualization.view_topics import (
     PATH,
 )
 from feature_matching_ros.simulation import Drive, camera_for
+from feature_matching_ros.tracking.tracker import MATCH
 from feature_matching_ros.vehicles.objects import OBJECT
 
 GREY = np.full((120, 320), 100, np.uint8)
@@ -77,6 +82,19 @@ def test_it_shows_the_odometry_of_a_drive():
     end, true_end = path.poses[-1].pose.position, inverse(world_from_odom) @ frame.world_from_base
     assert len(path.poses) == len(drive)
     np.testing.assert_allclose([end.x, end.y, end.z], true_end[:3, 3], atol=0.1)
+
+
+def test_the_tracks_of_a_vertical_pair_are_drawn_in_the_upright_image():
+    upright, turned = Camera(300, 300, 160, 60), Camera(280, 280, 55, 150)
+    optical_from_turned = rotation_from_rpy(0, 0.02, np.pi / 2)
+    points = np.array([[1.0, 0.3, 8], [-2, -0.5, 6]])
+    matches = np.zeros(2, MATCH)
+    matches["u"], matches["v"] = turned.project(points @ optical_from_turned).T
+    matches["previous_u"] = np.nan
+    info = CameraInfo(k=turned.matrix.flatten(), r=optical_from_turned.T.flatten())
+    drawn = reprojected(matches, info, CameraFrame(upright, GREY))
+    np.testing.assert_allclose([drawn["u"], drawn["v"]], upright.project(points).T, atol=1e-3)
+    assert np.isnan(drawn["previous_v"]).all()
 
 
 def test_it_listens_only_while_it_is_watched():

@@ -12,10 +12,7 @@ from rosbags.interfaces import QosDurability
 from feature_matching_ros.cli.main import main
 from feature_matching_ros.geometry import poses
 from feature_matching_ros.geometry.calibration import Calibration
-from feature_matching_ros.recordings.bags import typestore
 from feature_matching_ros.recordings.pose_files import read_poses
-from feature_matching_ros.ros.messages.pose_topics import ODOMETRY, TF, OdometrySample, Transform
-from feature_matching_ros.ros.messages.topics import header_at
 from feature_matching_ros.simulation import Drive
 
 DRIVE = Drive(12, start_m=42, speed_mps=4, mount=(2.0, 0.5, 1.65, 0.0, 0.0, 0.0))
@@ -28,9 +25,6 @@ class RgbdBag(BagWriter):
         self.image("/image", stamp_ns, habits.raw_fields(image, "mono8"))
         self.image("/depth/image", stamp_ns, habits.raw_fields(depth_m, "32FC1"))
 
-    def serialised(self, topic, stamp_ns, type_name, data):
-        self._write(topic, stamp_ns, typestore(is_ros1=False).deserialize_cdr(data, type_name))
-
 
 def replay(folder, *options):
     command = ["replay", folder / "drive", "--out", folder, "--nodes", "odometry", *options]
@@ -41,19 +35,18 @@ def replay(folder, *options):
 @pytest.fixture(scope="module")
 def panning(tmp_path_factory):
     """The camera pans while the vehicle takes a bend. The truth is of the base, between frames."""
-    folder, zeros = tmp_path_factory.mktemp("panning"), np.zeros((6, 6))
+    folder = tmp_path_factory.mktemp("panning")
     dense = list(Drive(25, start_m=41.8, speed_mps=4, rate_hz=20))
     with RgbdBag(folder / "drive") as bag:
         for frame in dense[::2]:
             stamp_ns = START_NS + (frame.index - 1) * PERIOD_NS // 2
-            truth = OdometrySample("base_link", frame.world_from_base, zeros, zeros[0], zeros)
-            data = ODOMETRY.encode(header_at(stamp_ns, "world"), truth)
-            bag.serialised("/ground_truth", stamp_ns, "nav_msgs/msg/Odometry", data)
+            bag.odometry(
+                "/ground_truth", stamp_ns, frame.world_from_base, frames=("world", "base_link")
+            )
         for number, frame in enumerate(dense[1::2]):
             stamp_ns = START_NS + number * PERIOD_NS
             mount = poses.base_from_optical((2.0, 0.5, 1.65, 0, 0, -0.02 * number))
-            data = TF.encode(header_at(stamp_ns), [Transform("base_link", "camera_optical", mount)])
-            bag.serialised("/tf", stamp_ns, "tf2_msgs/msg/TFMessage", data)
+            bag.transform("base_link", "camera_optical", mount, stamp_ns)
             view = DRIVE.street.view(frame.world_from_base @ mount, DRIVE.camera, DRIVE.size)
             bag.frame(stamp_ns, view.image(), view.depth_m)
     true_base = np.array([frame.world_from_base for frame in dense[1::2]])
