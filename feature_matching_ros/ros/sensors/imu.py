@@ -1,6 +1,7 @@
 """A node's IMU: its samples, in step with the frames, and its calibration."""
 
 import dataclasses
+import functools
 import itertools
 import math
 import time
@@ -28,7 +29,7 @@ POLL_S = 0.004
 
 @dataclasses.dataclass(frozen=True)
 class ImuSettings(Settings):
-    use_imu: bool = setting(True, "Whether to use `imu`, where it is published.", live=False)
+    use_imu: bool = setting(True, "Fuse the IMU, whenever it arrives and its mount is known.")
     imu_mount: tuple[float, ...] = setting(
         (),
         "x, y, z, roll, pitch, yaw of the IMU in `base_frame`, in metres and radians. Empty: take "
@@ -58,14 +59,14 @@ class ImuInput:
     """The node lists `ImuSettings` in its SETTINGS. Call `update` at the start of each frame."""
 
     def __init__(self, node: PerceptionNode, mount: Mount) -> None:
-        self.settings = settings = node.declare_settings(ImuSettings)
+        self.settings = node.declare_settings(ImuSettings)
         self.calibration: ImuCalibration | None = None  # relative to the rectified camera
         self.cause = ""  # why an IMU that sends samples has no calibration
-        self.has_waited = False  # in the latest frame
-        self.queue = SampleQueue(node, IMU, lambda: settings.use_imu)
+        self.waited_s = 0.0  # in the latest frame
+        self.queue = SampleQueue(node, IMU, lambda: self.settings.use_imu)
         self._node, self._mount = node, mount
-        has_file = settings.use_imu and settings.calibration
-        self._from_file = read_rig(settings.calibration).imu if has_file else None
+        file = self.settings.calibration
+        self._from_file = read_rig(file).imu if file else None
         self._from_topic: ImuCalibration | None = None
         self._topic = Input(node, [node.source_of(IMU_CALIBRATION)], depth=1, latched=True)
         self._asked: tuple[object, ...] = ()
@@ -78,7 +79,7 @@ class ImuInput:
         if (imu_frame := self.queue.frame_id) is None:
             return
         for message in self._topic.take():
-            self._node.attempt(lambda: self._read_calibration(message))  # noqa: B023
+            self._node.attempt(functools.partial(self._read_calibration, message))
         camera = self._mount.of(image_frame, optical_from_rectified)
         changes = self._mount.transforms.changes
         asked = imu_frame, image_frame, changes, camera.frame, camera.base_from_camera.tobytes()
@@ -98,13 +99,13 @@ class ImuInput:
         if self._first_stamp is None:  # its first sample may lag the first frame
             self._first_stamp = stamp
         lag_s = stamp - (self._first_stamp if queue.frame_id is None else queue.latest_stamp)
-        is_expected = queue.input.has_publisher and not self.cause
-        self.has_waited = is_expected and queue.latest_stamp < stamp
-        self.has_waited &= 0 <= lag_s <= MAX_WAIT_S + MAX_PERIOD_S
-        deadline = time.monotonic() + MAX_WAIT_S * self.has_waited
-        while queue.latest_stamp < stamp and (left_s := deadline - time.monotonic()) > 0:
-            time.sleep(min(POLL_S, left_s))
-            queue.drain()
+        is_coming = queue.input.has_publisher and 0 <= lag_s <= MAX_WAIT_S + MAX_PERIOD_S
+        started, self.waited_s = time.monotonic(), 0.0
+        if is_coming and self.settings.use_imu and not self.cause:
+            while queue.latest_stamp < stamp and self.waited_s < MAX_WAIT_S:
+                time.sleep(min(POLL_S, MAX_WAIT_S - self.waited_s))
+                queue.drain()
+                self.waited_s = time.monotonic() - started
 
     def take(self, stamp: float) -> list[ImuBatch]:
         """The samples up to the first one at or after `stamp`, each only once."""
