@@ -9,6 +9,7 @@ NODES = (
     "pose_estimator",
     "vehicle_detector",
     "map_localizer",
+    "mapper",
     "navigation_filter",
     "object_matcher",
     "visualizer",

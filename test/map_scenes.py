@@ -6,9 +6,9 @@ import cv2
 import numpy as np
 
 from feature_matching_ros.geometry import Camera, poses
+from feature_matching_ros.geometry.rectification import RectifiedImages
 from feature_matching_ros.localization.describer import Describer
-from feature_matching_ros.mapping.keyframes import PosedImages, keyframe_photos
-from feature_matching_ros.mapping.overhead.writer import write_map
+from feature_matching_ros.mapping import PosedImages, write_survey
 
 AERIAL = Camera(300.0, 300.0, 159.5, 119.5)
 AERIAL_SIZE = (320, 240)
@@ -54,10 +54,18 @@ def distance(pose, other):
     return np.linalg.norm(pose[:3, 3] - other[:3, 3])
 
 
-def write_street_map(path, drive):
+def images_of(camera, left, right=None, depth_m=None):
+    return RectifiedImages(camera, left, right, depth_m, None, np.eye(4))
+
+
+def write_street_map(path, drive, moved=lambda pose: pose):
     posed = (
-        PosedImages(frame.world_from_camera, drive.camera, frame.left, frame.right)
+        PosedImages(
+            frame.stamp,
+            moved(frame.world_from_camera),
+            images_of(drive.camera, frame.left, frame.right),
+        )
         for frame in drive
     )
-    write_map(path, keyframe_photos(posed, describer()), describer())
+    write_survey(path, posed)
     return path

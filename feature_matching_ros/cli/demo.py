@@ -19,8 +19,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from feature_matching_ros.replay.demo import play_demo, position_errors_m, second_lap
+    from feature_matching_ros.replay.demo import (
+        map_first_lap,
+        play_demo,
+        position_errors_m,
+        second_lap,
+    )
 
+    print(f"SLAM has mapped the first lap; loops closed: {map_first_lap(arguments.out)}")
     lap = second_lap()
     results = play_demo(lap, arguments.out, arguments.video)
     for what, errors_m in position_errors_m(lap, results).items():

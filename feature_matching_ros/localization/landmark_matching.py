@@ -16,7 +16,7 @@ from feature_matching_ros.matching.bits import hamming_256
 from feature_matching_ros.support.formulas import dot
 from feature_matching_ros.support.kernels import inlined, kernel
 
-_MAX_DISTANCE_BITS = 80  # unrelated descriptors differ in 128, give or take 13
+MAX_DISTANCE_BITS = 80  # unrelated descriptors differ in 128, give or take 13
 _NO_LANDMARK = BITS + 1
 _RATIO = 0.88
 _SIZE_RATIO = 1.5
@@ -57,15 +57,17 @@ class Query:
 
 @dataclasses.dataclass(frozen=True)
 class Correspondences:
+    """2-D to 3-D matches."""
+
     features: np.ndarray  # indices, none twice
-    points: np.ndarray  # in the map
-    point_errors: np.ndarray  # as in LANDMARK
-    compared: np.ndarray  # the features that had a landmark to be like, paired or not
+    points: np.ndarray  # (n, 3) in the map
+    point_errors: np.ndarray  # (n, 3) as LANDMARK's `error`
+    compared: np.ndarray  # the features that were compared with a landmark, matched or not
+    compared_points: np.ndarray  # and the most similar landmark of each
 
     def only(self, chosen: np.ndarray) -> "Correspondences":
-        return Correspondences(
-            self.features[chosen], self.points[chosen], self.point_errors[chosen], self.compared
-        )
+        matched = self.features[chosen], self.points[chosen], self.point_errors[chosen]
+        return Correspondences(*matched, self.compared, self.compared_points)
 
 
 def match_by_appearance(query: Query, photo: Photo, ratio: float = _RATIO) -> Correspondences:
@@ -74,24 +76,28 @@ def match_by_appearance(query: Query, photo: Photo, ratio: float = _RATIO) -> Co
         photo.landmarks["descriptor"],
         distance="hamming",
         ratio=ratio,
-        max_distance=_MAX_DISTANCE_BITS,
+        max_distance=MAX_DISTANCE_BITS,
     )
     landmarks = photo.landmarks[found.train]
     points = landmarks["position"] + photo.place["origin"]
-    return Correspondences(found.query, points, landmarks["error"].astype(float), found.query)
+    return Correspondences(
+        found.query, points, landmarks["error"].astype(float), found.query, points
+    )
 
 
 def match_by_projection(
     query: Query, photos: Sequence[Photo], camera_from_map: np.ndarray, radius_px: float
 ) -> Correspondences:
-    """Each feature with the likest landmark of its size that the pose puts within the radius."""
+    """Each feature with the most similar landmark of its size that projects within the radius."""
     count = len(query.features)
     distances, chosen = np.full(count, _NO_LANDMARK), np.empty((count, 6))
     for photo in photos:
         _claim(query, photo, camera_from_map, radius_px, distances, chosen)
-    paired = np.flatnonzero(distances <= _MAX_DISTANCE_BITS)
+    matched = np.flatnonzero(distances <= MAX_DISTANCE_BITS)
     compared = np.flatnonzero(distances < _NO_LANDMARK)
-    return Correspondences(paired, chosen[paired, :3], chosen[paired, 3:], compared)
+    return Correspondences(
+        matched, chosen[matched, :3], chosen[matched, 3:], compared, chosen[compared, :3]
+    )
 
 
 def unexplained(query: Query, photo: Photo, camera_from_map: np.ndarray, radius_px: float) -> Photo:
@@ -137,7 +143,7 @@ def _claim_features(
     distances: np.ndarray,
     chosen: np.ndarray,
 ) -> np.ndarray:
-    """Each landmark claims its likest feature, unless a liker one has. Marks those that match."""
+    """Each landmark claims its best feature, unless a better match has. Marks those that match."""
     rows, columns = firsts.shape[0], firsts.shape[1] - 1
     seen = np.zeros(len(landmarks), np.bool_)
     for index in range(len(landmarks)):
@@ -160,7 +166,7 @@ def _claim_features(
                     is_near = (feature["u"] - u) ** 2 + (feature["v"] - v) ** 2 < radius_px**2
                     if is_near and size / _SIZE_RATIO < feature["size"] < size * _SIZE_RATIO:
                         best, least = order[at], distance
-        seen[index] = least <= _MAX_DISTANCE_BITS
+        seen[index] = least <= MAX_DISTANCE_BITS
         if best >= 0 and least < distances[best]:
             distances[best] = least
             for axis in range(3):

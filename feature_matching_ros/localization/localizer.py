@@ -1,47 +1,48 @@
-"""Finds a camera in a photo map."""
+"""Visual localisation: finds a camera in a map."""
 
 import dataclasses
+import functools
 import itertools
 import math
-from collections.abc import Iterator
 
 import numpy as np
 
 from feature_matching_ros.features.kinds import checked_mask
 from feature_matching_ros.geometry import Camera, poses
 from feature_matching_ros.imaging.images import to_grey
-from feature_matching_ros.localization.aliasing import likely_repeats
+from feature_matching_ros.localization.aliasing import AMBIGUOUS_SHARE, competes, repeats_of
 from feature_matching_ros.localization.describer import FEATURE
-from feature_matching_ros.localization.landmark_matching import (
-    Query,
-    match_by_appearance,
-    match_by_projection,
-    unexplained,
-)
+from feature_matching_ros.localization.filter_state import rotated_covariance
+from feature_matching_ros.localization.inverted_index import GrowingIndex
+from feature_matching_ros.localization.landmark_matching import Query, unexplained
 from feature_matching_ros.localization.map_file import PhotoMap
-from feature_matching_ros.localization.photos import LANDMARK, PLACE, Photo
+from feature_matching_ros.localization.photos import LANDMARK, Photo, local_photo
 from feature_matching_ros.localization.retrieval import nearby_photos, similar_photos
-from feature_matching_ros.localization.verification import Fix, consensus, refined
+from feature_matching_ros.localization.verification import (
+    MIN_COVERAGE,
+    VEHICLE_LENGTH_M,
+    VERIFYING_RADIUS_PX,
+    Fix,
+    Verifier,
+    inlier_count,
+    is_within,
+)
 from feature_matching_ros.support.settings import Settings, setting
 
-_SEARCH_RADIUS_PX = 48.0
-_VERIFYING_RADIUS_PX = 12.0  # wide enough that a wrong pose finds mostly outliers
-_LEAST_AGREEMENT = 0.3
-_LEAST_COVERAGE = 0.35
-_LEAST_COVERAGE_WHERE_EXPECTED = 0.25  # the last fix vouches for it, so more may be hidden
-_MAX_ANGLE_SIGMA = math.radians(1.5)
-_MAX_POSITION_SIGMA = 0.03  # of the distance to the landmarks
-_SAME_PLACE = 0.05  # likewise, and in radians
-_SAME_PHOTOS = 0.02  # likewise
+_MIN_COVERAGE_WHILE_TRACKING = 0.25  # the last fix supports it, so more may be hidden
+_SAME_PHOTOS = 0.02  # of the distance to the landmarks, and in radians
 _NEARBY_TRIED = 4
 _CANDIDATES = 12
 _CANDIDATES_WITHOUT_FIX = 6
 _CANDIDATE_SHARE = 0.25  # of the best candidate's score
-_RIVAL_SHARE = 0.5  # of the best pose's inliers
+_MAX_ACCELERATION = 3.0  # m/s², kept up for the whole time between two fixes
+_UNKNOWN_SPEED = 50.0  # m/s
 
 NOT_IN_MAP = "nothing in the map matches the image"
 AMBIGUOUS = "the place looks like more than one in the map"
 FEATURELESS = "the image has too few features"
+ONE_OBJECT = "only one object matches the map, and it may have been moved"
+OUT_OF_REACH = "the matching place is too far from the last fix, and too small to be sure of"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -51,8 +52,13 @@ class LocalizerSettings(Settings):
     map_sigma: float = setting(
         0.0, "Metres by which the map may be off, beyond what it shows itself.", limits=(0.0, 100.0)
     )
+    lens_sigma: float = setting(
+        0.005,
+        "The share by which the focal length may be off. It sets a fix's least uncertainty.",
+        limits=(0.0, 0.2),
+    )
     search_all_after: float = setting(
-        2.0, "After this many seconds with no fix, the last one is no guide.", limits=(0.0, 3600.0)
+        2.0, "After this many seconds with no fix, the whole map is searched.", limits=(0.0, 3600.0)
     )
 
 
@@ -67,14 +73,19 @@ class Localizer:
         self.reset()
 
     def reset(self) -> None:
+        """Forgets the last fix, so that the next is a cold start."""
         self._last: Fix | None = None
         self._last_stamp = -math.inf
-        self._velocity = np.zeros(6)
+        self._velocity: np.ndarray | None = None  # a twist a second, in the optical frame
 
     def locate(
         self, image: np.ndarray, camera: Camera, stamp: float, mask: np.ndarray | None = None
     ) -> Fix | None:
-        """Takes a rectified image and its time in seconds. A mask is zero where not to look."""
+        """The camera's pose in the map, or None with the reason in `cause`.
+
+        `image` is rectified, grey or BGR, and `stamp` is in seconds. `mask` has the image's height
+        and width, and is zero where not to look.
+        """
         image = to_grey(image)
         if mask is not None:
             mask = checked_mask(mask, image)
@@ -83,111 +94,86 @@ class Localizer:
             self.cause = FEATURELESS
             return None
         query, seconds = Query(features, camera, image.shape), stamp - self._last_stamp
+        verifier = Verifier(query, functools.partial(self._nearby, query))
         last = self._last if 0 < seconds <= self.settings.search_all_after else None
         self.cause, self._looked_up = "", None
-        if last and (fix := self._follow(query, last, seconds)):
+        if last and (fix := self._track(verifier, last, seconds)):
             step = poses.inverse(last.map_from_camera) @ fix.map_from_camera
             self._velocity = poses.log(step) / seconds
-        elif fix := self._search(query):
-            self._velocity = np.zeros(6)
+        elif (fix := self._search(verifier)) and self._is_plausible(fix, seconds):
+            self._velocity = None
         else:
             return None
         self._last, self._last_stamp = fix, stamp
-        return self._with_the_maps_error(query, fix)
+        return self._with_systematic_errors(query, fix)
 
-    def _with_the_maps_error(self, query: Query, fix: Fix) -> Fix:
+    def _with_systematic_errors(self, query: Query, fix: Fix) -> Fix:
+        """Those of the map and the lens, which the residuals do not show."""
         photos = self._nearby(query, fix.map_from_camera, fix.depth_m)
         variances = np.max([np.zeros(2), *(photo.place["variances"] for photo in photos)], axis=0)
         variances[0] += self.settings.map_sigma**2
-        return dataclasses.replace(
-            fix, covariance=fix.covariance + np.diag(np.repeat(variances, 3))
-        )
+        # A wrong focal length moves the camera along its axis. Distortion and a wrong principal
+        # point rotate it and move it sideways, by about half as much.
+        shares = np.array([*fix.depth_m * np.array([0.5, 0.5, 1]), 0.5, 0.5, 0.5])
+        lens = np.diag((self.settings.lens_sigma * shares) ** 2)
+        covariance = rotated_covariance(lens, fix.map_from_camera[:3, :3]) + fix.covariance
+        return dataclasses.replace(fix, covariance=covariance + np.diag(np.repeat(variances, 3)))
 
-    def _follow(self, query: Query, last: Fix, seconds: float) -> Fix | None:
-        expected = last.map_from_camera @ poses.exp(self._velocity * seconds)
-        fix = self._around(query, expected, last.depth_m)
-        best = fix if fix and self._is_sure(fix, _LEAST_COVERAGE_WHERE_EXPECTED) else None
-        # A sudden loss of support is what locking on to the wrong row of windows looks like.
-        if _support(best) > _RIVAL_SHARE * _support(last):
+    def _track(self, verifier: Verifier, last: Fix, seconds: float) -> Fix | None:
+        velocity = np.zeros(6) if self._velocity is None else self._velocity
+        predicted = last.map_from_camera @ poses.exp(velocity * seconds)
+        fix = verifier.near(predicted, last.depth_m)
+        best = fix if fix and self._is_reliable(fix, _MIN_COVERAGE_WHILE_TRACKING) else None
+        # A sudden loss of inliers is what locking on to the wrong row of windows looks like.
+        if inlier_count(best) > AMBIGUOUS_SHARE * inlier_count(last):
             return best
-        for photo in self._nearby(query, expected, last.depth_m)[:_NEARBY_TRIED]:
-            fix = self._from_photo(query, photo, [best] if best else [])
-            if fix and self._is_sure(fix) and _support(fix) > _support(best):
+        for photo in verifier.photos_near(predicted, last.depth_m)[:_NEARBY_TRIED]:
+            fix = verifier.by_appearance(photo, [best] if best else [])
+            is_better = fix and self._is_reliable(fix) and inlier_count(fix) > inlier_count(best)
+            if fix and is_better and not fix.rests_on_one_object():
                 best = fix
         return best
 
-    def _search(self, query: Query) -> Fix | None:
+    def _search(self, verifier: Verifier) -> Fix | None:
         """Goes on after the first fix, to see whether the image fits elsewhere too."""
-        candidates = similar_photos(self.map, query.features, _CANDIDATES)
+        candidates = similar_photos(self.map.index, verifier.query.features, _CANDIDATES)
         fixes: list[Fix] = []
         for rank, (photo_id, score) in enumerate(candidates):
-            is_hopeless = rank >= _CANDIDATES_WITHOUT_FIX and not any(map(self._is_sure, fixes))
+            is_hopeless = rank >= _CANDIDATES_WITHOUT_FIX and not any(map(self._is_reliable, fixes))
             if is_hopeless or score < _CANDIDATE_SHARE * candidates[0][1]:
                 break
-            self._try_photo(query, self.map.photo(photo_id), fixes)
-        best = max(fixes, key=_support, default=None)
-        if not (best and self._is_sure(best)):
+            _add_fixes(verifier, self.map.photo(photo_id), fixes)
+        best = max(fixes, key=inlier_count, default=None)
+        if not (best and self._is_reliable(best)):
             self.cause = NOT_IN_MAP
-            return None
-        others = itertools.chain(fixes, self._repeats_of(query, best))
-        rivals = (fix for fix in others if not _is_same_place(fix.map_from_camera, best))
-        if any(_support(rival) > _RIVAL_SHARE * _support(best) for rival in rivals):
+        elif not self.map.is_overhead and best.rests_on_one_object():
+            self.cause = ONE_OBJECT
+        elif any(competes(fix, best) for fix in itertools.chain(fixes, repeats_of(verifier, best))):
             self.cause = AMBIGUOUS
-            return None
-        return best
+        return None if self.cause else best
 
-    def _repeats_of(self, query: Query, fix: Fix) -> Iterator[Fix]:
-        photos = self._nearby(query, fix.map_from_camera, fix.depth_m)[:_NEARBY_TRIED]
-        for moved in likely_repeats(query, photos, fix, _VERIFYING_RADIUS_PX):
-            if repeat := self._around(query, moved, fix.depth_m):
-                yield repeat
+    def _is_plausible(self, fix: Fix, seconds: float) -> bool:
+        """A jump that the vehicle could not have made needs more evidence than any one vehicle."""
+        if self._last is None or seconds <= 0:
+            return True
+        if self._velocity is None:
+            predicted, reach_m = self._last.map_from_camera[:3, 3], _UNKNOWN_SPEED * seconds
+        else:
+            predicted = poses.transform(self._last.map_from_camera, self._velocity[:3] * seconds)
+            reach_m = _MAX_ACCELERATION * seconds**2 / 2 + 0.1 * fix.depth_m
+        extent_m = np.linalg.norm(np.ptp(np.quantile(fix.points, [0.05, 0.95], axis=0), axis=0))
+        if math.dist(predicted, fix.map_from_camera[:3, 3]) > reach_m:
+            self.cause = OUT_OF_REACH if extent_m < VEHICLE_LENGTH_M else ""
+        return not self.cause
 
-    def _try_photo(self, query: Query, photo: Photo, fixes: list[Fix]) -> None:
-        """Adds up to two new fixes, since a place and its twin may be in one photo."""
-        for _ in range(2):
-            rest = photo
-            for fix in fixes:
-                camera_from_map = poses.inverse(fix.map_from_camera)
-                rest = unexplained(query, rest, camera_from_map, _VERIFYING_RADIUS_PX)
-            if not (found := self._from_photo(query, rest, known=fixes)):
-                return
-            fixes.append(found)
-
-    def _from_photo(self, query: Query, photo: Photo, known: list[Fix]) -> Fix | None:
-        pairs = match_by_appearance(query, photo)
-        camera_from_map = consensus(query, pairs)
-        rough = None if camera_from_map is None else refined(query, pairs, camera_from_map)
-        if not rough or any(_is_same_place(rough.map_from_camera, fix) for fix in known):
-            return None
-        return self._around(query, rough.map_from_camera, rough.depth_m)
-
-    def _around(self, query: Query, map_from_camera: np.ndarray, depth_m: float) -> Fix | None:
-        """From a rough pose to the best near it, which may still be wrong."""
-        photos = self._nearby(query, map_from_camera, depth_m)
-        pairs = match_by_projection(
-            query, photos, poses.inverse(map_from_camera), _SEARCH_RADIUS_PX
-        )
-        if (camera_from_map := consensus(query, pairs)) is None:
-            return None
-        photos = self._nearby(query, poses.inverse(camera_from_map), depth_m)
-        pairs = match_by_projection(query, photos, camera_from_map, _VERIFYING_RADIUS_PX)
-        return refined(query, pairs, camera_from_map)
-
-    def _is_sure(self, fix: Fix, least_coverage: float = _LEAST_COVERAGE) -> bool:
-        position_sigma, angle_sigma = np.sqrt(fix.covariance.diagonal().reshape(2, 3).sum(axis=1))
-        return bool(
-            _support(fix) >= self.settings.min_inliers
-            and fix.agreement >= _LEAST_AGREEMENT
-            and fix.coverage >= least_coverage
-            and position_sigma < _MAX_POSITION_SIGMA * fix.depth_m
-            and angle_sigma < _MAX_ANGLE_SIGMA
-        )
+    def _is_reliable(self, fix: Fix, min_coverage: float = MIN_COVERAGE) -> bool:
+        return fix.is_reliable(self.settings.min_inliers, min_coverage)
 
     def _nearby(self, query: Query, map_from_camera: np.ndarray, depth_m: float) -> list[Photo]:
-        if self._looked_up:
-            offset = poses.inverse(self._looked_up[0]) @ map_from_camera
-            if _is_within(offset, _SAME_PHOTOS, depth_m):
-                return self._looked_up[1]
+        if self._looked_up and is_within(
+            self._looked_up[0], map_from_camera, _SAME_PHOTOS, depth_m
+        ):
+            return self._looked_up[1]
         focal_px = query.camera.fx
         spread, pixel = math.hypot(*query.shape) / (2 * focal_px), query.pixel / focal_px
         ids = nearby_photos(self.map, map_from_camera, depth_m, spread, pixel)
@@ -195,22 +181,20 @@ class Localizer:
         return self._looked_up[1]
 
 
-def _support(fix: Fix | None) -> int:
-    return len(fix.inliers) if fix else 0
-
-
-def _is_same_place(map_from_camera: np.ndarray, fix: Fix) -> bool:
-    offset = poses.inverse(fix.map_from_camera) @ map_from_camera
-    return _is_within(offset, _SAME_PLACE, fix.depth_m)
-
-
-def _is_within(offset: np.ndarray, share: float, depth_m: float) -> bool:
-    distance, angle = math.hypot(*offset[:3, 3]), math.hypot(*poses.rotation_vector(offset))
-    return distance < share * depth_m and angle < share
+def _add_fixes(verifier: Verifier, photo: Photo, fixes: list[Fix]) -> None:
+    """Adds up to two new fixes, since a place and its copy may be in one photo."""
+    for _ in range(2):
+        rest = photo
+        for fix in fixes:
+            camera_from_map = poses.inverse(fix.map_from_camera)
+            rest = unexplained(verifier.query, rest, camera_from_map, VERIFYING_RADIUS_PX)
+        if not (found := verifier.by_appearance(rest, known=fixes)):
+            return
+        fixes.append(found)
 
 
 def warm_up(photo_map: PhotoMap) -> None:
-    """Compiles or loads every kernel."""
+    """Compiles or loads every kernel, and builds the map's index."""
     photo_map.describer.describe(np.zeros((64, 64), np.uint8), 100)
     landmarks, camera = np.zeros(100, LANDMARK), Camera(64.0, 64.0, 32.0, 32.0)
     random = np.random.RandomState(0)
@@ -219,9 +203,7 @@ def warm_up(photo_map: PhotoMap) -> None:
     features = np.zeros(len(landmarks), FEATURE)
     features["descriptor"] = landmarks["descriptor"]
     features["u"], features["v"] = camera.project(landmarks["position"]).T
-    query, photo = Query(features, camera, (64, 64)), Photo(np.zeros((), PLACE), landmarks)
-    pairs = match_by_appearance(query, photo)
-    consensus(query, pairs)
-    refined(query, pairs, np.eye(4))
-    match_by_projection(query, [photo], np.eye(4), _VERIFYING_RADIUS_PX)
-    similar_photos(photo_map, features, _CANDIDATES)
+    photo = local_photo(landmarks)
+    Verifier(Query(features, camera, (64, 64)), lambda *_: [photo]).by_appearance(photo)
+    for index in (GrowingIndex(lambda _: landmarks, 1), photo_map.index):
+        similar_photos(index, features, _CANDIDATES)

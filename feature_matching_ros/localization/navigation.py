@@ -1,8 +1,9 @@
-"""Where the vehicle is in the map, from odometry and fixes that come in any order."""
+"""Where the vehicle is in the map: an EKF of odometry and fixes that come in any order."""
 
 import bisect
 import dataclasses
 import enum
+import math
 
 import numpy as np
 
@@ -11,19 +12,20 @@ from feature_matching_ros.geometry.poses import UNKNOWN_VARIANCE
 from feature_matching_ros.localization.dead_reckoning import (
     DeadReckoning,
     OdometryReading,
-    is_possible,
+    check_pose,
+    check_reading,
 )
 from feature_matching_ros.localization.filter_settings import FilterSettings
 from feature_matching_ros.localization.filter_state import (
-    MAX_COORDINATE_M,
     FilterState,
     OdometryStep,
 )
 from feature_matching_ros.support.errors import InputError
-from feature_matching_ros.support.stamps import check_stamp
 
 _SAME_STAMP_S = 1e-6
 _RECOVERY_S = 0.5
+_STANDSTILL_M = 0.25
+_SMALL_JUMP_M = 1.0  # slipping wheels explain this much, and following it does little harm
 _RESTART_S = 1.0  # a source whose stamps go back this far has started again
 _LEAST_FIX_VARIANCES = np.repeat(np.square([1e-3, 1e-4]), 3)
 _UNSTATED_VARIANCES = np.repeat(np.square([0.5, 0.1]), 3)
@@ -35,15 +37,27 @@ class Verdict(str, enum.Enum):
     STARTED = "started"
     APPLIED = "applied"
     REFUSED = "refused"
-    RECOVERED = "recovered"  # the vehicle is somewhere else than the filter believed
+    RECOVERED = "recovered"  # the vehicle is somewhere else than the filter had it
+
+
+@dataclasses.dataclass(frozen=True)
+class _Alternative:
+    """A second filter. It follows the refused fixes, for as long as they agree with each other."""
+
+    estimate: FilterState
+    first_stamp: float
+    distance_left_m: float  # that the fixes must yet agree over
+    fixes: int = 1
 
 
 @dataclasses.dataclass(frozen=True)
 class _State:
-    belief: FilterState | None = None
-    rival: FilterState | None = None  # follows the refused fixes, for as long as they agree
-    rival_stamps: tuple[float, ...] = ()
+    estimate: FilterState | None = None
+    alternative: _Alternative | None = None
     verdict: Verdict = Verdict.STARTED
+    # Since the last fix that was applied, the odometry has:
+    driven_m: float = 0.0
+    has_failed: bool = False
 
 
 @dataclasses.dataclass
@@ -51,7 +65,7 @@ class _Event:
     """An odometry reading or, with a pose, a fix; and the state that follows from it."""
 
     stamp: float
-    motion: OdometryStep | None = None
+    step: OdometryStep | None = None
     pose: tuple[np.ndarray, np.ndarray] | None = None
     overrides: bool = False
     state: _State = _State()
@@ -73,8 +87,8 @@ class NavigationFilter:
 
     @property
     def belief(self) -> FilterState | None:
-        """At the newest stamp. None until there has been a fix or an initial pose."""
-        return self._events[-1].state.belief if self._events else None
+        """The state at the newest stamp. None until there has been a fix or an initial pose."""
+        return self._events[-1].state.estimate if self._events else None
 
     @property
     def map_from_odom(self) -> np.ndarray | None:
@@ -83,26 +97,25 @@ class NavigationFilter:
             return None
         # A fix may be ahead of the odometry, or the odometry may have stopped for good.
         has_stopped = self._events[-1].stamp - reading.stamp > _RESTART_S
-        belief = self.belief if has_stopped else self.belief_at(reading.stamp)
-        return belief.map_from_base @ poses.inverse(reading.odom_from_base) if belief else None
+        state = self.belief if has_stopped else self.belief_at(reading.stamp)
+        return state.map_from_base @ poses.inverse(reading.odom_from_base) if state else None
 
     def belief_at(self, stamp: float) -> FilterState | None:
         """From the input up to that stamp, and constant velocity after the last of it."""
         index = self._index_after(stamp)
-        belief = self._events[index - 1].state.belief if index else None
-        return self._advanced(belief, stamp, None)
+        estimate = self._events[index - 1].state.estimate if index else None
+        return estimate and self._predicted(estimate, stamp, None)
 
     def add_odometry(self, reading: OdometryReading) -> None:
-        _check("odometry", reading.stamp, reading.odom_from_base, reading.twist)
-        if not is_possible(reading.twist):
-            raise InputError(f"the odometry's twist is beyond any vehicle: {reading.twist}")
+        """Raises InputError for a reading that is not finite, absurd, repeated or out of order."""
+        check_reading(reading)
         self._begin_at(reading.stamp)
         latest = self._reckoning.latest
         if latest and latest.stamp - _RESTART_S < reading.stamp <= latest.stamp + _SAME_STAMP_S:
             raise InputError("the odometry's stamp is repeated or out of order")
         if (latest and reading.stamp < latest.stamp) or self._is_too_old(reading.stamp):
             self.reset()
-        event = _Event(reading.stamp, self._reckoning.motion_to(reading, self.settings))
+        event = _Event(reading.stamp, self._reckoning.step_to(reading, self.settings))
         index = bisect.bisect_left(self._events, event.stamp, key=_stamp)
         self._events.insert(index, event)
         while index > 1 and self._events[index - 1].pose:
@@ -110,7 +123,8 @@ class NavigationFilter:
         self._replay(index)
 
     def add_fix(self, stamp: float, map_from_base: np.ndarray, covariance: np.ndarray) -> Verdict:
-        _check("fix", stamp, map_from_base, covariance)
+        """A 4x4 pose of the base in the map, and its 6x6 covariance in the map's axes."""
+        check_pose("fix", stamp, map_from_base, covariance)
         event = _Event(stamp, pose=(map_from_base, _usable(covariance)))
         self._begin_at(stamp)
         if stamp == self._last_fix_stamp:
@@ -127,9 +141,17 @@ class NavigationFilter:
         self._insert(event)
         return event.state.verdict
 
+    def add_fused_pose(
+        self, stamp: float, map_from_base: np.ndarray, covariance: np.ndarray
+    ) -> None:
+        """As `add_fix`, for a pose from SLAM, which holds the odometry already. It is not gated."""
+        check_pose("fix", stamp, map_from_base, covariance)
+        if not self._is_too_old(stamp):
+            self._insert(_Event(stamp, pose=(map_from_base, _usable(covariance)), overrides=True))
+
     def set_pose(self, stamp: float, map_from_base: np.ndarray, covariance: np.ndarray) -> None:
         """Where a person says the vehicle is now. The stamp counts only before any other input."""
-        _check("initial pose", stamp, map_from_base, covariance)
+        check_pose("initial pose", stamp, map_from_base, covariance)
         stamp = self._events[-1].stamp if self._events else stamp
         self._insert(_Event(stamp, pose=(map_from_base, _usable(covariance)), overrides=True))
 
@@ -158,54 +180,78 @@ class NavigationFilter:
         state = events[first - 1].state if first else _State()
         for index in range(first, len(events)):
             event = events[index]
-            motion = next((later.motion for later in events[index:] if not later.pose), None)
-            belief = self._advanced(state.belief, event.stamp, motion)
-            rival = self._advanced(state.rival, event.stamp, motion)
-            state = _State(belief, rival, state.rival_stamps)
+            step = next((later.step for later in events[index:] if not later.pose), None)
+            if state.estimate and event.stamp > state.estimate.stamp:
+                state = self._after_motion(state, event.stamp, step)
             event.state = state = self._after_fix(state, event) if event.pose else state
         del events[: max(0, self._index_after(events[-1].stamp - self.settings.history) - 2)]
 
-    def _advanced(
-        self, belief: FilterState | None, stamp: float, motion: OdometryStep | None
-    ) -> FilterState | None:
-        if belief is None or stamp <= belief.stamp:
-            return belief
-        if motion:
-            return belief.driven(stamp, motion)
+    def _predicted(
+        self, estimate: FilterState, stamp: float, step: OdometryStep | None
+    ) -> FilterState:
+        if stamp <= estimate.stamp:
+            return estimate
+        if step:
+            return estimate.propagated(stamp, step)
         accelerations = self.settings.acceleration, self.settings.angular_acceleration
-        return belief.coasted(stamp, np.repeat(np.square(accelerations), 3))
+        return estimate.coasted(stamp, np.repeat(np.square(accelerations), 3))
+
+    def _after_motion(self, state: _State, stamp: float, step: OdometryStep | None) -> _State:
+        assert state.estimate
+        seconds, alternative = stamp - state.estimate.stamp, state.alternative
+        distance_m = math.hypot(*step.rate[:3]) * seconds if step else 0.0
+        if alternative:
+            alternative = dataclasses.replace(
+                alternative,
+                estimate=self._predicted(alternative.estimate, stamp, step),
+                distance_left_m=alternative.distance_left_m - distance_m,
+            )
+        # A fix that is a little ahead of the odometry says nothing against it.
+        latest = self._reckoning.latest
+        is_ahead = latest is not None and latest.stamp < stamp < latest.stamp + _RESTART_S
+        return _State(
+            self._predicted(state.estimate, stamp, step),
+            alternative,
+            driven_m=state.driven_m + distance_m,
+            has_failed=state.has_failed or not (step or is_ahead),
+        )
 
     def _after_fix(self, state: _State, event: _Event) -> _State:
         assert event.pose
-        if state.belief is None or event.overrides:
+        if state.estimate is None or event.overrides:
             return _State(FilterState.starting_at(event.stamp, *event.pose))
-        belief, distance = state.belief.corrected(*event.pose)
+        estimate, distance = state.estimate.updated(*event.pose)
         if distance <= self.settings.gate**2:
-            if state.belief.is_vague:
-                belief = FilterState.starting_at(event.stamp, *event.pose)
-            return _State(belief, verdict=Verdict.APPLIED)
-        rival, distance = state.rival.corrected(*event.pose) if state.rival else (None, np.inf)
-        stamps = (*state.rival_stamps, event.stamp)
-        if distance > self.settings.gate**2:
-            rival, stamps = FilterState.starting_at(event.stamp, *event.pose), (event.stamp,)
-        if len(stamps) >= self.settings.recovery_fixes and stamps[-1] - stamps[0] >= _RECOVERY_S:
-            return _State(rival, verdict=Verdict.RECOVERED)
-        return _State(state.belief, rival, stamps, Verdict.REFUSED)
+            if state.estimate.is_heading_unknown:
+                estimate = FilterState.starting_at(event.stamp, *event.pose)
+            return _State(estimate, verdict=Verdict.APPLIED)
+        alternative = self._alternative(state, event.stamp, *event.pose)
+        if (
+            alternative.fixes >= self.settings.recovery_fixes
+            and event.stamp - alternative.first_stamp >= _RECOVERY_S
+            and (alternative.distance_left_m <= 0 or state.has_failed)
+        ):
+            return _State(alternative.estimate, verdict=Verdict.RECOVERED)
+        return dataclasses.replace(state, alternative=alternative, verdict=Verdict.REFUSED)
+
+    def _alternative(
+        self, state: _State, stamp: float, pose: np.ndarray, covariance: np.ndarray
+    ) -> _Alternative:
+        """A vehicle is carried while its odometry fails or stands still. Against odometry that was
+        driving, fixes must agree over a distance that no parked truck could account for."""
+        assert state.estimate
+        if last := state.alternative:
+            estimate, distance = last.estimate.updated(pose, covariance)
+            if distance <= self.settings.gate**2:
+                return dataclasses.replace(last, estimate=estimate, fixes=last.fixes + 1)
+        jump_m = math.dist(pose[:3, 3], state.estimate.map_from_base[:3, 3])
+        is_plausible = state.driven_m < _STANDSTILL_M or jump_m < _SMALL_JUMP_M
+        distance_m = 0.0 if is_plausible else self.settings.recovery_distance
+        return _Alternative(FilterState.starting_at(stamp, pose, covariance), stamp, distance_m)
 
 
 def _stamp(event: _Event) -> float:
     return event.stamp
-
-
-def _check(name: str, stamp: float, pose: np.ndarray, *others: np.ndarray) -> None:
-    if not (np.isfinite(stamp) and all(np.isfinite(each).all() for each in (pose, *others))):
-        raise InputError(f"the {name} holds NaN or infinity")
-    check_stamp(stamp, f"the {name}'s stamp")
-    if (distance := abs(pose[:3, 3]).max()) > MAX_COORDINATE_M:
-        raise InputError(f"the {name} is {distance:g} m from the origin, which is not on Earth")
-    rotation = pose[:3, :3].clip(-2, 2)
-    if abs(rotation @ rotation.T - np.eye(3)).max() > 0.01 or np.linalg.det(rotation) < 0:
-        raise InputError(f"the {name}'s orientation is no rotation")
 
 
 def _usable(covariance: np.ndarray) -> np.ndarray:

@@ -1,10 +1,11 @@
-"""Which photos to try: those that look like the image, or those near a known pose."""
+"""Place recognition: the photos that look like an image, and those near a known pose."""
 
 import math
 
 import numpy as np
 
-from feature_matching_ros.localization.map_file import POSTING, PhotoMap
+from feature_matching_ros.localization.inverted_index import POSTING, Index
+from feature_matching_ros.localization.map_file import PhotoMap
 from feature_matching_ros.localization.vocabulary import packed
 from feature_matching_ros.matching.bits import hamming_256
 from feature_matching_ros.support.kernels import kernel
@@ -12,24 +13,23 @@ from feature_matching_ros.support.kernels import kernel
 _VOTE_SIGMA_BITS = 45.0
 _MAX_DISTANCE_BITS = 76
 _NEARLY_BEST_BITS = 10
-_TURNS = 12  # a photo's votes count only as far as they agree on how the image is turned
+_ROTATION_BINS = 12  # a photo's votes count only as far as they agree on the image's rotation
 _KEYFRAMES_NEARBY = 2
 _TILES_NEARBY = 16
 _FINEST_USE = 3.5  # ground pixels to one of the camera's, beyond which no blob is shared
 
 
-def similar_photos(
-    photo_map: PhotoMap, features: np.ndarray, count: int
-) -> list[tuple[int, float]]:
+def similar_photos(index: Index, features: np.ndarray, count: int) -> list[tuple[int, float]]:
     """Photos' ids and scores, best first. Each feature votes for its nearest landmarks."""
+    if not index.photo_count:
+        return []
     descriptors = packed(features["descriptor"])
-    words = photo_map.vocabulary.words_near(descriptors)
+    words = index.vocabulary.words_near(descriptors)
     wanted, lists = np.unique(words, return_inverse=True)
-    found = photo_map.postings(wanted.tolist())
-    blobs = [found.get(word, b"") for word in wanted.tolist()]
+    blobs = index.postings(wanted.tolist())
     bounds = np.cumsum([0, *map(len, blobs)]) // POSTING.itemsize
     postings = np.frombuffer(b"".join(blobs), POSTING, bounds[-1])
-    votes = np.zeros((photo_map.photo_count, _TURNS), np.float32)
+    votes = np.zeros((index.photo_count, _ROTATION_BINS), np.float32)
     scores = _vote(
         descriptors, features["angle"].copy(), lists.reshape(words.shape), bounds, postings, votes
     )
@@ -63,11 +63,11 @@ def _vote(
             ties += distances[index] <= limit
         for index in range(count):
             posting = postings[near[index]]
-            photo, turn = posting["photo"], (angles[row] - posting["angle"]) / (2 * math.pi)
+            photo, rotation = posting["photo"], (angles[row] - posting["angle"]) / (2 * math.pi)
             if distances[index] <= limit and photo < len(votes):
                 weight = math.exp(-((distances[index] / _VOTE_SIGMA_BITS) ** 2)) / math.sqrt(ties)
                 for overlap in range(2):
-                    sector = (math.floor(turn * _TURNS) + overlap) % _TURNS
+                    sector = (math.floor(rotation * _ROTATION_BINS) + overlap) % _ROTATION_BINS
                     votes[photo, sector] += weight
                     scores[photo] = max(scores[photo], votes[photo, sector])
     return scores

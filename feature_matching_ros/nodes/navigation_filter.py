@@ -1,9 +1,9 @@
-"""From `odometry` and `map_pose` to `odometry/map` and the transform from map to odom."""
+"""From `odometry` and `map_pose` to `odometry/map` and the transform from map to odom or base."""
 
 import dataclasses
 import math
 
-from std_msgs.msg import Header, String
+from std_msgs.msg import Bool, Header, String
 
 from feature_matching_ros.localization import navigation
 from feature_matching_ros.localization.dead_reckoning import OdometryReading
@@ -14,6 +14,7 @@ from feature_matching_ros.ros.messages.map_topics import (
     MAP_ODOMETRY,
     MAP_POSE,
     MAP_POSE_CHILD,
+    MAP_POSE_IS_FUSED,
     MapFrameSettings,
 )
 from feature_matching_ros.ros.messages.pose_topics import ODOMETRY, OdometrySample, UncertainPose
@@ -62,11 +63,13 @@ class NavigationFilter(PerceptionNode):
         self.odom_frame = self.frames.odom_frame
         self.base_frame = self.declare_settings(MountSettings).base_frame
         self.odometry_child = self.fix_child = ""
+        self.fixes_are_fused = False
         self.states, self.transforms = self.advertise(MAP_ODOMETRY), Transforms(self)
         self.transforms.advertise()
         self.listen(ODOMETRY, self.on_odometry, required=False, every=True)
         self.listen(MAP_POSE, self.on_fix, required=False, every=True, sparse=True)
         self.subscribe(MAP_POSE_CHILD, self.on_fix_child)
+        self.subscribe(MAP_POSE_IS_FUSED, self.on_fix_kind)
         self.subscribe(INITIAL_POSE, self.on_initial_pose)
         self.create_timer(TICK_S, lambda: self.attempt(self.on_tick))
         self.forget_stamps()
@@ -79,9 +82,9 @@ class NavigationFilter(PerceptionNode):
         self.odom_frame = header.frame_id or self.frames.odom_frame
         self.odometry_child, self.odometry_stamp = motion.child_frame, seconds(header)
         self.heard_odometry_at = self.now()
-        belief = self.filter.belief_at(seconds(header))
-        self.report("tracking" if belief else "no_fix_yet")
-        self.publish_state(header, belief)
+        state = self.filter.belief_at(seconds(header))
+        self.report("tracking" if state else "no_fix_yet")
+        self.publish_state(header, state)
 
     def on_fix(self, header: Header, fix: UncertainPose) -> None:
         self.check_frame(header, MAP_POSE.name)
@@ -90,7 +93,11 @@ class NavigationFilter(PerceptionNode):
                 f"the fixes are of {self.fix_child}, but the odometry is of {self.odometry_child}: "
                 "publish the transform to the camera, or set base_frame and camera_mount"
             )
-        verdict = self.filter.add_fix(seconds(header), fix.pose, fix.covariance)
+        verdict = navigation.Verdict.APPLIED
+        if self.fixes_are_fused:
+            self.filter.add_fused_pose(seconds(header), fix.pose, fix.covariance)
+        else:
+            verdict = self.filter.add_fix(seconds(header), fix.pose, fix.covariance)
         self.follow_restart()
         self.report(verdict.value, CAUSES.get(verdict, ""))
         self.may_coast = abs(self.now() - seconds(header)) < SAME_CLOCK_S
@@ -100,28 +107,45 @@ class NavigationFilter(PerceptionNode):
     def on_fix_child(self, _: Header, frame: String) -> None:
         self.fix_child = frame.data
 
+    def on_fix_kind(self, _: Header, is_fused: Bool) -> None:
+        self.fixes_are_fused = is_fused.data
+
     def on_initial_pose(self, header: Header, given: UncertainPose) -> None:
         self.check_frame(header, INITIAL_POSE.name)
         self.filter.set_pose(seconds(header) or self.now(), given.pose, given.covariance)
         self.begin_epoch()
 
     def on_tick(self) -> None:
-        """Nav2 looks the transform up at the present time, so it is dated by the clock."""
-        now, belief, map_from_odom = self.now(), self.filter.belief, self.filter.map_from_odom
-        if self.frames.publish_tf and map_from_odom is not None:
-            ahead = header_at(round(1e9 * (now + self.timing.transform_tolerance)), self.map_frame)
-            self.transforms.publish(ahead, self.odom_frame, map_from_odom)
+        now, state = self.now(), self.filter.belief
+        if state is None:
+            return
         is_alone = self.may_coast and now - self.heard_odometry_at > SILENCE_S
-        if belief and is_alone and SILENCE_S < now - belief.stamp < LONGEST_COAST_S:
+        if is_alone and SILENCE_S < now - state.stamp < LONGEST_COAST_S:
             self.publish_state(header_at(round(1e9 * now)), self.filter.belief_at(now))
+        if self.frames.publish_tf:
+            self.publish_transform(now, state)
 
-    def publish_state(self, header: Header, belief: FilterState | None) -> None:
-        if belief and seconds(header) > self.published_stamp:
+    def publish_transform(self, now: float, state: FilterState) -> None:
+        """Nav2 looks the transform up at the present time, so it is dated by the clock."""
+        child, pose, stamp = self.odom_frame, self.filter.map_from_odom, now
+        if self.odometry_stamp > -math.inf:
+            stamp += self.timing.transform_tolerance
+        elif self.count_publishers(self.resolve_topic_name(ODOMETRY.name)):
+            self.warn("no transform yet: odometry has a publisher, but nothing has arrived on it")
+        elif now - state.stamp < LONGEST_COAST_S or not self.may_coast:
+            # The base moves, unlike odom, so its transform cannot be dated ahead.
+            present = self.filter.belief_at(now) if self.may_coast else None
+            child, pose = self.fix_child or self.base_frame, (present or state).map_from_base
+        if pose is not None:
+            self.transforms.publish(header_at(round(1e9 * stamp), self.map_frame), child, pose)
+
+    def publish_state(self, header: Header, state: FilterState | None) -> None:
+        if state and seconds(header) > self.published_stamp:
             self.published_stamp = seconds(header)
             child = self.odometry_child or self.fix_child or self.base_frame
-            pose = belief.map_from_base, belief.covariance
-            state = OdometrySample(child, *pose, belief.velocity, belief.velocity_covariance)
-            self.states.publish(in_frame(header, self.map_frame), state)
+            pose = state.map_from_base, state.covariance
+            sample = OdometrySample(child, *pose, state.velocity, state.velocity_covariance)
+            self.states.publish(in_frame(header, self.map_frame), sample)
 
     def check_frame(self, header: Header, topic: str) -> None:
         if header.frame_id.lstrip("/") not in ("", self.map_frame):
@@ -136,7 +160,7 @@ class NavigationFilter(PerceptionNode):
 
     def follow_restart(self) -> None:
         if self.filter.restarts != self.restarts:
-            self.warn("a stamp is far behind the last odometry or fix: starting afresh")
+            self.warn("a stamp is far behind the last odometry or fix: restarting")
             self.begin_epoch()
             self.forget_stamps()
 
@@ -146,4 +170,4 @@ class NavigationFilter(PerceptionNode):
         self.may_coast = False  # only a clock that the stamps agree with can say how far
 
     def resume_after_gap(self) -> None:
-        """The filter coasts over a gap, and comes out of it as unsure as it should be."""
+        """The filter coasts over a gap, and comes out of it with an inflated covariance."""

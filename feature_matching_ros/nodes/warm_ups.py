@@ -9,6 +9,7 @@ from feature_matching_ros.correspondence import matcher
 from feature_matching_ros.localization import localizer
 from feature_matching_ros.localization.building import build_map
 from feature_matching_ros.localization.map_file import PhotoMap
+from feature_matching_ros.mapping import slam
 from feature_matching_ros.matching import image_motion
 from feature_matching_ros.odometry import estimator
 from feature_matching_ros.simulation import Drive, write_kitti
@@ -24,6 +25,7 @@ def _cameras_and_maps() -> None:
         drive, path = write_kitti(Drive(4), folder), Path(folder, "street.map")
         build_map([drive], path, poses=drive / "poses.txt")
         localizer.warm_up(PhotoMap(path))
+    slam.warm_up()
 
 
 def _vehicles() -> None:

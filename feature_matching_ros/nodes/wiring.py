@@ -59,6 +59,7 @@ NODES = {  # in the order in which data flows
         NodeSpec("pose_estimator", ("odometry",), ("matches",)),
         NodeSpec("vehicle_detector", ("vehicles",), ("image",)),
         NodeSpec("map_localizer", ("localization",), ("image",)),
+        NodeSpec("mapper", ("mapping",), ("odometry",)),
         NodeSpec("navigation_filter", ("localization", "mapping"), ("odometry", "map_pose")),
         NodeSpec("object_matcher", ("collaboration",), ("objects",)),
         NodeSpec("visualizer", ("view",), ("image",)),

@@ -2,6 +2,7 @@
 
 import dataclasses
 import enum
+import functools
 from collections.abc import Collection
 from typing import Any
 
@@ -60,6 +61,11 @@ class Edge:
     second: int
     measurement: RelativePose
     kind: EdgeKind = EdgeKind.ODOMETRY
+
+    @functools.cached_property
+    def variance(self) -> float:
+        """One figure by which to compare edges."""
+        return float(self.measurement.covariance.trace())
 
 
 class PoseGraph:

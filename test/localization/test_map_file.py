@@ -13,7 +13,8 @@ from map_scenes import distance, ground, save_with_world_file
 from feature_matching_ros.geometry import Camera
 from feature_matching_ros.imaging.images import read_image
 from feature_matching_ros.localization.localizer import Localizer
-from feature_matching_ros.localization.map_file import VERSION, PhotoMap
+from feature_matching_ros.localization.map_file import PhotoMap
+from feature_matching_ros.localization.map_format import VERSION
 from feature_matching_ros.support.errors import InputError
 
 # Two keyframes of the simulated street, and a view from beside them. They are never to be made
@@ -51,7 +52,7 @@ def test_foreign_newer_and_missing_maps_are_named(tmp_path):
     for path, cause in (
         (VIEW, "is not a photo map"),
         (tmp_path / "bag.db3", "is not a photo map"),
-        (newer, "is a map of version 2, from a newer release"),
+        (newer, f"is a map of version {VERSION + 1}, from a newer release"),
         (tmp_path / "none.map", "does not exist"),
         (tmp_path, "is a folder"),
     ):

@@ -128,6 +128,19 @@ def test_the_transform_is_there_at_the_present_time_and_has_one_parent():
         graph.warning("another node publishes world -> odom", meanwhile=claim_odom)
 
 
+def test_without_odometry_the_transform_is_to_the_base():
+    pytest.importorskip("tf2_msgs.msg")
+    with Graph(FILTER) as graph:
+        fixes, transforms = graph.advertise(MAP_POSE), graph.record(TF)
+        graph.connect()
+        fixes.publish(header(1000.0, "map"), UncertainPose(truth(0), SMALL))
+        [transform] = graph.wait(lambda: transforms)[-1][1]
+        assert (transform.parent, transform.child) == ("map", "base_link")
+        assert distance(transform.parent_from_child, truth(0)) < 0.01
+        graph.advertise(ODOMETRY)
+        graph.warning("no transform yet: odometry has a publisher")
+
+
 def test_without_odometry_only_a_live_filter_coasts():
     with Graph(FILTER) as graph:
         rig = Rig(graph, 1000.0)

@@ -48,7 +48,7 @@ def tracking(until=5.0, with_twist=True):
 def test_the_order_of_arrival_does_not_matter(seed):
     random = np.random.default_rng(seed)
     fixes = [(stamp, noisy(truth(stamp), random)) for stamp in np.arange(0.23, 7, 0.31)]
-    beliefs = []
+    states = []
     for delays in (np.zeros(len(fixes)), random.uniform(-0.2, 0.9, len(fixes))):
         navigation = NavigationFilter()
         arrivals = [(stamp, stamp, None) for stamp in np.arange(80) / 10]
@@ -58,10 +58,10 @@ def test_the_order_of_arrival_does_not_matter(seed):
                 navigation.add_odometry(reading(stamp))
             else:
                 navigation.add_fix(stamp, fix, COVARIANCE)
-        beliefs.append(navigation.belief)
-    assert np.allclose(beliefs[0].map_from_base, beliefs[1].map_from_base, rtol=0, atol=1e-6)
-    assert np.allclose(beliefs[0].covariance, beliefs[1].covariance)
-    assert distance(beliefs[1].map_from_base, truth(7.9)) < 0.3
+        states.append(navigation.belief)
+    assert np.allclose(states[0].map_from_base, states[1].map_from_base, rtol=0, atol=1e-6)
+    assert np.allclose(states[0].covariance, states[1].covariance)
+    assert distance(states[1].map_from_base, truth(7.9)) < 0.3
 
 
 def test_it_learns_the_drift_and_its_covariance_fits_its_error():
@@ -104,13 +104,52 @@ def test_wrong_fixes_are_refused():
         assert distance(navigation.belief.map_from_base, truth(step / 10)) < 0.01
 
 
-def test_it_recovers_when_carried_elsewhere():
+def test_fixes_on_one_moved_truck_are_not_followed_against_the_odometry():
+    navigation = tracking()
+    for step in range(51, 100):
+        navigation.add_odometry(reading(stamp := step / 10))
+        if 60 <= step < 85:  # for 20 m, they agree with each other
+            verdict = navigation.add_fix(stamp, shifted(truth(stamp), 100), COVARIANCE)
+            assert verdict is Verdict.REFUSED
+        assert distance(navigation.belief.map_from_base, truth(stamp)) < 0.05
+    assert navigation.add_fix(stamp, truth(stamp), COVARIANCE) is Verdict.APPLIED
+
+
+def test_it_recovers_once_the_fixes_have_agreed_for_longer_than_a_truck():
     navigation, verdicts = tracking(), []
-    for stamp in np.arange(51, 60) / 10:
+    for stamp in np.arange(51, 90) / 10:
         navigation.add_odometry(reading(stamp))
         verdicts.append(navigation.add_fix(stamp, shifted(truth(stamp), 70), COVARIANCE))
     assert verdicts.count(Verdict.RECOVERED) == 1
-    assert distance(navigation.belief.map_from_base, shifted(truth(5.9), 70)) < 0.01
+    assert distance(navigation.belief.map_from_base, shifted(truth(8.9), 70)) < 0.01
+
+
+@pytest.mark.parametrize("variances", [np.zeros(6), UNKNOWN], ids=["wheels at rest", "lost"])
+def test_it_recovers_in_half_a_second_when_it_was_carried(variances):
+    navigation, verdicts = NavigationFilter(), []
+    for step in range(30):
+        stated = variances if 10 <= step < 20 else np.zeros(6)
+        navigation.add_odometry(OdometryReading(step / 10, np.eye(4), np.zeros(6), stated, stated))
+        if not 10 <= step < 20:
+            pose = shifted(START, 70 * (step >= 20))
+            verdicts.append(navigation.add_fix(step / 10, pose, COVARIANCE))
+    assert verdicts.index(Verdict.RECOVERED) == 15
+    assert distance(navigation.belief.map_from_base, pose) < 0.01
+
+
+def test_a_correction_from_slam_is_taken_at_once():
+    navigation = tracking()
+    navigation.add_odometry(reading(5.1)), navigation.add_odometry(latest := reading(5.2))
+    navigation.add_fused_pose(5.1, shifted(truth(5.1), 4), COVARIANCE)
+    assert distance(navigation.map_from_odom @ latest.odom_from_base, shifted(truth(5.2), 4)) < 1e-3
+
+
+def test_the_first_step_counts_though_the_first_twist_is_unknown():
+    navigation = NavigationFilter()
+    navigation.add_odometry(OdometryReading(0.0, np.eye(4), np.zeros(6), UNKNOWN))
+    navigation.add_fix(0.0, truth(0.0), COVARIANCE)
+    navigation.add_odometry(reading(0.1))
+    assert distance(navigation.belief.map_from_base, truth(0.1)) < 0.01
 
 
 @pytest.mark.parametrize("with_twist", [True, False])
@@ -232,9 +271,9 @@ def test_absurd_numbers_are_named_or_survived(seed):
         with contextlib.suppress(InputError):
             add = navigation.set_pose if random.random() < 0.1 else navigation.add_fix
             add(float(spoiled(stamp)), pose, covariance)
-        if belief := navigation.belief:
-            assert np.isfinite(belief.map_from_base).all()
-            assert np.linalg.eigvalsh(belief.covariance).min() > 0
+        if state := navigation.belief:
+            assert np.isfinite(state.map_from_base).all()
+            assert np.linalg.eigvalsh(state.covariance).min() > 0
     for stamp in np.arange(60, 80) / 10:
         navigation.add_odometry(reading(stamp))
         navigation.add_fix(stamp, truth(stamp), COVARIANCE)

@@ -256,5 +256,7 @@ def test_only_nearby_photos_are_read_while_tracking(twins, monkeypatch):
     photo_map, land = twins
     localizer, view = Localizer(photo_map), aerial_view(land, looking_down(60, -60))
     localizer.locate(view, AERIAL, 0.0)
-    monkeypatch.setattr(photo_map, "postings", lambda _: pytest.fail("searched the whole map"))
+    monkeypatch.setattr(
+        photo_map.index, "postings", lambda _: pytest.fail("searched the whole map")
+    )
     assert localizer.locate(view, AERIAL, 0.1)

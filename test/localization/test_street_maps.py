@@ -4,16 +4,15 @@ import cv2
 import numpy as np
 import pytest
 from drifting_odometry import drifting_poses
-from map_scenes import describer, distance, ground, write_street_map
+from map_scenes import distance, ground, images_of, write_street_map
 
 from feature_matching_ros.cli.main import main
 from feature_matching_ros.geometry import poses
 from feature_matching_ros.localization.dead_reckoning import OdometryReading
-from feature_matching_ros.localization.localizer import FEATURELESS, Localizer
+from feature_matching_ros.localization.localizer import FEATURELESS, Localizer, LocalizerSettings
 from feature_matching_ros.localization.map_file import PhotoMap
 from feature_matching_ros.localization.navigation import NavigationFilter
-from feature_matching_ros.mapping.keyframes import PosedImages, keyframe_photos
-from feature_matching_ros.mapping.overhead.writer import write_map
+from feature_matching_ros.mapping import PosedImages, write_survey
 from feature_matching_ros.recordings import pose_files
 from feature_matching_ros.simulation import LORRY, Drive, Light, Street, Traffic, write_kitti
 from feature_matching_ros.simulation.models import TRUCK_SIZE_M
@@ -56,10 +55,10 @@ def test_laps_in_another_lane_with_drifting_odometry_and_gaps_in_the_fixes(stree
                 navigation.add_odometry(OdometryReading(frame.stamp, odom_from_base))
                 if fix:
                     navigation.add_fix(frame.stamp, *fix.of_frame(drive.base_from_camera))
-                belief = navigation.belief
-                error = belief.map_from_base[:3, 3] - frame.world_from_base[:3, 3]
+                state = navigation.belief
+                error = state.map_from_base[:3, 3] - frame.world_from_base[:3, 3]
                 inside.append(
-                    error @ np.linalg.solve(belief.covariance[:3, :3], error) < CHI_SQUARED_95
+                    error @ np.linalg.solve(state.covariance[:3, :3], error) < CHI_SQUARED_95
                 )
                 errors += [np.linalg.norm(error)] if fix else []
     print(
@@ -87,17 +86,13 @@ def test_a_vehicle_that_is_carried_elsewhere_is_found_at_once(street):
 def test_jitter_in_the_maps_poses_shows_in_the_covariance(tmp_path):
     random, sigmas = np.random.default_rng(0), []
     for jitter_m in (0.0, 0.1):
-        posed = (
-            PosedImages(
-                frame.world_from_camera @ poses.pose_from(np.eye(3), random.normal(0, jitter_m, 3)),
-                SHORT.camera,
-                frame.left,
-                frame.right,
-            )
-            for frame in SHORT
-        )
-        write_map(tmp_path / "out.map", keyframe_photos(posed, describer()), describer())
-        fix = Localizer(PhotoMap(tmp_path / "out.map")).locate(SHORT[15].left, SHORT.camera, 0.0)
+
+        def jittered(pose, sigma_m=jitter_m):
+            return pose @ poses.pose_from(np.eye(3), random.normal(0, sigma_m, 3))
+
+        photo_map = PhotoMap(write_street_map(tmp_path / f"{jitter_m}.map", SHORT, jittered))
+        localizer = Localizer(photo_map, LocalizerSettings(lens_sigma=0))
+        fix = localizer.locate(SHORT[15].left, SHORT.camera, 0.0)
         sigmas.append(np.sqrt(fix.covariance.diagonal()[:3].mean()))
     assert sigmas[0] < 0.03
     assert 0.06 < sigmas[1] < 0.25
@@ -111,20 +106,19 @@ def test_a_hood_is_no_landmark(tmp_path):
 
     posed = [
         PosedImages(
+            frame.stamp,
             frame.world_from_camera,
-            SHORT.camera,
-            with_hood(frame.left),
-            depth_m=frame.depth_m.copy(),
+            images_of(SHORT.camera, with_hood(frame.left), depth_m=frame.depth_m.copy()),
         )
         for frame in SHORT
     ]
-    for images in posed:
-        images.depth_m[130:] = 6.0
-    write_map(tmp_path / "hood.map", keyframe_photos(posed, describer()), describer())
+    for each in posed:
+        each.images.depth_m[130:] = 6.0
+    write_survey(tmp_path / "hood.map", posed)
     localizer = Localizer(PhotoMap(tmp_path / "hood.map"))
     elsewhere = Drive(street=Street(seed=3))[100]
     assert localizer.locate(with_hood(elsewhere.left), SHORT.camera, 0.0) is None
-    fix = localizer.locate(posed[9].left, SHORT.camera, 0.0)
+    fix = localizer.locate(posed[9].images.image, SHORT.camera, 0.0)
     assert distance(fix.map_from_camera, posed[9].map_from_camera) < 0.1
 
 
@@ -201,7 +195,7 @@ def test_poses_that_the_images_contradict_are_named(recording, tmp_path, capsys,
 
 
 @pytest.mark.parametrize(
-    ("start_m", "lorry"),
+    ("start_m", "truck"),
     [
         (50, LORRY),
         (0, dataclasses.replace(LORRY, speed_mps=10)),
@@ -210,17 +204,17 @@ def test_poses_that_the_images_contradict_are_named(recording, tmp_path, capsys,
     ],
     ids=["keeping pace in a bend", "pulling away", "crawling", "overtaking"],
 )
-def test_a_moving_lorry_stays_out_of_the_map(tmp_path, start_m, lorry):
-    drive = Drive(14, start_m=start_m, traffic=(lorry,))
-    photo_map, on_lorry = PhotoMap(write_street_map(tmp_path / "out.map", drive)), []
+def test_a_moving_truck_stays_out_of_the_map(tmp_path, start_m, truck):
+    drive = Drive(14, start_m=start_m, traffic=(truck,))
+    photo_map, on_truck = PhotoMap(write_street_map(tmp_path / "out.map", drive)), []
     for photo in map(photo_map.photo, range(photo_map.photo_count)):
         origin = photo.place["origin"]
         [frame] = (each for each in drive if np.allclose(each.world_from_camera[:3, 3], origin))
-        lorry_from_world = poses.inverse(drive.world_from_traffic(frame.stamp)[0])
-        points = poses.transform(lorry_from_world, photo.landmarks["position"] + origin)
+        truck_from_world = poses.inverse(drive.world_from_traffic(frame.stamp)[0])
+        points = poses.transform(truck_from_world, photo.landmarks["position"] + origin)
         beside = (abs(points[:, :2]) < np.divide(TRUCK_SIZE_M[:2], 2) + 0.2).all(axis=1)
-        on_lorry += (beside & (points[:, 2] > 0.3)).tolist()
-    assert np.mean(on_lorry) < 0.04
+        on_truck += (beside & (points[:, 2] > 0.3)).tolist()
+    assert np.mean(on_truck) < 0.04
     later, localizer = (
         dataclasses.replace(drive, frames=9, start_m=start_m + 1.2),
         Localizer(photo_map),
@@ -230,12 +224,12 @@ def test_a_moving_lorry_stays_out_of_the_map(tmp_path, start_m, lorry):
         assert distance(fix.map_from_camera, frame.world_from_camera) < 0.05
 
 
-def test_the_map_ends_where_the_odometry_is_lost(tmp_path, capsys):
-    folder = write_kitti(dataclasses.replace(SHORT, frames=30), tmp_path / "tunnel")
-    for index in range(16, 25):
+def test_a_part_after_a_long_loss_is_named(tmp_path, capsys):
+    folder = write_kitti(dataclasses.replace(SHORT, frames=45), tmp_path / "tunnel")
+    for index in range(16, 38):
         for side in range(2):
             cv2.imwrite(
                 str(folder / f"image_{side}/{index:06d}.png"), np.zeros((240, 640), np.uint8)
             )
     built(folder, tmp_path / "out.map")
-    assert "the map ends at frame 000015" in capsys.readouterr().err
+    assert "parts not joined: 1" in capsys.readouterr().out

@@ -62,6 +62,10 @@ def point_rows(points: np.ndarray) -> np.ndarray:
 class MapFrameSettings(Settings):
     map_frame: str = setting("map", "The frame of the map.", live=False)
 
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        object.__setattr__(self, "map_frame", self.map_frame.lstrip("/"))
+
 
 @dataclasses.dataclass(frozen=True)
 class MapSettings(Settings):

@@ -1,4 +1,4 @@
-"""Gives a recording's frames their poses in the map: from a file, or from our odometry."""
+"""Gives a recording's frames their poses in the map, from a file."""
 
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -7,53 +7,18 @@ import numpy as np
 
 from feature_matching_ros.geometry import poses
 from feature_matching_ros.localization.filter_state import MAX_COORDINATE_M
-from feature_matching_ros.mapping.keyframes import PosedImages
-from feature_matching_ros.odometry import VisualOdometry
-from feature_matching_ros.odometry.estimate import Status
+from feature_matching_ros.mapping.survey import PosedImages
 from feature_matching_ros.recordings.pose_files import read_poses
 from feature_matching_ros.recordings.rectified import RectifiedFrame
 from feature_matching_ros.support.errors import InputError
 
-_LONGEST_LOSS_S = 0.5
 _LONGEST_GAP_S = 0.5  # between two stamped poses, if a frame is to lie between them
 _SAME_STAMP_S = 0.002
 _MAX_UNPOSED_SHARE = 0.1
 
 
-def posed_by_odometry(
-    frames: Iterable[RectifiedFrame], map_from_first: np.ndarray, warnings: list[str]
-) -> Iterator[PosedImages]:
-    """Ends where tracking is lost for long, as nothing ties what follows to what went before."""
-    odometry, last_tracked, map_from_camera = None, None, map_from_first
-    for frame in frames:
-        images = frame.images
-        if odometry is None or odometry.extractor.camera != images.camera:
-            map_from_start = (
-                map_from_camera if odometry else map_from_first @ images.optical_from_rectified
-            )
-            odometry = VisualOdometry(images.camera)
-        if last_tracked and frame.stamp <= last_tracked.stamp:
-            if frame.number == last_tracked.number + 1:
-                warnings.append(
-                    f"the stamps stall or go back at frame {frame.name}: skipping those"
-                )
-            continue
-        estimate = odometry.track(
-            images.image, images.right, stamp=frame.stamp, depth_m=images.depth_m, mask=images.mask
-        )
-        if estimate.status is Status.TRACKING:
-            last_tracked, map_from_camera = frame, map_from_start @ estimate.pose
-            yield _posed(frame, map_from_camera, odometry.estimator.depth_offset.correction)
-        elif last_tracked and frame.stamp - last_tracked.stamp > _LONGEST_LOSS_S:
-            warnings.append(
-                f"the map ends at frame {last_tracked.name}, after which the odometry was lost "
-                f"({estimate.cause}): give --poses to map the rest"
-            )
-            return
-
-
 class PoseFile:
-    """Poses of the left optical frame: one for each frame (KITTI), or with stamps (TUM)."""
+    """Poses of the camera or of the base: one for each frame (KITTI), or with stamps (TUM)."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -68,14 +33,18 @@ class PoseFile:
         if self._stamps is None and len(self._poses) != frame_count:
             raise InputError(f"{self.path} has {len(self._poses)} poses for {frame_count} frames")
 
-    def posed(self, frames: Iterable[RectifiedFrame], warnings: list[str]) -> Iterator[PosedImages]:
+    def posed(
+        self, frames: Iterable[tuple[RectifiedFrame, np.ndarray]], warnings: list[str]
+    ) -> Iterator[PosedImages]:
+        """Each frame comes with its raw optical frame's pose in the frame that the file follows."""
         stamps, unposed = [], 0
-        for frame in frames:
+        for frame, posed_from_optical in frames:
             stamps.append(frame.stamp)
-            if (map_from_optical := self._pose_of(frame)) is None:
+            if (map_from_posed := self._pose_of(frame)) is None:
                 unposed += 1
             else:
-                yield _posed(frame, map_from_optical @ frame.images.optical_from_rectified)
+                mount = posed_from_optical @ frame.images.optical_from_rectified
+                yield PosedImages(frame.stamp, map_from_posed @ mount, frame.images)
         if unposed and self._stamps is not None:  # without stamps, `check_length` says it
             problem = (
                 f"{self.path} has no pose for {unposed} of {len(stamps)} frames: "
@@ -98,18 +67,3 @@ class PoseFile:
         step = poses.log(poses.inverse(self._poses[after - 1]) @ self._poses[after])
         between = self._poses[after - 1] @ poses.exp(step * (frame.stamp - start) / (end - start))
         return between if end - start <= _LONGEST_GAP_S else None
-
-
-def _posed(
-    frame: RectifiedFrame, map_from_camera: np.ndarray, depth_offset: float = 0.0
-) -> PosedImages:
-    images = frame.images
-    return PosedImages(
-        map_from_camera,
-        images.camera,
-        images.image,
-        images.right,
-        images.depth_m,
-        images.mask,
-        depth_offset,
-    )

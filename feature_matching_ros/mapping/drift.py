@@ -1,0 +1,76 @@
+"""How far the pose graph may have drifted between two of its nodes."""
+
+import heapq
+from typing import NamedTuple
+
+import numpy as np
+
+from feature_matching_ros.mapping.keyframe_graph import KeyframeGraph
+from feature_matching_ros.optimization import pose_arrays
+from feature_matching_ros.optimization.pose_graph import Edge, EdgeKind, RelativePose
+
+# Errors of calibration, which are the same along the whole path and so do not average out.
+_SCALE_SIGMA = 0.02
+_ROTATION_SCALE_SIGMA = 0.007  # a focal length that is 1 % off makes each rotation 1 % off
+_HEADING_DRIFT_SIGMA = 2e-4  # rad/m, about each axis
+
+
+class Drift(NamedTuple):
+    relative_pose: RelativePose  # as the graph has it
+    path_m: float
+    crosses_gap: bool
+
+
+def drift_between(keyframes: KeyframeGraph, first: int, second: int) -> Drift:
+    """Along the most certain path between two nodes of one part."""
+    nodes, edges = _shortest_path(keyframes, first, second)
+    path = keyframes.poses[nodes]
+    to_end = pose_arrays.adjoint(pose_arrays.between(path[-1:], path))
+    steps = pose_arrays.error(pose_arrays.between(path[:-1], path[1:]))
+    is_measured = np.array([edge is not None for edge in edges])
+    steps[~is_measured] = 0
+    lengths = np.linalg.norm(steps[:, :3], axis=1)
+    biases = np.zeros((len(steps), 6, 5))
+    biases[:, :3, 0] = _SCALE_SIGMA * steps[:, :3]
+    biases[:, 3:, 1] = _ROTATION_SCALE_SIGMA * steps[:, 3:]
+    biases[:, 3:, 2:] = _HEADING_DRIFT_SIGMA * lengths[:, None, None] * np.eye(3)
+    systematic = (to_end[1:] @ biases).sum(axis=0)
+    covariance = systematic @ systematic.T
+    if measured := [(at, edge) for at, edge in enumerate(edges) if edge]:
+        jacobians = to_end[[at + (edge.second == nodes[at + 1]) for at, edge in measured]]
+        noises = np.array([edge.measurement.covariance for _, edge in measured])
+        covariance += (jacobians @ noises @ jacobians.transpose(0, 2, 1)).sum(axis=0)
+    pose = pose_arrays.between(path[:1], path[-1:])[0]
+    crosses_gap = any(edge.kind is EdgeKind.GAP for _, edge in measured)
+    return Drift(RelativePose(pose, covariance), float(lengths.sum()), crosses_gap)
+
+
+def _shortest_path(
+    keyframes: KeyframeGraph, first: int, second: int
+) -> tuple[list[int], list[Edge | None]]:
+    """Dijkstra's, by the edges' variances. Fixed nodes are joined to each other exactly: None."""
+    came_from: dict[int, tuple[int, Edge | None]] = {}
+    queue: list[tuple[float, int, int, int, Edge | None]] = [(0.0, 0, second, second, None)]
+    pushes, has_met_fixed = 1, False
+    while queue and first not in came_from:
+        cost, _, node, before, via = heapq.heappop(queue)
+        if node in came_from:
+            continue
+        came_from[node] = before, via
+        onward: list[tuple[float, int, Edge | None]] = [
+            (edge.variance, edge.first + edge.second - node, edge)
+            for edge in keyframes.nodes[node].edges
+        ]
+        if keyframes.nodes[node].is_fixed and not has_met_fixed:
+            has_met_fixed = True
+            onward += [(0.0, at, None) for at, each in enumerate(keyframes.nodes) if each.is_fixed]
+        for variance, other, edge in onward:
+            if other not in came_from:
+                heapq.heappush(queue, (cost + variance, pushes := pushes + 1, other, node, edge))
+    if first not in came_from:  # the nodes that joined them were lost in a power failure
+        return [first, second], [None]
+    nodes, edges = [first], list[Edge | None]()
+    while nodes[-1] != second:
+        edges.append(came_from[nodes[-1]][1])
+        nodes.append(came_from[nodes[-1]][0])
+    return nodes, edges

@@ -1,0 +1,122 @@
+"""A map of keyframes whose poses are given, as by GNSS/INS or a lidar."""
+
+import collections
+from collections.abc import Iterable
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from feature_matching_ros.geometry import poses
+from feature_matching_ros.geometry.rectification import RectifiedImages
+from feature_matching_ros.localization.photos import MIN_LANDMARKS
+from feature_matching_ros.mapping.keyframe_graph import KeyframeGraph, Node
+from feature_matching_ros.mapping.keyframes import Keyframe, KeyframeFactory, share_landmarks
+from feature_matching_ros.mapping.links import Linker
+from feature_matching_ros.mapping.map_store import MapStore
+from feature_matching_ros.mapping.settings import MapperSettings
+from feature_matching_ros.mapping.triangulation import triangulate
+from feature_matching_ros.support.errors import InputError
+
+_JITTER_MEMORY = 0.8  # one pair of keyframes says little, so a run of them is averaged
+_WRONG_STEP = 0.7  # of a step's size: real poses miss by 0.01 to 0.4, and a body frame's by 1.4
+_MIN_EPIPOLAR_INLIERS = 0.25
+_CLEAR_LEAD = 10  # contradicted steps over confirmed ones, at which it stops at once
+_RECENT_NODES = 8
+_COMMIT_EVERY = 50  # keyframes
+
+
+class PosedImages(NamedTuple):
+    stamp: float  # seconds
+    map_from_camera: np.ndarray  # 4x4, of the rectified optical frame
+    images: RectifiedImages
+
+
+class ContradictedPosesError(InputError):
+    """The images show another motion than the poses do."""
+
+
+def write_survey(
+    path: str | Path,
+    drive: Iterable[PosedImages],
+    source: str = "the drive",
+    settings: MapperSettings | None = None,
+) -> None:
+    """Creates the map file, or extends it. `source` names the poses, in the file and in errors."""
+    store = MapStore(Path(path), f"the frame of {source}")
+    try:
+        survey = _Survey(KeyframeGraph(store), settings or MapperSettings())
+        for posed in drive:
+            survey.add(posed)
+            if survey.verdicts[False] > survey.verdicts[True] + _CLEAR_LEAD:
+                break
+        survey.store_last()
+        survey.keyframes.commit()
+    finally:
+        store.close()
+    if (wrong := survey.verdicts[False]) > (right := survey.verdicts[True]):
+        raise ContradictedPosesError(
+            f"the poses of {source} contradict the images in {wrong} of {wrong + right} steps: "
+            "each must be the left optical frame (x right, y down, z forward) in the map, or the "
+            "base frame if the camera's mount is known, in metres"
+        )
+
+
+class _Survey:
+    def __init__(self, keyframes: KeyframeGraph, settings: MapperSettings) -> None:
+        self.keyframes = keyframes
+        self.verdicts = collections.Counter[bool | None]()
+        self._factory = KeyframeFactory(keyframes.store.describer, settings)
+        self._first_node = len(keyframes.nodes)
+        self._last: Keyframe | None = None
+        self._is_last_new = False
+
+    def add(self, posed: PosedImages) -> None:
+        graph, pose, step = self.keyframes, posed.map_from_camera, np.eye(4)
+        if self._last:
+            step = poses.inverse(graph.poses[-1]) @ pose
+            if self._factory.spacings(step, self._last.scene_depth_m) < 1:
+                return
+        keyframe = self._factory.make(posed.images, self._last)
+        if len(keyframe.query.features) < MIN_LANDMARKS:
+            return
+        node = Node(posed.stamp, keyframe.scene_depth_m, 0, is_fixed=True)
+        if self._last:
+            self.verdicts[self._compare(self._last, keyframe, step, node)] += 1
+        self.store_last()
+        count, linker = len(graph.nodes), Linker(graph, self._factory, keyframe)
+        recent = set(range(max(self._first_node, count - _RECENT_NODES), count))
+        is_known = linker.shows_nothing_new(pose, 0, list(linker.near(pose, 0, recent)))
+        graph.add_node(node, pose)
+        self._last, self._is_last_new = keyframe, not is_known
+
+    def store_last(self) -> None:
+        if self._last and self._is_last_new:
+            graph, landmarks = self.keyframes, self._last.static_landmarks()
+            graph.nodes[-1].depth_m = self._last.scene_depth_m
+            if len(landmarks) >= MIN_LANDMARKS:
+                graph.finish_node(len(graph.nodes) - 1, landmarks)
+            if graph.store.uncommitted >= _COMMIT_EVERY:
+                graph.commit()
+
+    def _compare(self, last: Keyframe, new: Keyframe, given: np.ndarray, node: Node) -> bool | None:
+        """Whether the images bear out the given step; None if they cannot tell.
+
+        Poses from GNSS or odometry jitter. Fixes inherit that, so their covariance must know it.
+        """
+        last_node, step, agrees = self.keyframes.nodes[-1], given, None
+        node.variances = _JITTER_MEMORY * last_node.variances
+        if fix := self._factory.measure_step(last, new, given):
+            seen, error = fix.map_from_camera, poses.inverse(given) @ fix.map_from_camera
+            excess = (poses.log(error) ** 2 - fix.covariance.diagonal()).reshape(2, 3).mean(axis=1)
+            node.variances += (1 - _JITTER_MEMORY) * np.maximum(excess, 0)
+            last_node.variances = np.maximum(last_node.variances, node.variances)
+            *sizes, miss = (
+                self._factory.spacings(each, last.scene_depth_m) for each in (given, seen, error)
+            )
+            agrees = bool(miss < _WRONG_STEP * min(sizes))
+            step = seen if agrees and not new.is_mono else given
+        if new.is_mono and (found := triangulate(last.query, new.query, given)):
+            agrees = agrees is not False and found.inlier_ratio >= _MIN_EPIPOLAR_INLIERS
+        share_landmarks(last, new, step, bool(fix))
+        return agrees
