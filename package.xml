@@ -29,6 +29,7 @@
 
   <exec_depend>python3-av</exec_depend>
   <exec_depend>python3-jinja2</exec_depend>
+  <exec_depend>python3-lz4</exec_depend>
   <exec_depend>python3-matplotlib</exec_depend>
   <exec_depend>python3-natsort</exec_depend>
   <!-- Later Ubuntu releases have no Numba. It comes, with rosbags and mcap, from the README's pip line. -->

@@ -36,6 +36,7 @@ setup(
     install_requires=[
         "av>=8.1",
         "jinja2>=3.0",
+        "lz4>=3",
         "matplotlib>=3.5",
         "mcap>=1.1",
         "natsort>=8",
@@ -59,7 +60,7 @@ setup(
         ],
         "train": ["scikit-learn>=0.23", "torch>=2.4"],
         "maps": ["rasterio>=1.2"],
-        "test": ["evo", "pytest", "pytest-timeout", "scikit-learn"],
+        "test": ["evo", "pytest", "pytest-timeout", "pytest-xdist", "scikit-learn"],
         "bench": ["faiss-cpu", "igraph", "poselib", "pygmtools", "scikit-image"],
         "lint": ["import-linter", "mypy", "ruff", "types-PyYAML", "types-tqdm"],
     },

@@ -4,8 +4,8 @@ import functools
 import sys
 
 from ament_index_python.packages import get_package_share_path
-from launch import LaunchContext, LaunchDescription
-from launch.actions import DeclareLaunchArgument, OpaqueFunction
+from launch import Action, LaunchContext, LaunchDescription
+from launch.actions import DeclareLaunchArgument, LogInfo, OpaqueFunction
 from launch.events.process import ProcessExited
 from launch_ros.actions import Node
 
@@ -29,13 +29,16 @@ def generate_launch_description() -> LaunchDescription:
     return LaunchDescription([*declarations, OpaqueFunction(function=start)])
 
 
-def start(context: LaunchContext) -> list[Node]:
+def start(context: LaunchContext) -> list[Action]:
     arguments = {name: context.launch_configurations[name] for name in ARGUMENTS}
     if IS_TOP_LEVEL:
         arguments |= wiring.assignments(context.argv)
     plan = plan_launch(arguments, PRESETS)
     process = functools.partial(Node, namespace=plan.namespace or None, output="screen")
-    actions = []
+    actions = [
+        LogInfo(msg=f"{name} is not used: add {groups} to nodes:=")
+        for name, groups in wiring.unused_parameters(plan.nodes, plan.parameters).items()
+    ]
     if plan.rviz:  # first, since launch leaves orphans if a later package turns out to be missing
         view = ["--display-config", str(CONFIG / "perception.rviz")]
         is_simulated = bool(plan.bag) or str(plan.parameters.get("use_sim_time")).lower() == "true"

@@ -92,7 +92,8 @@ def test_a_map_adds_localization_and_rviz_adds_the_visualizer():
 def test_a_preset_names_the_topics_of_its_sensor(preset):
     plan, routed = planned(preset=preset)
     second = {"stereo": {"right/image"}, "rgbd": {"depth/image"}, "mono": set()}
-    assert plan.remappings.keys() - {"imu"} == {"image", *second[routed["feature_extractor"]["sensor"]]}
+    sensor = routed["feature_extractor"]["sensor"]
+    assert plan.remappings.keys() - {"imu"} == {"image", *second[sensor]}
     assert ("imu" in plan.remappings) == (preset != "usb_cam")
 
 

@@ -6,6 +6,7 @@ import tempfile
 from pathlib import Path
 
 from feature_matching_ros.correspondence import matcher
+from feature_matching_ros.geometry import remap
 from feature_matching_ros.localization import localizer
 from feature_matching_ros.localization.building import build_map
 from feature_matching_ros.localization.map_file import PhotoMap
@@ -45,4 +46,5 @@ WARM_UPS = (
     matcher.warm_up,
     tracker.warm_up,
     _image_motion,
+    remap.warm_up,
 )

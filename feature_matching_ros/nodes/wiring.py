@@ -146,6 +146,17 @@ def route_parameters(
     return routed
 
 
+def unused_parameters(nodes: Sequence[NodeSpec], parameters: Mapping[str, Any]) -> dict[str, str]:
+    """The parameters that none of these nodes has, each with the groups that would use it."""
+    unused = {}
+    for key, value in parameters.items():
+        if not any(route_parameters(nodes, {key: value}).values()):
+            only, _, name = key.rpartition(":")
+            owners = [n for n in NODES.values() if only in ("", n.name) and name in n.fields()]
+            unused[key] = " or ".join(dict.fromkeys(node.group for node in owners))
+    return unused
+
+
 def refuse_unknown(names: Iterable[str], nodes: Iterable[NodeSpec] = NODES.values()) -> None:
     """Raises InputError for a name that is a parameter of none of the nodes."""
     unknown, known = set(names).difference(ROS_PARAMETERS), set(ROS_PARAMETERS)

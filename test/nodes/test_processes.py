@@ -84,6 +84,7 @@ def pose_after_restart(rig, name, stamps):
     return first, settled, rig.epoch(stamp, name)
 
 
+@pytest.mark.separate_processes
 def test_each_node_is_killed_and_the_chain_resumes_where_it_was():
     with Rig({"camera_mount": MOUNT}) as rig:
         rig.connect()
@@ -102,7 +103,8 @@ def test_each_node_is_killed_and_the_chain_resumes_where_it_was():
         assert not is_unknown(rig.drive_through(range(6), shift_s=3)[-1].covariance)
 
 
-def test_a_restarted_estimator_owns_up_to_its_gap_and_a_new_drive_begins_at_the_origin():
+@pytest.mark.separate_processes
+def test_a_restarted_estimator_inflates_its_covariance_and_a_new_drive_begins_at_the_origin():
     with Rig({"camera_mount": MOUNT}) as rig:
         rig.connect()
         before = rig.drive_through(range(4))[-1]
@@ -185,7 +187,7 @@ def test_a_bad_option_is_refused_by_name(command, cause):
     assert ended.returncode and cause in ended.stderr and "Traceback" not in ended.stderr
 
 
-def test_parameters_are_described_and_change_while_running():
+def test_parameters_are_described_and_change_while_running(both_ways):
     def set_parameter(name, value):
         parameters = [Parameter(name, value=value).to_parameter_msg()]
         return rig.call("feature_extractor/set_parameters", SetParameters, parameters=parameters)
@@ -222,19 +224,20 @@ def test_a_stuck_node_says_so_and_ends():
         assert graph.processes.running["feature_matcher"].wait(60) == 1
 
 
+@pytest.mark.separate_processes
 @pytest.mark.parametrize(
-    ("frozen", "witness"),
+    ("frozen", "upstream"),
     [("feature_matcher", "feature_extractor"), ("pose_estimator", "feature_matcher")],
 )
-def test_a_frozen_node_is_named_by_the_one_before_it(frozen, witness):
+def test_a_frozen_node_is_named_by_the_one_before_it(frozen, upstream):
     with Rig({"camera_mount": MOUNT}) as rig:
         rig.connect()
         rig.step(0)
-        for _ in range(2):  # the witness knows it only from its diagnostics, as we do
+        for _ in range(2):  # the upstream knows it only from its diagnostics, as we do
             rig.warning("", frozen)
         rig.processes.running[frozen].send_signal(signal.SIGSTOP)
         try:
-            rig.warning(f"/{frozen} has stopped answering", witness, meanwhile=rig.keep_sending)
+            rig.warning(f"/{frozen} has stopped answering", upstream, meanwhile=rig.keep_sending)
         finally:
             rig.processes.running[frozen].send_signal(signal.SIGCONT)
         rig.drive_through(range(3), shift_s=1000)

@@ -37,6 +37,10 @@ def test_a_parameter_goes_to_the_nodes_that_have_it_in_its_own_type():
 def test_a_parameter_of_a_node_that_is_not_started_is_passed_over():
     routed = wiring.route_parameters(wiring.select("feature_matcher"), {"sensor": "mono"})
     assert routed == {"feature_matcher": {}}
+    given = {"planar": True, "ratio": 0.5, "use_sim_time": True}
+    assert wiring.unused_parameters(wiring.select("feature_matcher"), given) == {
+        "planar": "odometry"
+    }
 
 
 @pytest.mark.parametrize(

@@ -22,6 +22,10 @@ def _layout(order: str, kind: str, count: int, position: int) -> struct.Struct:
     return struct.Struct(f"{order}{-position % struct.calcsize(kind)}x{count}{kind}")
 
 
+_LENGTHS = {order: struct.Struct(f"{order}I") for order in "<>"}
+_STAMPS = {order: struct.Struct(f"{order}iI") for order in "<>"}
+
+
 class Reader:
     """Reads a serialised message's fields in order."""
 
@@ -33,7 +37,7 @@ class Reader:
     def numbers(self, kind: str, count: int = 1) -> tuple[Any, ...]:
         """`kind` is a type code of `struct`."""
         layout = _layout(self._order, kind, count, self._at % 8)
-        return layout.unpack(self._take(layout.size))
+        return self._unpack(layout, self._at)
 
     def number(self, kind: str) -> Any:
         return self.numbers(kind)[0]
@@ -47,20 +51,25 @@ class Reader:
         return found
 
     def octets(self) -> memoryview:
-        return self._take(self.number("I"))
+        (size,) = self._unpack(_LENGTHS[self._order], self._at + -self._at % 4)
+        start, self._at = self._at, self._at + size
+        if self._at > len(self._body):
+            raise InputError("the message is cut short")
+        return self._body[start : self._at]
 
     def text(self) -> str:
         return str(self.octets()[:-1], "utf-8", "replace")
 
     def header(self) -> Header:
-        stamp = Time(sec=self.number("i"), nanosec=self.number("I"))
-        return Header(stamp=stamp, frame_id=self.text())
+        sec, nanosec = self._unpack(_STAMPS[self._order], self._at + -self._at % 4)
+        return Header(stamp=Time(sec=sec, nanosec=nanosec), frame_id=self.text())
 
-    def _take(self, size: int) -> memoryview:
-        start, self._at = self._at, self._at + size
-        if self._at > len(self._body):
-            raise InputError("the message is cut short")
-        return self._body[start : self._at]
+    def _unpack(self, layout: struct.Struct, start: int) -> tuple[Any, ...]:
+        self._at = start + layout.size
+        try:
+            return layout.unpack_from(self._body, start)
+        except struct.error:
+            raise InputError("the message is cut short") from None
 
 
 class Writer:
@@ -77,11 +86,12 @@ class Writer:
         return self.numbers("I", len(data))._add(data)
 
     def text(self, text: str) -> "Writer":
-        return self.octets(text.encode() + b"\0")
+        encoded = text.encode() + b"\0"
+        return self._add(bytes(-self._size % 4) + _LENGTHS["<"].pack(len(encoded)) + encoded)
 
     def header(self, header: Header) -> "Writer":
-        stamp = header.stamp
-        return self.numbers("i", stamp.sec).numbers("I", stamp.nanosec).text(header.frame_id)
+        stamp = _STAMPS["<"].pack(header.stamp.sec, header.stamp.nanosec)
+        return self._add(bytes(-self._size % 4) + stamp).text(header.frame_id)
 
     def aligned(self, fields: bytes) -> "Writer":
         """Adds fields that another writer packed, none of them wider than four bytes."""

@@ -9,7 +9,7 @@ from sensor_msgs.msg import PointCloud2, PointField
 from std_msgs.msg import Header
 
 from feature_matching_ros.ros.messages.cdr import Reader, Writer
-from feature_matching_ros.ros.messages.topics import Topic
+from feature_matching_ros.ros.messages.topics import Parcel, Topic
 from feature_matching_ros.support.errors import InputError
 
 MAX_ROWS = 100_000
@@ -42,7 +42,7 @@ def table_topic(
     a field means does need one. A plain cloud, for viewers, has None.
     """
     codec = _TableCodec(np.dtype(dtype), version, max_rows, limits or {}, defaults or {})
-    return Topic(name, PointCloud2, codec.encode, codec.decode)
+    return Topic(name, PointCloud2, codec.encode, codec.decode, copy=codec.copy)
 
 
 class _TableCodec:
@@ -65,13 +65,18 @@ class _TableCodec:
         self._layout = layout.numbers("B", False).numbers("I", dtype.itemsize).body()
 
     def encode(self, header: Header, rows: np.ndarray) -> bytes:
-        if rows.dtype != self._dtype:
-            raise TypeError(f"the rows are {rows.dtype}, not {self._dtype}")
-        data = np.ascontiguousarray(rows).view(np.uint8).data
+        data = self._bytes_of(rows).data
         writer = Writer().header(header).numbers("I", 1, len(rows)).aligned(self._layout)
         return writer.numbers("I", len(data)).octets(data).numbers("B", False).message()
 
-    def decode(self, message: bytes) -> tuple[Header, np.ndarray]:
+    def copy(self, rows: np.ndarray) -> np.ndarray:
+        return self._bytes_of(rows).copy().view(self._dtype)  # NumPy would go field by field
+
+    def decode(self, message: bytes | Parcel) -> tuple[Header, np.ndarray]:
+        if isinstance(message, Parcel):
+            if message.topic.decode == self.decode:
+                return message.header, message.value
+            return self.decode(message.topic.encode(message.header, message.value))  # by remapping
         reader = Reader(message)
         header = reader.header()
         height, width = reader.numbers("I", 2)
@@ -99,6 +104,11 @@ class _TableCodec:
             rows = self._converted(rows)
         self._check_limits(rows)
         return header, rows
+
+    def _bytes_of(self, rows: np.ndarray) -> np.ndarray:
+        if rows.dtype != self._dtype:
+            raise TypeError(f"the rows are {rows.dtype}, not {self._dtype}")
+        return np.ascontiguousarray(rows).view(np.uint8)
 
     def _check_limits(self, rows: np.ndarray) -> None:
         for name, (low, high) in self._limits.items():

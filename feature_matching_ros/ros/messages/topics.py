@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Callable
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
 
 from builtin_interfaces.msg import Time
 from rclpy.node import Node
@@ -10,6 +10,7 @@ from rclpy.qos import DurabilityPolicy, QoSProfile
 from rclpy.serialization import deserialize_message, serialize_message
 from std_msgs.msg import Header
 
+from feature_matching_ros.ros.messages.cdr import Reader
 from feature_matching_ros.ros.node import intra_process
 from feature_matching_ros.support.errors import InputError
 
@@ -25,6 +26,19 @@ class Topic(Generic[Value]):
     encode: Callable[[Header, Value], Any]  # to a message, serialised or not
     decode: Callable[[bytes], tuple[Header, Value]]  # raises InputError
     latched: bool = False  # the last message also reaches those who subscribe later
+    copy: Callable[[Value], Value] | None = None  # with it, `decode` takes a `Parcel` too
+
+
+class Parcel(NamedTuple):
+    """A message that was not serialised, for a subscriber in the publisher's process."""
+
+    topic: Topic[Any]
+    header: Header
+    value: Any
+
+
+def header_of(message: bytes | Parcel) -> Header:
+    return message.header if isinstance(message, Parcel) else Reader(message).header()
 
 
 def message_topic(name: str, message_type: Any, latched: bool = False) -> Topic[Any]:
@@ -96,6 +110,9 @@ class Output(Generic[Value]):
         mailboxes = tuple(self._channel.mailboxes)
         if self.topic.latched or self.subscribers > len(mailboxes):
             self.publisher.publish(self.topic.encode(header, value))  # reaches our own nodes too
+        elif self.topic.copy:
+            for mailbox in mailboxes:
+                mailbox.put(Parcel(self.topic, header, self.topic.copy(value)))
         elif mailboxes:
             message = self.topic.encode(header, value)
             serialised = message if isinstance(message, bytes) else serialize_message(message)

@@ -7,8 +7,7 @@ from typing import Generic
 
 from std_msgs.msg import Header
 
-from feature_matching_ros.ros.messages.cdr import Reader
-from feature_matching_ros.ros.messages.topics import Topic, Value, nanoseconds
+from feature_matching_ros.ros.messages.topics import Topic, Value, header_of, nanoseconds
 from feature_matching_ros.ros.node.base import PerceptionNode
 from feature_matching_ros.ros.node.inputs import Input
 from feature_matching_ros.support.errors import InputError
@@ -19,7 +18,7 @@ POLL_S = 0.003
 
 
 class Backlog(Generic[Value]):
-    """Its messages wake nobody, and only those that are asked for are decoded."""
+    """Its messages do not wake the node, and only those that are asked for are decoded."""
 
     def __init__(self, node: PerceptionNode, topic: Topic[Value], when: Callable[[], bool]) -> None:
         self._node, self._topic = node, topic
@@ -54,7 +53,7 @@ class Backlog(Generic[Value]):
         waiting, found = list(self._messages), None
         self._messages.clear()
         for message in waiting:
-            if (its_ns := nanoseconds(Reader(message).header())) > stamp_ns:
+            if (its_ns := nanoseconds(header_of(message))) > stamp_ns:
                 self._messages.append(message)
             else:
                 self._messages.clear()  # they are from before a bag looped

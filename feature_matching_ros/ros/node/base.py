@@ -12,8 +12,14 @@ from rclpy.node import Node
 from std_msgs.msg import Header
 from std_srvs.srv import Empty
 
-from feature_matching_ros.ros.messages.cdr import Reader
-from feature_matching_ros.ros.messages.topics import Output, Topic, Value, header_at, seconds
+from feature_matching_ros.ros.messages.topics import (
+    Output,
+    Topic,
+    Value,
+    header_at,
+    header_of,
+    seconds,
+)
 from feature_matching_ros.ros.node.health import MAX_WARNINGS, Health
 from feature_matching_ros.ros.node.inputs import Input, Source
 from feature_matching_ros.ros.node.intra_process import SHARED_RESULTS, Result
@@ -34,7 +40,7 @@ from feature_matching_ros.support.errors import InputError
 from feature_matching_ros.support.settings import Settings
 
 SILENCE_S = 2.5
-DIAGNOSTICS_EVERY_S = 1.0
+DIAGNOSTICS_EVERY_S = 0.9  # so that housekeeping once a second never just misses it
 MIN_DEPTH = 5
 SIDE_DEPTH = 100
 
@@ -57,6 +63,7 @@ class PerceptionNode(Node):  # type: ignore[misc]
         self.on_destroy: list[Callable[[], None]] = []
         self.diagnostic_values: Callable[[], Mapping[str, str]] = dict  # added to /diagnostics
         self.frame_stamp: float | None = None  # of the present frame, or the last one
+        self.has_local_messages = False
         self.thread_id = 0  # of the thread that serves the node
         self.full_name = f"{self.get_namespace().rstrip('/')}/{self.get_name()}"
         self.health = Health(self.full_name, self.get_logger().warning)
@@ -71,6 +78,7 @@ class PerceptionNode(Node):  # type: ignore[misc]
         self._unreported: dict[str, None] = {}  # warnings, for the next status
         self._is_handling_message = False
         self._wake_up = self.create_guard_condition(lambda: None)
+        self._stamp_at_check: float | None = None
         self._uses_sim_time = False
         self._diagnosed: tuple[float, dict[str, str]] = (0.0, {})
         self.create_service(Empty, "~/reset", self._on_reset)
@@ -113,7 +121,7 @@ class PerceptionNode(Node):  # type: ignore[misc]
             self.health.count_drops(source.take_overrun())
             overtaken = 0 if every else len(messages) - self.queue_size
             for index, message in enumerate(messages):
-                header = Reader(message).header()
+                header = header_of(message)
                 if index < overtaken:
                     self.drop(header)
                 else:
@@ -176,9 +184,17 @@ class PerceptionNode(Node):  # type: ignore[misc]
         return SHARED_RESULTS.get(self, key, message, compute)
 
     def wake(self) -> None:
-        """Ends the wait of the node's thread, which then looks for in-process messages."""
+        """Makes the node's thread call `serve_inputs`, for a message from this process."""
+        self.has_local_messages = True
         if self.thread_id != threading.get_ident():
             self._wake_up.trigger()
+
+    def serve_inputs(self) -> None:
+        """All of them: a side topic's message comes first, and may have come through DDS."""
+        self.has_local_messages = False
+        for source in self.inputs:
+            if source.on_ready:
+                self.attempt(source.on_ready)
 
     def reset(self) -> None:
         """Override to forget the past. Called by `~/reset`, and when the stamps jump back."""
@@ -258,8 +274,15 @@ class PerceptionNode(Node):  # type: ignore[misc]
             return self._now() - self.frame_stamp > SILENCE_S
         return True
 
-    def housekeeping(self) -> None:
-        """Follows the publishers, runs the checks, and publishes `/diagnostics`."""
+    def housekeeping(self) -> bool:
+        """Follows the publishers, runs the checks, and publishes `/diagnostics`.
+
+        Returns whether the node is steady: frames have come, and no connection has changed.
+        """
+        has_frames, self._stamp_at_check = (
+            self.frame_stamp != self._stamp_at_check,
+            self.frame_stamp,
+        )
         self._uses_sim_time = self.get_parameter("use_sim_time").value
         # Counted before connecting, since an input may open only once an output has a subscriber.
         outputs = (*self.outputs, self._status)
@@ -276,13 +299,14 @@ class PerceptionNode(Node):  # type: ignore[misc]
             "publishers": ",".join(f"{each.source.topic}={each.publishers}" for each in inputs),
             "subscribers": ",".join(counts),
         }
-        now = time.monotonic()
-        if now - self._diagnosed[0] >= DIAGNOSTICS_EVERY_S or links != self._diagnosed[1]:
+        now, has_changed = time.monotonic(), links != self._diagnosed[1]
+        if now - self._diagnosed[0] >= DIAGNOSTICS_EVERY_S or has_changed:
             self._diagnosed = now, links
             values = {"epoch": str(self.epoch), **links}
             self.attempt(lambda: values.update(self.diagnostic_values()))
             report = self.health.report(values)
             self.diagnostics.publish(header_at(int(1e9 * self._now())), [report])
+        return has_frames and not has_changed
 
     def destroy_node(self) -> None:
         for work in self.on_destroy:

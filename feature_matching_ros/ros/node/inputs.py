@@ -13,6 +13,8 @@ from feature_matching_ros.ros.node.message_loss import LossMonitor, loss_events
 if TYPE_CHECKING:
     from feature_matching_ros.ros.node.base import PerceptionNode
 
+_REREAD_AFTER = 4  # checks without a message
+
 
 class Source(NamedTuple):
     """One topic on which an input may be published."""
@@ -67,7 +69,7 @@ class Input:
         self._channel: intra_process.Channel | None = None
         self._loss: LossMonitor | None = None
         self._counts: dict[str, int] = {}
-        self._received_at_check = 0
+        self._received_at_check = self._silent_checks = 0
         self._sequence_number = 0
         self._overrun = 0
 
@@ -80,9 +82,9 @@ class Input:
     def has_publisher(self) -> bool:
         return self.publishers > 0
 
-    def take(self) -> list[bytes]:
-        """What has arrived, oldest first."""
-        arrived: list[tuple[int, bytes]] = []
+    def take(self) -> list[Any]:
+        """What has arrived, oldest first: bytes, or a `Parcel` for a table from this process."""
+        arrived: list[tuple[int, Any]] = []
         for subscription in self.subscriptions.values():
             for _ in range(self._depth):
                 taken = subscription.handle.take_message(self.source.message_type, True)
@@ -111,8 +113,9 @@ class Input:
             return
         counts = {each.topic: self._node.count_publishers(each.topic) for each in self._sources}
         # Reading the QoS is slow. A publisher that was replaced can hide behind an equal count.
-        if counts != self._counts or not self.subscriptions or not is_flowing:
-            self._counts = counts
+        self._silent_checks = 0 if is_flowing else self._silent_checks + 1
+        if counts != self._counts or not self.subscriptions or self._silent_checks >= _REREAD_AFTER:
+            self._counts, self._silent_checks = counts, 0
             self._subscribe(self._best_links())
         if self._loss and (cause := self._loss.check(self.source.topic, self.received)):
             self._node.warn(cause)

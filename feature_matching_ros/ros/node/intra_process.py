@@ -18,17 +18,17 @@ class Mailbox:
     """The queue of one subscription for messages from its own process."""
 
     def __init__(self, depth: int, on_message: Callable[[], None]) -> None:
-        self.messages: collections.deque[tuple[int, bytes]] = collections.deque(maxlen=depth)
+        self.messages: collections.deque[tuple[int, Any]] = collections.deque(maxlen=depth)
         self.overwritten = 0
         self._on_message = on_message
 
-    def put(self, message: bytes) -> None:
+    def put(self, message: Any) -> None:
         """The time of sending orders it among the messages that came through DDS."""
         self.overwritten += len(self.messages) == self.messages.maxlen
         self.messages.append((time.time_ns(), message))
         self._on_message()
 
-    def take(self) -> list[tuple[int, bytes]]:
+    def take(self) -> list[tuple[int, Any]]:
         return [self.messages.popleft() for _ in range(len(self.messages))]
 
 

@@ -16,6 +16,8 @@ from rclpy.node import Node
 from feature_matching_ros.ros.node.base import PerceptionNode
 
 HOUSEKEEPING_EVERY_S = 0.25
+STEADY_HOUSEKEEPING_EVERY_S = 1.0  # while frames come and no connection changes
+SERVICES_EVERY_S = 0.25  # while frames come: each node's seven services make a wait much dearer
 
 Work = Callable[[], object]
 
@@ -25,30 +27,40 @@ def spin(nodes: Sequence[PerceptionNode], goes_on: Callable[[], bool]) -> None:
     for node in nodes:
         node.thread_id = threading.get_ident()
     while goes_on():
+        are_steady = [node.housekeeping() for node in nodes]
+        period_s = STEADY_HOUSEKEEPING_EVERY_S if all(are_steady) else HOUSEKEEPING_EVERY_S
+        _serve_until(time.monotonic() + period_s, nodes, goes_on)
+
+
+def _serve_until(
+    deadline: float, nodes: Sequence[PerceptionNode], goes_on: Callable[[], bool]
+) -> None:
+    everything, no_services = Waiter(*nodes), Waiter(*nodes, with_services=False)
+    services_at = 0.0
+    while (now := time.monotonic()) < deadline and goes_on() and not everything.is_stale:
+        if now < services_at:
+            waiter, until = no_services, services_at
+        else:
+            waiter, until = everything, now + SERVICES_EVERY_S
         for node in nodes:
-            node.housekeeping()
-        deadline = time.monotonic() + HOUSEKEEPING_EVERY_S
-        waiter = Waiter(*nodes)
-        while (left_s := deadline - time.monotonic()) > 0 and not waiter.is_stale:
-            for work in waiter.wait(0.0 if any(map(_has_local_messages, nodes)) else left_s):
-                work()
-            # A frame passes down the whole chain before the next one is taken.
-            for node in filter(_has_local_messages, nodes):
-                for source in node.inputs:  # side topics come first, and may have come by DDS
-                    if source.on_ready:
-                        node.attempt(source.on_ready)
-        # A wait set holds on to its subscriptions, and housekeeping may need to replace one.
-        waiter.close()
-
-
-def _has_local_messages(node: PerceptionNode) -> bool:
-    return any(source.mailbox.messages and source.on_ready for source in node.inputs)
+            until = now if node.has_local_messages else until
+        ready = waiter.wait(min(until, deadline) - now)
+        if ready and waiter is everything:
+            services_at = now + SERVICES_EVERY_S
+        for work in ready:
+            work()
+        for node in nodes:  # so that a frame passes down the whole chain before the next one
+            if node.has_local_messages:
+                node.serve_inputs()
+    # A wait set holds on to its subscriptions, and housekeeping may need to replace one.
+    everything.close()
+    no_services.close()
 
 
 class Waiter:
     """Waits on the entities that any nodes have now. Close it before destroying one of those."""
 
-    def __init__(self, *nodes: Node) -> None:
+    def __init__(self, *nodes: Node, with_services: bool = True) -> None:
         self.is_stale = False  # a service may have destroyed one: `use_sim_time` does
         # In the order of the wait set's sizes. Each entity has its handle and its work.
         kinds = "subscription", "guard_condition", "timer", "client", "service", "event"
@@ -58,6 +70,8 @@ class Waiter:
                 if isinstance(node, PerceptionNode):
                     work = functools.partial(node.attempt, work)
                 entities[kind].append((entity.handle, work))
+        if not with_services:
+            entities["service"] = []
         sizes = map(len, entities.values())
         self._wait_set = rclpy_implementation.WaitSet(*sizes, nodes[0].context.handle)
         self._entries = [

@@ -10,13 +10,11 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from feature_matching_ros.ros.supervision.dds_profile import (
-    SHIPPED_PROFILE,
     rclpy_version,
     use_profile,
 )
 from feature_matching_ros.support.errors import InputError
 
-CAMERA_PROFILE, PROFILE_VARIABLE = SHIPPED_PROFILE, "FASTRTPS_DEFAULT_PROFILES_FILE"
 # Higher domains have their ports among Linux's ephemeral ones; 0 is everybody's default.
 _DOMAINS = range(1, 101)
 _HUMBLE_RCLPY = 3
