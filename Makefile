@@ -16,7 +16,7 @@ INSTALL := $(BIN)/python -m pip install -qq $(VERSIONS) --editable
 
 .PHONY: setup demo test lint bench
 
-setup: .venv/compiled
+setup: .venv/compiled .venv/installed-train
 
 .venv/installed: setup.py setup.cfg constraints.txt
 	$(PYTHON) -m venv $(VENV_OPTIONS) .venv
@@ -27,17 +27,22 @@ setup: .venv/compiled
 	$(BIN)/feature-matching compile
 	touch $@
 
+# PyTorch is large, and the demo does without it.
+.venv/installed-train: .venv/installed
+	$(INSTALL) '.[train]'
+	touch $@
+
 .venv/installed-peers: .venv/installed
 	$(INSTALL) '.[bench]'
 	touch $@
 
-demo: setup
+demo: .venv/compiled
 	$(BIN)/feature-matching demo $(ARGS)
 
 test: setup
-	$(BIN)/python -m pytest $(ARGS)
+	$(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist worksteal $(ARGS)
 
-lint: .venv/installed
+lint: .venv/installed-train
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy

@@ -19,9 +19,8 @@ def pytest_addoption(parser):
 
 @pytest.fixture(autouse=True)
 def _composed_if_asked(request, monkeypatch):
-    if request.config.getoption("--composed"):
-        if request.node.get_closest_marker("separate_processes"):
-            pytest.skip("this is about nodes in processes of their own")
+    is_exempt = request.node.get_closest_marker("separate_processes")
+    if request.config.getoption("--composed") and not is_exempt:
         monkeypatch.setattr("ros_harness.Graph.composed", True)
 
 

@@ -135,6 +135,11 @@ class Graph:
         status = Path(f"/proc/{self.processes.running[node].pid}/status").read_text()
         return int(re.search(rf"{field}:\s*(\d+)", status)[1]) * 1024 / 1e6
 
+    def private_mb(self, node):
+        """The resident memory that no other process shares."""
+        pages = Path(f"/proc/{self.processes.running[node].pid}/smaps_rollup").read_text()
+        return sum(map(int, re.findall(r"Private_\w+:\s*(\d+)", pages))) * 1024 / 1e6
+
     def record(self, topic):
         """A list that fills with `(header, value)` while the graph is waited on."""
         heard = []

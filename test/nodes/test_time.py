@@ -4,6 +4,7 @@ import signal
 import time
 
 import numpy as np
+import pytest
 from odometry_rig import MOUNT, START, Rig, assert_near, is_unknown, true_motion
 from ros_harness import START_PATIENCE_S, Graph, header
 from rosbags.highlevel import AnyReader
@@ -76,6 +77,7 @@ def test_a_paused_bag_from_years_ago_is_no_trouble():
         assert_near(rig.step(3).pose, true_motion(rig.frames[0], rig.frames[3]))
 
 
+@pytest.mark.separate_processes
 def test_the_newest_frame_wins_and_the_others_are_counted():
     with Rig({"camera_mount": MOUNT}) as rig:
         rig.connect()
