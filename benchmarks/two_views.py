@@ -69,5 +69,43 @@ def robots(seed: int) -> TwoViews:
     return by_cameras(seed, reach_m=5.0, count=10, kinds=2)
 
 
+def parked_cars(
+    random: np.random.Generator,
+    bay_m: float,
+    full_share: float,
+    rows_m: tuple[float, ...] = (-5.5, 5.5),
+) -> np.ndarray:
+    """Rows of bays along an aisle that runs along x."""
+    bays = np.array([(x, y) for x in np.arange(0, 90, bay_m) for y in rows_m])
+    return (bays + random.normal(0, 0.2, bays.shape))[random.random(len(bays)) < full_share]
+
+
+def car_park(
+    seed: int,
+    bay_m: float = 2.6,
+    full_share: float = 0.7,
+    rows_m: tuple[float, ...] = (-5.5, 5.5),
+    attribute_count: int = 0,
+) -> TwoViews:
+    """Two observers stand 8 to 20 m apart in the aisle, and each sees the next 26 m of it."""
+    random = np.random.default_rng(seed)
+    cars, pose = (
+        parked_cars(random, bay_m, full_share, rows_m),
+        np.array([random.uniform(8, 20), 0, 0]),
+    )
+    attributes = random.normal(size=(len(cars), attribute_count))
+    ids = [np.flatnonzero(np.abs(cars[:, 0] - x - 17) < 13) for x in (0, pose[0])]
+    ego, other = (
+        View.of(
+            random.normal(cars[seen] - (x, 0), 0.25),
+            0.25,
+            random.normal(attributes[seen], 0.3),
+            0.3,
+        )
+        for seen, x in zip(ids, (0, pose[0]), strict=True)
+    )
+    return TwoViews(ego, other, same_ids(ids), pose)
+
+
 def same_ids(ids: list[np.ndarray]) -> set[tuple[int, int]]:
     return set(map(tuple, np.argwhere(ids[0][:, None] == ids[1]).tolist()))

@@ -1,4 +1,4 @@
-"""One rigid motion, (x, y, yaw) of the other in our frame, and the pairs that fit it.
+"""One rigid transform, (x, y, yaw) of the other in our frame, and the pairs that fit it.
 
 `partners` holds, for each of our nodes, the index of the other's node or -1.
 """
@@ -11,8 +11,8 @@ from feature_matching_ros.support.formulas import invert_symmetric
 from feature_matching_ros.support.kernels import inlined, kernel
 
 _GATE = 13.8  # squared sigmas that hold 99.9 % of normal errors in the plane
-_MAX_NEIGHBOURS = 16  # bounds the work when objects are heaped in one place
-# Errors follow Student's t, as detectors are now and then far out.
+_MAX_NEIGHBOURS = 16  # bounds the work when objects are all in one place
+# Errors follow Student's t, as detectors have occasional large errors.
 _DEGREES = 5.0
 
 
@@ -27,15 +27,22 @@ def _invert(matrix: np.ndarray, inverse: np.ndarray) -> float:
 
 
 @inlined
-def _turned(
+def _rotated(
     node: np.record, cosine: float, sine: float
 ) -> tuple[float, float, float, float, float]:
     """The node's x, y and covariance along our axes."""
     mean, half = (node.xx + node.yy) / 2, (node.xx - node.yy) / 2
     cosine2, sine2 = cosine * cosine - sine * sine, 2 * cosine * sine
-    swing = half * cosine2 - node.xy * sine2
+    difference = half * cosine2 - node.xy * sine2
     x, y = cosine * node.x - sine * node.y, sine * node.x + cosine * node.y
-    return x, y, mean + swing, half * sine2 + node.xy * cosine2, mean - swing
+    return x, y, mean + difference, half * sine2 + node.xy * cosine2, mean - difference
+
+
+@inlined
+def _chi_squared(dx: float, dy: float, xx: float, xy: float, yy: float) -> tuple[float, float]:
+    """The squared Mahalanobis distance, and the covariance's determinant."""
+    determinant = xx * yy - xy * xy
+    return (dx * dx * yy - 2 * dx * dy * xy + dy * dy * xx) / determinant, determinant
 
 
 @inlined
@@ -46,8 +53,10 @@ def _log_density(square: float, determinant: float) -> float:
 
 
 @kernel
-def start_pose(pose: np.ndarray, ego: np.ndarray, other: np.ndarray, partners: np.ndarray) -> None:
-    """The closed-form fit, with each pair's uncertainty taken as round."""
+def initial_pose(
+    pose: np.ndarray, ego: np.ndarray, other: np.ndarray, partners: np.ndarray
+) -> None:
+    """The closed-form fit, with each pair's uncertainty taken as isotropic."""
     total, our_sum, their_sum, products = 0.0, 0j, 0j, 0j
     for ours, theirs in enumerate(partners):
         if theirs >= 0:
@@ -57,10 +66,10 @@ def start_pose(pose: np.ndarray, ego: np.ndarray, other: np.ndarray, partners: n
             our_sum += weight * complex(a.x, a.y)
             their_sum += weight * complex(b.x, b.y)
             products += weight * complex(a.x, a.y) * complex(b.x, -b.y)
-    turn = products - our_sum * their_sum.conjugate() / total
-    pose[2] = math.atan2(turn.imag, turn.real)
-    shift = (our_sum - complex(math.cos(pose[2]), math.sin(pose[2])) * their_sum) / total
-    pose[0], pose[1] = shift.real, shift.imag
+    correlation = products - our_sum * their_sum.conjugate() / total
+    pose[2] = math.atan2(correlation.imag, correlation.real)
+    translation = (our_sum - complex(math.cos(pose[2]), math.sin(pose[2])) * their_sum) / total
+    pose[0], pose[1] = translation.real, translation.imag
 
 
 @kernel
@@ -87,10 +96,10 @@ def refine_pose(
             if theirs < 0:
                 continue
             node = ego[ours]
-            x, y, xx, xy, yy = _turned(other[theirs], cosine, sine)
+            x, y, xx, xy, yy = _rotated(other[theirs], cosine, sine)
             xx, xy, yy = xx + node.xx, xy + node.xy, yy + node.yy
-            dx, dy, determinant = node.x - x - pose[0], node.y - y - pose[1], xx * yy - xy * xy
-            square = (dx * dx * yy - 2 * dx * dy * xy + dy * dy * xx) / determinant
+            dx, dy = node.x - x - pose[0], node.y - y - pose[1]
+            square, determinant = _chi_squared(dx, dy, xx, xy, yy)
             likelihood += _log_density(square, determinant)
             weight = (_DEGREES + 2) / (_DEGREES + square)
             weight /= determinant
@@ -119,7 +128,7 @@ def pair_gains(
     gains: list[tuple[float, int, int]] = []
     cosine, sine = math.cos(pose[2]), math.sin(pose[2])
     for theirs, their_node in enumerate(other):
-        x, y, their_xx, their_xy, their_yy = _turned(their_node, cosine, sine)
+        x, y, their_xx, their_xy, their_yy = _rotated(their_node, cosine, sine)
         their_xx += covariance[0, 0] - 2 * y * covariance[0, 2] + y * y * covariance[2, 2]
         their_yy += covariance[1, 1] + 2 * x * covariance[1, 2] + x * x * covariance[2, 2]
         their_xy += covariance[0, 1] + x * covariance[0, 2]
@@ -128,19 +137,31 @@ def pair_gains(
         for ours, node in enumerate(ego):
             dx, dy, xx, yy = node.x - x, node.y - y, node.xx + their_xx, node.yy + their_yy
             if dx * dx + dy * dy < _GATE * (xx + yy) and len(gains) < room:
-                xy = node.xy + their_xy
-                determinant = xx * yy - xy * xy
-                square = (dx * dx * yy - 2 * dx * dy * xy + dy * dy * xx) / determinant
+                square, determinant = _chi_squared(dx, dy, xx, node.xy + their_xy, yy)
                 gain = _log_density(square, determinant) + attributes[ours, theirs]
-                gain += (node.rarity + their_node.rarity) / 2
+                gain += (node.surprisal + their_node.surprisal) / 2
                 if square < _GATE and gain > 0:
                     gains.append((gain, ours, theirs))
     return gains
 
 
 @kernel
+def mean_chi_squared(
+    pose: np.ndarray, ego: np.ndarray, other: np.ndarray, pairs: np.ndarray
+) -> float:
+    """Of the position errors of the (k, 2) pairs at this pose; 0 without pairs."""
+    total, cosine, sine = 0.0, math.cos(pose[2]), math.sin(pose[2])
+    for index in range(len(pairs)):
+        node = ego[pairs[index, 0]]
+        x, y, xx, xy, yy = _rotated(other[pairs[index, 1]], cosine, sine)
+        dx, dy = node.x - x - pose[0], node.y - y - pose[1]
+        total += _chi_squared(dx, dy, xx + node.xx, xy + node.xy, yy + node.yy)[0] / len(pairs)
+    return total
+
+
+@kernel
 def pair_cost(paired: int, our_count: int, their_count: int) -> float:
-    """The price of one more pair, if any number of pairs is as likely as any other."""
+    """The cost of one more pair, if any number of pairs is as likely as any other."""
     return math.log(max((our_count - paired) * (their_count - paired) / (paired + 1), 1.0))
 
 
@@ -157,16 +178,16 @@ def pair_probabilities(
     gains = pair_gains(pose, covariance, ego, other, attributes)
     to_ours, to_theirs = np.ones(len(gains)), np.empty(len(gains))
     probabilities = np.zeros((len(ego), len(other)))
-    # Capped, as messages around a loop of near-certain pairs would take for ever to settle.
+    # Capped, as messages around a loop of near-certain pairs would converge too slowly.
     odds = [math.exp(min(gain - cost, 20.0)) for gain, _, _ in gains]
     for _ in range(20):
         our_sums, their_sums = np.ones(len(ego)), np.ones(len(other))
         for index, (_, ours, _) in enumerate(gains):
             our_sums[ours] += odds[index] * to_ours[index]
         for index, (_, ours, theirs) in enumerate(gains):
-            belief = odds[index] * to_ours[index]
-            probabilities[ours, theirs] = belief / our_sums[ours]
-            to_theirs[index] = odds[index] / (our_sums[ours] - belief)
+            message = odds[index] * to_ours[index]
+            probabilities[ours, theirs] = message / our_sums[ours]
+            to_theirs[index] = odds[index] / (our_sums[ours] - message)
             their_sums[theirs] += to_theirs[index]
         for index, (_, _, theirs) in enumerate(gains):
             to_ours[index] = 1 / (their_sums[theirs] - to_theirs[index])

@@ -1,4 +1,4 @@
-"""What we tell of the peer: the pairs, its pose, and the objects that only it sees."""
+"""The result for one frame: the pairs, its pose, and the objects that only it sees."""
 
 import dataclasses
 
@@ -12,20 +12,22 @@ from feature_matching_ros.vehicles.objects import OBJECT
 CORRESPONDENCE = np.dtype(
     [("track_id", np.uint32), ("peer_track_id", np.uint32), ("probability", np.float32)]
 )
-# Both vehicles are taken to stand on one plane. Roads stray from that by about this much.
+# Both vehicles are assumed to be on one plane. Roads deviate from that by about this much.
 _HEIGHT_SIGMA_M = 0.5
 _TILT_SIGMA_RAD = 0.05
 
 
 @dataclasses.dataclass(frozen=True)
 class Answer:
+    """`pairs` are rows of CORRESPONDENCE, and `unseen` rows of OBJECT in our base frame."""
+
     state: str  # "matched", "carried", "unmatched" or "no_peer"
     cause: str = ""  # why there is no match
     pairs: np.ndarray = dataclasses.field(default_factory=lambda: np.zeros(0, CORRESPONDENCE))
     unseen: np.ndarray = dataclasses.field(default_factory=lambda: np.zeros(0, OBJECT))
     base_from_peer: np.ndarray | None = None  # 4x4
     covariance: np.ndarray | None = None  # 6x6
-    trouble: str = ""  # what was wrong with a table of the peer's that had to be skipped
+    warning: str = ""  # what was wrong with a table of the peer's that had to be skipped
 
 
 def spatial_pose(motion: PeerMotion, height_m: float) -> tuple[np.ndarray, np.ndarray]:

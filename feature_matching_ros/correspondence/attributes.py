@@ -1,4 +1,4 @@
-"""How much the look of two objects says that they are one: the terms A and V."""
+"""The evidence from attributes that two objects are the same: the terms A and V."""
 
 import math
 
@@ -12,8 +12,8 @@ from feature_matching_ros.support.kernels import kernel
 _IMPOSSIBLE = -1e3
 _MAX_CORRELATION = 0.95  # two viewpoints never give quite the same attributes
 _MIN_SIGNAL_SHARE = 0.1  # a few objects may look alike by chance
-_INDEPENDENT_SHARE = 0.6  # attributes repeat each other: a long car is a wide one
-_MISMATCH_SHARE = 0.1  # true pairs whose attributes disagree all the same
+_INDEPENDENT_SHARE = 0.6  # attributes are correlated: a long car is a wide one
+_MISMATCH_SHARE = 0.1  # true pairs whose attributes disagree anyway
 
 
 def attribute_evidence(ego: View, other: View, terms: Terms) -> np.ndarray:
@@ -39,7 +39,7 @@ def _compare(evidence: np.ndarray, values: np.ndarray, noise: np.ndarray) -> Non
     """Two views of one object are a correlated normal pair; less so, the noisier they are."""
     variance = _standardise(values)
     count, length = len(evidence) - 1, values.shape[1]
-    # The spread less the noise, in a mean that a few very noisy objects cannot swamp.
+    # The spread less the noise, in a mean that a few very noisy objects cannot dominate.
     precision = 0.0
     for each in noise:
         precision += 1 / (each + variance) / len(noise)
@@ -55,8 +55,8 @@ def _compare(evidence: np.ndarray, values: np.ndarray, noise: np.ndarray) -> Non
             scale = 1 / math.sqrt(our_variance * their_variance)
             correlation = min(signal * scale, _MAX_CORRELATION)
             rest = 1 - correlation**2
-            misfit = correlation * (correlation * squares - 2 * product * scale) / rest
-            ratio = min(-0.5 * (length * math.log(rest) + misfit), 10.0)
+            chi_squared = correlation * (correlation * squares - 2 * product * scale) / rest
+            ratio = min(-0.5 * (length * math.log(rest) + chi_squared), 10.0)
             evidence[ours, theirs - count] = math.exp(_INDEPENDENT_SHARE * ratio)
     _calibrate(evidence[:-1, :-1])
 
@@ -68,7 +68,7 @@ def _calibrate(ratios: np.ndarray) -> None:
     Over unrelated objects a likelihood ratio averages one, and in a row all but one are unrelated.
     """
     rows, columns = ratios.shape
-    # Each mean starts from two made-up ratios of one, which steady it in a small view.
+    # Each mean starts from two pseudo-counts of one, which stabilise it in a small view.
     row_means = np.full(rows, 2 / (columns + 2))
     column_means = np.full(columns, 2 / (rows + 2))
     for row in range(rows):
@@ -85,8 +85,8 @@ def _calibrate(ratios: np.ndarray) -> None:
 def _standardise(values: np.ndarray) -> float:
     """Centres the columns and evens out their spreads, in place. Returns their mean variance.
 
-    One sigma stands for all of an object's attributes, yet a car's length varies, and errs, more
-    than its width.
+    One sigma stands for all of an object's attributes, yet a car's length has more variance and
+    more error than its width.
     """
     count, length = values.shape
     variances = np.zeros(length)

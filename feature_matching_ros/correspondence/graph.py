@@ -11,8 +11,8 @@ from feature_matching_ros.correspondence.terms import Terms
 from feature_matching_ros.correspondence.view import View
 from feature_matching_ros.support.kernels import inlined, kernel
 
-# `rarity` is -log of the density, per m², with which an unrelated object would stand there.
-NODE = np.dtype([(name, float) for name in ("x", "y", "xx", "xy", "yy", "rarity")])
+# `surprisal` is -log of the density, per m², with which an unrelated object would stand there.
+NODE = np.dtype([(name, float) for name in ("x", "y", "xx", "xy", "yy", "surprisal")])
 EDGE = np.dtype(
     [("end", np.int64)]
     + [(name, float) for name in ("length", "bearing", "length_variance", "bearing_variance")]
@@ -21,7 +21,7 @@ EDGE = np.dtype(
 # Lengths are shares of the views' root mean square range, to suit a room as well as a street.
 _OBSERVER_SIGMA = 0.04  # where on its body an observer has its origin: 1 m in a street
 _CROWD_SIGMA = 0.11  # about a lane's width in a street
-_ROW_SIGMA = 0.01  # how straight cars park
+ROW_SIGMA = 0.01  # how straight cars park
 _ROW_NEIGHBOURS = 6
 _FLOOR_SHARE, _CROWD_SHARE, _ROW_SHARE = 0.35, 0.26, 0.13  # the crowd's counts for each view
 # Mean deviations of the logarithm of the gap to the nearest neighbour.
@@ -49,7 +49,7 @@ def graphs_of(ego: View, other: View, terms: Terms) -> Graphs:
     for part, counterpart in ((ours, theirs), (theirs, ours)):
         part["xx"][-1] = part["yy"][-1] = _OBSERVER_SIGMA**2 * extent
         edges = edges_of(part, np.arange(len(part)), _ROW_NEIGHBOURS)
-        _fill_rarity(part, edges, counterpart, extent)
+        _fill_surprisal(part, edges, counterpart, extent)
     return Graphs(ours, theirs, attribute_evidence(ego, other, terms))
 
 
@@ -61,7 +61,7 @@ def edges_of(nodes: np.ndarray, starts: np.ndarray, neighbours: int) -> np.ndarr
 
 
 def regularity(graphs: Graphs) -> float:
-    """The log odds that a pair gets for nothing among evenly spaced objects, such as parked cars.
+    """The log odds that a wrong pair gains among evenly spaced objects, such as parked cars.
 
     It is 0 for objects that are scattered at random. Each view must have two or more.
     """
@@ -91,10 +91,12 @@ def _fill_nodes(nodes: np.ndarray, positions: np.ndarray, covariances: np.ndarra
 
 
 @kernel
-def _fill_rarity(nodes: np.ndarray, edges: np.ndarray, theirs: np.ndarray, extent: float) -> None:
-    """Where a chance fit is easy to come by, a fit says little.
+def _fill_surprisal(
+    nodes: np.ndarray, edges: np.ndarray, theirs: np.ndarray, extent: float
+) -> None:
+    """The clutter density: where a chance fit is likely, a fit is weak evidence.
 
-    It is easy in a crowd and along a row. It is also easy where the other has an object at the same
+    It is likely in a crowd and along a row, and where the other view has an object at the same
     place in its own frame, since all junctions look alike from the stop line.
     """
     floor = _FLOOR_SHARE / (math.pi * math.e * extent)  # of a normal as wide as the views
@@ -103,7 +105,7 @@ def _fill_rarity(nodes: np.ndarray, edges: np.ndarray, theirs: np.ndarray, exten
         twin = len(theirs) - 1 if index == len(nodes) - 1 else -1  # both observers are at zero
         crowd += _crowd_density(node, theirs, twin, extent)
         row = _row_density(edges[index], extent)
-        node.rarity = -math.log(floor + _CROWD_SHARE * crowd + _ROW_SHARE * row)
+        node.surprisal = -math.log(floor + _CROWD_SHARE * crowd + _ROW_SHARE * row)
 
 
 @kernel
@@ -126,7 +128,7 @@ def _row_density(edges: np.ndarray, extent: float) -> float:
             gap = math.sqrt(abs(a.length**2 + b.length**2 - 2 * product * math.cos(angle))) + 1e-9
             offset = product / gap * math.sin(angle)
             variance = (a.bearing_variance + b.bearing_variance) / 2 * (product / gap) ** 2
-            variance += _ROW_SIGMA**2 * extent
+            variance += ROW_SIGMA**2 * extent
             total += math.exp(-(offset**2) / (2 * variance)) / math.sqrt(math.tau * variance)
             lines += 1
     return total / max(lines, 1) / (2 * math.sqrt(extent))

@@ -1,4 +1,4 @@
-"""Where the peer stands in our frame and how that changes: a constant-velocity Kalman filter."""
+"""The peer's pose and velocity in our frame: a constant-velocity Kalman filter."""
 
 import dataclasses
 import math
@@ -10,9 +10,9 @@ from feature_matching_ros.correspondence.graph import Graphs
 
 # White accelerations, as what they add to a rate's variance in a second.
 _SPEED_NOISE = 2.0**2
-_TURN_RATE_NOISE = 0.25**2
+_YAW_RATE_NOISE = 0.25**2
 _START_RATE_SIGMAS = (15.0, 15.0, 0.3)  # m/s and rad/s
-# A track errs the same way from one table to the next, so it takes several to be worth one.
+# A track's errors are correlated in time, so several tables count as one measurement.
 _TABLES_PER_MEASUREMENT = 3.0
 _MAX_SIGMA_M = 3.0
 _MAX_SIGMA_RAD = 0.15
@@ -42,9 +42,11 @@ class PeerMotion:
         if elapsed_s == 0:
             return self
         step = np.eye(6) + elapsed_s * np.eye(6, k=3)
-        our_turn = np.array([self.state[1], -self.state[0], -1])  # swings the peer around us
-        noise = np.diag([_SPEED_NOISE, _SPEED_NOISE, _TURN_RATE_NOISE])
-        noise += _TURN_RATE_NOISE * np.outer(our_turn, our_turn)
+        by_our_yaw = np.array(
+            [self.state[1], -self.state[0], -1]
+        )  # our rotation moves the peer around us
+        noise = np.diag([_SPEED_NOISE, _SPEED_NOISE, _YAW_RATE_NOISE])
+        noise += _YAW_RATE_NOISE * np.outer(by_our_yaw, by_our_yaw)
         growth = abs(elapsed_s) * np.array([[elapsed_s**2 / 3, elapsed_s / 2], [elapsed_s / 2, 1]])
         added = (growth[:, None, :, None] * noise[:, None]).reshape(6, 6)
         return PeerMotion(stamp, step @ self.state, step @ self.covariance @ step.T + added)

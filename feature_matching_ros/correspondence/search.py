@@ -22,7 +22,7 @@ _LANES = 8
 # Two edges of about the same length, one from each half of the apex pair.
 _SPOKE = np.dtype(
     [("ours", np.int64), ("theirs", np.int64)]
-    + [(name, float) for name in ("gain", "turn", "turn_variance")]
+    + [(name, float) for name in ("gain", "rotation", "rotation_variance")]
 )
 
 
@@ -57,7 +57,7 @@ def _search(
     attributes: np.ndarray,
     terms: Terms,
 ) -> None:
-    # The price of a pair: the log of the number of partners that chance could have offered.
+    # The cost of a pair: the log of the number of partners that chance could have offered.
     cost = math.log(len(other)) if terms.pair_cost else -10.0
     spokes, columns, taken = scratch
     for row, ours in enumerate(apexes):
@@ -84,7 +84,7 @@ def _find_spokes(
     cost: float,
     terms: Terms,
 ) -> int:
-    """Fills `spokes`, grouped by our node, each with what its pair earns but for T."""
+    """Fills `spokes`, grouped by our node, each with its pair's gain without T."""
     count = 0
     for our_index in range(len(our_edges)):  # without a branch, as no CPU could predict it
         ours = our_edges[our_index]
@@ -99,18 +99,20 @@ def _find_spokes(
         ours, theirs = our_edges[spokes[index].ours], their_edges[spokes[index].theirs]
         spoke, variance = spokes[kept], ours.length_variance + theirs.length_variance
         spoke.ours, spoke.theirs = ours.end, theirs.end
-        spoke.turn = ours.bearing - theirs.bearing
-        spoke.turn_variance = ours.bearing_variance + theirs.bearing_variance
-        area_squared = math.tau**2 * variance * spoke.turn_variance * ours.length * theirs.length
-        uncertainty = 0.5 * math.log(area_squared) - other[theirs.end].rarity
-        misfit = terms.distances * 0.5 * (ours.length - theirs.length) ** 2 / variance
-        spoke.gain = attributes[ours.end, theirs.end] - misfit - uncertainty - cost
+        spoke.rotation = ours.bearing - theirs.bearing
+        spoke.rotation_variance = ours.bearing_variance + theirs.bearing_variance
+        area_squared = (
+            math.tau**2 * variance * spoke.rotation_variance * ours.length * theirs.length
+        )
+        uncertainty = 0.5 * math.log(area_squared) - other[theirs.end].surprisal
+        cost_of_length = terms.distances * 0.5 * (ours.length - theirs.length) ** 2 / variance
+        spoke.gain = attributes[ours.end, theirs.end] - cost_of_length - uncertainty - cost
         kept += spoke.gain > 0
     return kept
 
 
 @inlined
-def _angle_misfit(angle: float, variance: float) -> float:
+def _angle_cost(angle: float, variance: float) -> float:
     """-T: how badly the signed angles of two triangles agree, when they differ by `angle`."""
     angle -= np.float32(math.tau) * np.rint(angle * np.float32(1 / math.tau))
     return np.float32(0.5) * angle * angle / variance
@@ -118,21 +120,25 @@ def _angle_misfit(angle: float, variance: float) -> float:
 
 @borrowing
 def _best_base(spokes: np.ndarray, count: int, columns: np.ndarray, terms: Terms) -> int:
-    """The spoke with which the others earn most. Every base is scored at once, in vectors."""
-    turns, variances, scores = columns[0], columns[1], columns[2]
+    """The spoke that gives the others the highest gain. All bases are scored at once (SIMD)."""
+    rotations, variances, scores = columns[0], columns[1], columns[2]
     padded = (count + _LANES - 1) // _LANES * _LANES
     for base in range(padded):
         spoke = spokes[min(base, count - 1)]
-        turns[base], variances[base], scores[base] = (
-            terms.angles * spoke.turn,
-            spoke.turn_variance,
+        rotations[base], variances[base], scores[base] = (
+            terms.angles * spoke.rotation,
+            spoke.rotation_variance,
             0,
         )
     for index in range(count):
-        turn, variance, gain = turns[index], variances[index], np.float32(spokes[index].gain)
+        rotation, variance, gain = (
+            rotations[index],
+            variances[index],
+            np.float32(spokes[index].gain),
+        )
         for base in range(padded):
-            earned = gain - _angle_misfit(turn - turns[base], variance + variances[base])
-            scores[base] += earned if earned > 0 else np.float32(0)
+            net_gain = gain - _angle_cost(rotation - rotations[base], variance + variances[base])
+            scores[base] += net_gain if net_gain > 0 else np.float32(0)
     best = 0
     for base in range(count):
         if scores[base] > scores[best]:
@@ -149,8 +155,10 @@ def _write_fan(
     taken[spokes[base].theirs] = mark
     size, score, best, partner = 2, spokes[base].gain, 0.0, -1
     for index, spoke in enumerate(spokes):
-        variance = spoke.turn_variance + spokes[base].turn_variance
-        gain = spoke.gain - terms.angles * _angle_misfit(spoke.turn - spokes[base].turn, variance)
+        variance = spoke.rotation_variance + spokes[base].rotation_variance
+        gain = spoke.gain - terms.angles * _angle_cost(
+            spoke.rotation - spokes[base].rotation, variance
+        )
         if gain > best and taken[spoke.theirs] != mark and spoke.ours != spokes[base].ours:
             best, partner = gain, spoke.theirs
         if partner >= 0 and (index + 1 == len(spokes) or spokes[index + 1].ours != spoke.ours):

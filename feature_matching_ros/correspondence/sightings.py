@@ -17,7 +17,7 @@ _UNKNOWN_VELOCITY_SIGMA_MPS = 10.0
 
 @dataclasses.dataclass(frozen=True)
 class Sighting:
-    """Make one with `Sighting.of`."""
+    """One vehicle's objects at one time, in its base frame. Make one with `Sighting.of`."""
 
     stamp: float
     rows: np.ndarray  # of OBJECT: those with a position
@@ -33,17 +33,19 @@ class Sighting:
         sizes_m: np.ndarray | None = None,
         is_tracked: bool = True,
     ) -> "Sighting":
-        """Leaves out rows whose position is NaN, and raises InputError for other bad values.
+        """From a stamp in seconds and rows of OBJECT.
 
-        `sizes_m`, n x 3, stand in for the appearance of objects from a 3D detector.
+        Leaves out rows whose position is NaN, and raises InputError for other bad values.
+
+        `sizes_m`, (n, 3), replace the appearance of objects from a 3D detector.
         """
         check_stamp(stamp)
         check_count(len(objects))
         if objects.dtype["appearance"].shape != (APPEARANCE_SIZE,):
             length = objects.dtype["appearance"].shape[0]
             raise InputError(f"the appearance has {length} values, not {APPEARANCE_SIZE}")
-        is_placed = ~(np.isnan(objects["x"]) | np.isnan(objects["y"]))
-        rows = objects[is_placed]
+        has_position = ~(np.isnan(objects["x"]) | np.isnan(objects["y"]))
+        rows = objects[has_position]
         if len(set(rows["track_id"].tolist())) < len(rows):
             raise InputError("two objects have the same track id")
         velocities = _columns(rows, "velocity_x", "velocity_y")
@@ -52,10 +54,10 @@ class Sighting:
         positions = _columns(rows, "x", "y", "z")
         positions[np.isnan(positions)] = 0
         covariances = _columns(rows, *(f"covariance_{axes}" for axes in ("xx", "xy", "xy", "yy")))
-        looks = rows["appearance"], rows["appearance_sigma"]
+        attributes = rows["appearance"], rows["appearance_sigma"]
         if sizes_m is not None:
-            looks = sizes_m[is_placed], np.full(len(rows), SIZE_SIGMA_M)
-        view = View.of(positions, covariances.reshape(-1, 2, 2), *looks)
+            attributes = sizes_m[has_position], np.full(len(rows), SIZE_SIGMA_M)
+        view = View.of(positions, covariances.reshape(-1, 2, 2), *attributes)
         return cls(stamp, rows, view, velocities, is_tracked)
 
     def view_at(self, stamp: float) -> View:

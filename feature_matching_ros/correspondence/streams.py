@@ -8,7 +8,7 @@ import numpy as np
 
 from feature_matching_ros.correspondence import answers
 from feature_matching_ros.correspondence.answers import CORRESPONDENCE, Answer
-from feature_matching_ros.correspondence.following import OBSERVER_ID, Locks, Moment
+from feature_matching_ros.correspondence.following import OBSERVER_ID, Hypotheses, Snapshot
 from feature_matching_ros.correspondence.graph import graphs_of
 from feature_matching_ros.correspondence.matcher import MatcherSettings, correspond, match_graphs
 from feature_matching_ros.correspondence.sightings import Sighting
@@ -38,7 +38,7 @@ class ObjectStreams:
     """Give it each of the peer's tables with `hear`, and each of ours with `see`.
 
     A late table is matched with ours of the same time, so its delay adds no error to the match.
-    Only the result is carried on to the present.
+    Only the result is predicted to the present.
     """
 
     def __init__(self, settings: StreamSettings | None = None) -> None:
@@ -48,13 +48,13 @@ class ObjectStreams:
     def reset(self) -> None:
         self._ours: collections.deque[Sighting] = collections.deque(maxlen=_KEPT_TABLES)
         self._waiting: collections.deque[Sighting] = collections.deque(maxlen=_KEPT_TABLES)
-        self._locks = Locks()
+        self._hypotheses = Hypotheses()
         self._matched: tuple[Sighting, Sighting] | None = None  # ours and theirs, most recently
         self._cause = ""  # why those did not match by themselves
         self._height_m = 0.0
 
     def hear(self, theirs: Sighting) -> None:
-        """Raises InputError for a table whose stamp is of no use."""
+        """Takes a table of the peer's. Raises InputError if its stamp is stale."""
         lead_s = theirs.stamp - self._ours[-1].stamp if self._ours else 0.0
         if lead_s < -self.settings.max_peer_delay_s:
             raise InputError(
@@ -81,8 +81,8 @@ class ObjectStreams:
             answer = Answer("no_peer", "no recent objects have come from the peer")
         lead_s = max((lead_s for lead_s, _ in leads_s), default=0.0)
         if abs(lead_s) > limit_s:
-            trouble = f"the peer's stamp is {lead_s:+.2f} s from ours: do the two clocks agree?"
-            return dataclasses.replace(answer, trouble=trouble)
+            warning = f"the peer's stamp is {lead_s:+.2f} s from ours: do the two clocks agree?"
+            return dataclasses.replace(answer, warning=warning)
         return answer
 
     def _match(self, theirs: Sighting) -> None:
@@ -93,31 +93,31 @@ class ObjectStreams:
         is_comparable = ego.attributes.shape[1] == other.attributes.shape[1]
         graphs = graphs_of(ego, other, ALL_TERMS._replace(attributes=is_comparable))
         match = match_graphs(graphs, self.settings, ALL_TERMS)
-        moment = Moment(theirs.stamp, graphs, _ids(ours), _ids(theirs))
-        self._locks.update(moment, match, self.settings.min_support)
+        snapshot = Snapshot(theirs.stamp, graphs, _ids(ours), _ids(theirs))
+        self._hypotheses.update(snapshot, match, self.settings.min_support)
         self._cause = match.cause
 
     def _answer(self, now: Sighting, ours: Sighting, theirs: Sighting) -> Answer:
-        lock = self._locks.confirmed
-        if lock is None:
+        hypothesis = self._hypotheses.confirmed
+        if hypothesis is None:
             return Answer("unmatched", self._cause or "a match is waiting to be confirmed")
-        is_of_objects = (lock.pairs < (len(ours.view), len(theirs.view))).all(axis=1)
-        our_rows, their_rows = lock.pairs[is_of_objects].T
+        is_of_objects = (hypothesis.pairs < (len(ours.view), len(theirs.view))).all(axis=1)
+        our_rows, their_rows = hypothesis.pairs[is_of_objects].T
         pairs = np.zeros(len(our_rows), CORRESPONDENCE)
         pairs["track_id"] = ours.rows["track_id"][our_rows]
         pairs["peer_track_id"] = theirs.rows["track_id"][their_rows]
-        pairs["probability"] = lock.probabilities[our_rows, their_rows]
+        pairs["probability"] = hypothesis.pair_probabilities[is_of_objects]
         if now is not ours:
-            pairs = _of_the_present(pairs, ours, now)
+            pairs = _with_current_ids(pairs, ours, now)
         answer = Answer("carried" if self._cause else "matched", pairs=pairs)
-        motion = lock.motion_at(now.stamp)
-        if not (motion.is_known and len(lock.pairs)):
+        motion = hypothesis.motion_at(now.stamp)
+        if not (motion.is_known and len(hypothesis.pairs)):
             return answer
         if len(our_rows):
             rises_m = ours.view.positions[our_rows, 2] - theirs.view.positions[their_rows, 2]
             self._height_m = math.fsum(rises_m) / len(rises_m)
         pose, covariance = answers.spatial_pose(motion, self._height_m)
-        is_unseen = lock.probabilities.sum(axis=0)[:-1] < 0.5
+        is_unseen = hypothesis.probabilities.sum(axis=0)[:-1] < 0.5
         unseen = answers.in_our_frame(theirs, is_unseen, motion, pose)
         return dataclasses.replace(
             answer, unseen=unseen, base_from_peer=pose, covariance=covariance
@@ -128,7 +128,7 @@ def _ids(sighting: Sighting) -> list[int]:
     return [*sighting.rows["track_id"].tolist(), OBSERVER_ID] if sighting.is_tracked else []
 
 
-def _of_the_present(pairs: np.ndarray, then: Sighting, now: Sighting) -> np.ndarray:
+def _with_current_ids(pairs: np.ndarray, then: Sighting, now: Sighting) -> np.ndarray:
     """The pairs whose object of ours is in our newest table too, under its id there."""
     if then.is_tracked and now.is_tracked:
         successors = {track: track for track in now.rows["track_id"].tolist()}

@@ -1,4 +1,4 @@
-"""Fits a rigid motion to each candidate, and weighs it against "these views are unrelated"."""
+"""Fits a rigid transform to each candidate, and tests it against unrelated views."""
 
 import heapq
 import math
@@ -6,16 +6,16 @@ import math
 import numpy as np
 
 from feature_matching_ros.correspondence.alignment import (
+    initial_pose,
     pair_cost,
     pair_gains,
     refine_pose,
-    start_pose,
 )
 from feature_matching_ros.correspondence.graph import mean_square_range
 from feature_matching_ros.support.kernels import inlined, kernel
 
 MIN_PAIRS = 3  # any two pairs of about the same length fit some motion
-_FANS, _SHIFTS = 10, 4  # candidates from the search, and the best of them moved along by one
+_FANS, _SHIFTED = 10, 4  # candidates from the search, and the best of them moved along by one
 _ALIGNED_SIGMA_RAD = math.radians(1.5)  # of a vehicle's heading about its lane's
 # An observer finds near objects at one of these rates, and half as many at its reach.
 _DETECTION_RATES = (0.9, 0.5, 0.2)
@@ -33,9 +33,9 @@ def verify(
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
     """The evidence, partners, pose and covariance of each of the best distinct candidates.
 
-    Evidence is the log of the Bayes factor, and -inf for a candidate that fell apart.
+    Evidence is the log of the Bayes factor, and -inf for a candidate with too few pairs left.
     """
-    size = _FANS + _SHIFTS
+    size = _FANS + _SHIFTED
     evidence, partners = np.full(size, -np.inf), np.full((size, len(ego)), -1)
     poses, covariances = np.zeros((size, 3)), np.zeros((size, 3, 3))
     best = next_fan = 0
@@ -49,7 +49,7 @@ def verify(
             _start_from_fan(fans[next_fan], pairs, pose, covariance, ego, other)
             next_fan += 1
         elif evidence[best] > -np.inf:
-            # In a car park all fans score alike, and the strongest rival need not be among ours.
+            # In a car park all fans score alike, and the second best may not be among them.
             x, y = _step_to_neighbour(ego, partners[best], slot - _FANS)
             pose[0], pose[1], pose[2] = poses[best, 0] + x, poses[best, 1] + y, poses[best, 2]
             for row in range(3):
@@ -57,7 +57,7 @@ def verify(
                     covariance[row, column] = covariances[best, row, column]
         else:
             break
-        fit = _settle(pairs, pose, covariance, ego, other, attributes, has_pair_cost)
+        fit = _refine(pairs, pose, covariance, ego, other, attributes, has_pair_cost)
         if fit > -np.inf:
             evidence[slot] = (
                 fit
@@ -81,15 +81,15 @@ def _start_from_fan(
     for index in range(len(fan)):
         if fan[index, 0] >= 0:
             pairs[fan[index, 0]] = fan[index, 1]
-    start_pose(pose, ego, other, pairs)
+    initial_pose(pose, ego, other, pairs)
     refine_pose(pose, covariance, pose, _any_pose(), ego, other, pairs)
 
 
 @inlined
-def _step_to_neighbour(ego: np.ndarray, pairs: np.ndarray, turn: int) -> tuple[float, float]:
-    """From one of our paired nodes, another at each turn, to the nearest that is paired too."""
+def _step_to_neighbour(ego: np.ndarray, pairs: np.ndarray, attempt: int) -> tuple[float, float]:
+    """From one of our paired nodes, another at each attempt, to the nearest that is paired too."""
     paired = np.nonzero(pairs >= 0)[0]
-    start, least, step = paired[turn * len(paired) // _SHIFTS], np.inf, (0.0, 0.0)
+    start, least, step = paired[attempt * len(paired) // _SHIFTED], np.inf, (0.0, 0.0)
     for end in paired:
         x, y = ego[end].x - ego[start].x, ego[end].y - ego[start].y
         if end != start and x * x + y * y < least:
@@ -115,7 +115,7 @@ def _is_known(fan: np.ndarray, partners: np.ndarray) -> bool:
 
 
 @kernel
-def _settle(
+def _refine(
     pairs: np.ndarray,
     pose: np.ndarray,
     covariance: np.ndarray,
@@ -140,7 +140,7 @@ def _settle(
         before = paired
     for ours, theirs in enumerate(pairs):
         if theirs >= 0:
-            fit += attributes[ours, theirs] + (ego[ours].rarity + other[theirs].rarity) / 2
+            fit += attributes[ours, theirs] + (ego[ours].surprisal + other[theirs].surprisal) / 2
     return fit
 
 
@@ -148,7 +148,7 @@ def _settle(
 def _assign(
     pairs: np.ndarray, gains: list[tuple[float, int, int]], their_count: int, has_pair_cost: bool
 ) -> int:
-    """Takes the best free pair for as long as it earns more than it costs. Returns how many."""
+    """Takes the best free pair while its gain exceeds its cost. Returns how many."""
     taken = np.zeros(their_count, np.bool_)
     pairs.fill(-1)
     heap, paired = [(-gain, ours, theirs) for gain, ours, theirs in gains], 0
@@ -170,11 +170,11 @@ def _sharing_evidence(
 ) -> float:
     """The log-likelihood ratio that just these objects are shared.
 
-    An object that stands near the other observer, and that it does not report, speaks against.
+    An object that stands near the other observer, and that it does not report, is evidence against.
     """
-    turn, shift = complex(math.cos(pose[2]), math.sin(pose[2])), complex(pose[0], pose[1])
-    ours_seen = _visibility(ego, -shift, mean_square_range(other))
-    theirs_seen = _visibility(other, shift * turn.conjugate(), mean_square_range(ego))
+    rotation, translation = complex(math.cos(pose[2]), math.sin(pose[2])), complex(pose[0], pose[1])
+    ours_seen = _visibility(ego, -translation, mean_square_range(other))
+    theirs_seen = _visibility(other, translation * rotation.conjugate(), mean_square_range(ego))
     total = -np.inf
     for rate in _DETECTION_RATES:
         evidence = -math.log(len(_DETECTION_RATES))
@@ -214,8 +214,8 @@ def _pose_prior(
 ) -> float:
     """The log density of this pose, for observers near enough that their views overlap."""
     variance = (mean_square_range(ego) + mean_square_range(other)) / 2
-    shift = -(pose[0] ** 2 + pose[1] ** 2) / (2 * variance) - math.log(math.tau * variance)
-    askew = (pose[2] + math.pi / 4) % (math.pi / 2) - math.pi / 4
+    log_density = -(pose[0] ** 2 + pose[1] ** 2) / (2 * variance) - math.log(math.tau * variance)
+    off_axis = (pose[2] + math.pi / 4) % (math.pi / 2) - math.pi / 4
     variance = _ALIGNED_SIGMA_RAD**2 + covariance[2, 2]
-    aligned = math.exp(-(askew**2) / (2 * variance)) / math.sqrt(math.tau * variance) / 4
-    return shift + math.log(aligned_share * aligned + (1 - aligned_share) / math.tau)
+    aligned = math.exp(-(off_axis**2) / (2 * variance)) / math.sqrt(math.tau * variance) / 4
+    return log_density + math.log(aligned_share * aligned + (1 - aligned_share) / math.tau)

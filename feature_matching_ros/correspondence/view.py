@@ -31,7 +31,11 @@ class View:
         attributes: ArrayLike | None = None,
         attribute_sigmas: ArrayLike = 0.0,
     ) -> "View":
-        """Checks its input. `uncertainties` is one sigma, a sigma each or a 2x2 covariance each."""
+        """From (n, 2) or (n, 3) positions in metres. Raises InputError for bad values.
+
+        `uncertainties` is one sigma, (n,) sigmas or (n, 2, 2) covariances of x and y. `attributes`
+        are (n, any length) numbers, such as a size or a colour, with one sigma or (n,) sigmas.
+        """
         points = _numbers("position", positions, MAX_RANGE_M)
         if points.shape == (0,):
             points = points.reshape(0, 3)
@@ -62,9 +66,11 @@ def _numbers(name: str, values: ArrayLike, limit: float) -> np.ndarray:
         array = np.array(values, float, order="C")
     except (TypeError, ValueError, OverflowError):
         raise InputError(f"every {name} must be made of numbers, as many as the others") from None
-    sound = np.abs(array) <= limit
-    if not sound.all():
-        raise InputError(f"one {name} holds {array[~sound][0]:g}, not a number within ±{limit:g}")
+    is_valid = np.abs(array) <= limit
+    if not is_valid.all():
+        raise InputError(
+            f"one {name} holds {array[~is_valid][0]:g}, not a number within ±{limit:g}"
+        )
     return array
 
 

@@ -60,22 +60,22 @@ class ObjectMatcher(PerceptionNode):
         self._answer(header, self._converted(message))
 
     def on_peer_objects(self, header: Header, objects: np.ndarray) -> None:
-        self._hear("peer/objects", len(objects), lambda: Sighting.of(seconds(header), objects))
+        self._receive("peer/objects", len(objects), lambda: Sighting.of(seconds(header), objects))
 
     def on_peer_detections(self, header: Header, message: Any) -> None:
-        self._hear("peer/detections", len(message.detections), lambda: self._converted(message))
+        self._receive("peer/detections", len(message.detections), lambda: self._converted(message))
 
     def reset(self) -> None:
         self.streams.reset()
 
-    def _answer(self, header: Header, ours: Sighting, trouble: str = "") -> None:
+    def _answer(self, header: Header, ours: Sighting, warning: str = "") -> None:
         answer = self.streams.see(ours)
         self.correspondences.publish(header, answer.pairs)
         self.unseen_objects.publish(header, answer.unseen)
         if answer.base_from_peer is not None and answer.covariance is not None:
             self.peer_pose.publish(header, UncertainPose(answer.base_from_peer, answer.covariance))
-        # To find no match is an answer like any other; to hear no peer is worth a warning.
-        cause = trouble or answer.trouble or (answer.cause if answer.state == "no_peer" else "")
+        # To find no match is an answer like any other; to hear no peer is a fault.
+        cause = warning or answer.warning or (answer.cause if answer.state == "no_peer" else "")
         counts = {"pairs": len(answer.pairs), "unseen": len(answer.unseen)}
         self.report(answer.state, cause, reason=answer.cause, **counts)
 
@@ -83,12 +83,14 @@ class ObjectMatcher(PerceptionNode):
         sigma_m = self.detection_settings.detection_sigma_m
         return peer_topics.sighting_of_detections(message, sigma_m)
 
-    def _hear(self, topic: str, count: int, read: Callable[[], Sighting]) -> None:
+    def _receive(self, topic: str, count: int, read: Callable[[], Sighting]) -> None:
         try:
             theirs = read()
-            if unplaced := count - len(theirs.rows):
-                self.warn(f"{topic}: skipped {unplaced} objects with NaN for a position")
-            if len(theirs.rows) or not unplaced:  # nothing but NaN does not mean an empty road
+            if without_position := count - len(theirs.rows):
+                self.warn(f"{topic}: skipped {without_position} objects with NaN for a position")
+            if (
+                len(theirs.rows) or not without_position
+            ):  # nothing but NaN does not mean an empty road
                 self.streams.hear(theirs)
         except InputError as error:
             raise InputError(f"{topic}: {error}") from error

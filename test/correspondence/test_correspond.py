@@ -1,3 +1,4 @@
+import dataclasses
 import itertools
 import math
 
@@ -70,7 +71,7 @@ def test_even_rows_of_identical_cars_get_no_answer(rows, count, shift):
             np.add(next(views), (6.0 * shift + 1, 1)), 0.2, np.ones((len(cars), 3)), 0.1
         )
         match = correspond(ego, other)
-        assert match.cause in (matcher.SYMMETRIC, matcher.THIN)
+        assert match.cause in (matcher.AMBIGUOUS, matcher.WEAK)
         assert match.pairs.shape == (0, 2)
         assert np.isnan(match.pose).all()
 
@@ -90,7 +91,40 @@ def test_like_cars_along_both_kerbs_seldom_match_another_street(gaps_m, attribut
     assert sum(bool(correspond(street(), street())) for _ in range(300)) <= 6
 
 
-def test_distinct_looks_settle_an_even_row():
+@pytest.mark.parametrize(
+    "layout",
+    [(2.6, 0.7), (2.4, 0.5), (3.0, 0.9), (6.0, 0.7), (2.5, 0.7, (-10.5, -5.5, 5.5, 10.5))],
+)
+def test_a_car_park_gets_the_right_answer_or_none(layout):
+    scenes = [two_views.car_park(seed, *layout) for seed in range(150)]
+    assert sum(bool(pairs_of(scene.ego, scene.other) - scene.truth) for scene in scenes) <= 3
+
+
+def test_attributes_resolve_a_car_park():
+    scenes = [two_views.car_park(seed, attribute_count=8) for seed in range(100)]
+    assert not any(pairs_of(scene.ego, scene.other) - scene.truth for scene in scenes)
+    assert f1(scenes) > 0.6
+
+
+@pytest.mark.parametrize("true_sigmas", [1.0, 1.5])
+def test_probabilities_fit_the_share_of_right_pairs(true_sigmas):
+    probabilities, is_right = [], []
+    for seed in range(400):
+        ego, other, truth, _ = two_views.by_cameras(1000 + seed)
+        match = correspond(
+            *(
+                dataclasses.replace(view, covariances=view.covariances / true_sigmas**2)
+                for view in (ego, other)
+            )
+        )
+        probabilities += match.probabilities.tolist()
+        is_right += [tuple(pair) in truth for pair in match.pairs.tolist()]
+    for part in np.array_split(np.argsort(probabilities), 2):
+        overconfidence = np.take(probabilities, part).mean() - np.take(is_right, part).mean()
+        assert -0.06 < overconfidence < 0.02
+
+
+def test_distinct_attributes_resolve_an_even_row():
     cars = np.array([(8 + 6.0 * index, 3) for index in range(9)])
     looks = np.random.default_rng(0).normal(size=(9, 8))
     ego, other = View.of(cars[2:], 0.2, looks[2:], 0.1), View.of(cars[:7] + 5, 0.2, looks[:7], 0.1)

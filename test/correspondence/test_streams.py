@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from two_vehicles import Tally, observers
 
-from benchmarks.two_views import rotation
+from benchmarks.two_views import parked_cars, rotation
 from feature_matching_ros.correspondence.sightings import Sighting
 from feature_matching_ros.correspondence.streams import ObjectStreams
 from feature_matching_ros.simulation import Drive, Observer, Street
@@ -84,6 +84,21 @@ def test_vehicles_in_different_streets_never_match(seed, has_looks):
         assert step(streams, *sightings).state == "unmatched"
 
 
+@pytest.mark.parametrize(("speed_mps", "full_share"), [(0, 0.7), (2, 0.7), (2, 0.5)])
+def test_a_car_park_never_gives_wrong_pairs(speed_mps, full_share):
+    for seed in range(8):
+        random, streams = np.random.default_rng(seed), ObjectStreams()
+        cars = parked_cars(random, 2.6, full_share)
+        for stamp in np.arange(0, 20, 0.25):
+            sightings = []
+            for x in speed_mps * stamp + np.array([0, 13]):
+                ids = np.flatnonzero(np.abs(cars[:, 0] - x - 17) < 13)
+                sightings.append(
+                    Sighting.of(stamp, table(random.normal(cars[ids] - (x, 0), 0.2), ids))
+                )
+            assert all(a == b for a, b in pairs_in(step(streams, *sightings)).items())
+
+
 def test_cars_that_all_look_alike_are_still_followed():
     both, streams, states = observers(), ObjectStreams(), []
     for stamp in np.arange(0, 10, 0.1):
@@ -110,8 +125,8 @@ def test_pairs_are_carried_while_few_objects_are_shared(locked, shared):
     assert not len(step(ObjectStreams(), ours(0, shared), theirs(0, shared)).pairs)
 
 
-def test_the_covariance_owns_up_to_a_drifting_track_among_few(locked):
-    across = np.array([10, 7]) / math.hypot(10, 7)  # the line from car 0 to car 1, turned
+def test_the_covariance_covers_a_drifting_track_among_few(locked):
+    across = np.array([10, 7]) / math.hypot(10, 7)  # normal to the line from car 0 to car 1
     for stamp in np.arange(0.5, 3, 0.1):
         places = CARS.copy()
         places[1] += 0.6 * (stamp - 0.4) * across
@@ -190,9 +205,9 @@ def test_bad_stamps_are_named_and_change_nothing(locked):
         locked.hear(theirs(1.7e18))
     locked.hear(theirs(1e9, pose=-PEER))
     answer = step(locked, ours(0.5), theirs(0.5))
-    assert "clocks" in answer.trouble
+    assert "clocks" in answer.warning
     assert answer.base_from_peer[:2, 3] == pytest.approx(PEER[:2], abs=0.01)
-    assert not step(locked, ours(0.6), theirs(0.6)).trouble
+    assert not step(locked, ours(0.6), theirs(0.6)).warning
 
 
 def test_a_peer_that_is_ahead_of_our_detector_waits_for_it():
