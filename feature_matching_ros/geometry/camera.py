@@ -9,7 +9,7 @@ from feature_matching_ros.support.errors import InputError
 
 MAX_BASELINE_M = 5.0
 _MIN_FOCAL_PX, _MAX_PX = 0.01, 1e7
-_PAIR_CURE = (
+_PAIR_ADVICE = (
     "calibrate the two cameras together, so that the right P[0, 3] is -fx x baseline, "
     "or connect the frames that their images name in TF"
 )
@@ -45,11 +45,13 @@ class Camera:
             return camera
         right_p = _projection(right)
         if not are_rectified_pair(left_p, right_p):
-            raise InputError(f"the left and right projections are no rectified pair: {_PAIR_CURE}")
+            raise InputError(
+                f"the left and right projections are no rectified pair: {_PAIR_ADVICE}"
+            )
         # Drivers put the baseline in either matrix, so only their difference counts.
         baseline_m = float(left_p[0, 3] - right_p[0, 3]) / fx
         if baseline_m == 0:
-            raise InputError(f"the baseline is zero in the two P matrices: {_PAIR_CURE}")
+            raise InputError(f"the baseline is zero in the two P matrices: {_PAIR_ADVICE}")
         return cls(fx, fy, cx, cy, baseline_m, cx - float(right_p[0, 2]))
 
     @property

@@ -153,11 +153,11 @@ class Rectifier:
                 )
             mask = np.ascontiguousarray(halves[0])
         self._is_raw, self._warps = is_raw, list[Warp]()
-        self._optical_from_rectified = orientation.turned_from_rectified.T.copy()
+        self._optical_from_rectified = orientation.rotated_from_rectified.T.copy()
         if is_raw and not all(each.is_identity for each in self._calibrations):
             self._warps = [Warp(each) for each in self._calibrations]
-            optical_from_unturned = pose_from(left.rectified_from_optical.T, 0)
-            self._optical_from_rectified = optical_from_unturned @ self._optical_from_rectified
+            optical_from_unrotated = pose_from(left.rectified_from_optical.T, 0)
+            self._optical_from_rectified = optical_from_unrotated @ self._optical_from_rectified
             valid = self._warps[0].valid()
             mask = valid if mask is None else valid & self._warps[0].nearest(mask)
         self._mask = None if mask is None or mask.all() else orientation.image(mask)
@@ -218,17 +218,19 @@ class Rectifier:
         limit = _MAX_AVOIDABLE_ROW_ERROR if other_is_better else MAX_ROW_ERROR
         if (error_px := stereo_rows.row_error_px(*assumed)) <= limit * self._camera.fy:
             return ""
-        cure = f"set rectify to {'never' if self._is_raw else 'always'}"
+        advice = f"set rectify to {'never' if self._is_raw else 'always'}"
         return f"the rows of the left and right images do not line up, by {error_px:.1f} px: " + (
-            cure if other_is_better else "the calibration is wrong, or they are swapped"
+            advice if other_is_better else "the calibration is wrong, or they are swapped"
         )
 
     def _fault_of_sides(self, matches: stereo_rows.Matches) -> str:
         """The disparities show which camera is which, whatever the baseline's sign says."""
         in_left, in_right = self._rectified(matches, self._is_raw)
         disparity_px = np.median((in_left - in_right)[:, 0]) - self._camera.disparity_at_infinity_px
-        if disparity_px < -1 and self._orientation.turn:
-            self._orientation = dataclasses.replace(self._orientation, turn=-self._orientation.turn)
+        if disparity_px < -1 and self._orientation.quarter_turns:
+            self._orientation = dataclasses.replace(
+                self._orientation, quarter_turns=-self._orientation.quarter_turns
+            )
             self._prepare(self._is_raw)
         elif disparity_px < -1:
             return "the left and right images are swapped: the disparities are negative"

@@ -61,10 +61,10 @@ def pair_from_tf(
 
 @dataclasses.dataclass(frozen=True)
 class Orientation:
-    """A quarter turn of both images, which makes a vertical baseline horizontal."""
+    """A rotation by 90° of both images, which makes a vertical baseline horizontal."""
 
-    turn: int  # 1: counterclockwise, for a second camera below the first; -1: above; 0: none
-    width: int  # before the turn
+    quarter_turns: int  # 1: counterclockwise, for a second camera below; -1: above; 0: none
+    width: int  # before the rotation
     height: int
 
     @classmethod
@@ -73,29 +73,29 @@ class Orientation:
         return cls(int(np.sign(y)) if abs(y) > abs(x) else 0, left.width, left.height)
 
     @property
-    def turned_from_rectified(self) -> np.ndarray:
+    def rotated_from_rectified(self) -> np.ndarray:
         """4x4."""
         pose = np.eye(4)
-        if self.turn:
-            pose[:2, :2] = [[0, self.turn], [-self.turn, 0]]
+        if self.quarter_turns:
+            pose[:2, :2] = [[0, self.quarter_turns], [-self.quarter_turns, 0]]
         return pose
 
     def image(self, image: np.ndarray) -> np.ndarray:
-        if not self.turn:
+        if not self.quarter_turns:
             return image
-        is_clockwise = self.turn < 0
+        is_clockwise = self.quarter_turns < 0
         return cv2.rotate(
             image, cv2.ROTATE_90_CLOCKWISE if is_clockwise else cv2.ROTATE_90_COUNTERCLOCKWISE
         )
 
     def pixels(self, pixels: np.ndarray) -> np.ndarray:
         """(n, 2)."""
-        return pixels @ self._turned_from_pixel[:2, :2].T + self._turned_from_pixel[:2, 2]
+        return pixels @ self._rotated_from_pixel[:2, :2].T + self._rotated_from_pixel[:2, 2]
 
     def camera(self, left: Calibration, right: Calibration | None) -> tuple[Camera, bool]:
-        """The turned camera, and whether the baseline's sign had to be changed for it."""
+        """The rotated camera, and whether the baseline's sign had to be changed for it."""
         projections = [
-            self._turned_from_pixel @ each.projection @ self.turned_from_rectified.T
+            self._rotated_from_pixel @ each.projection @ self.rotated_from_rectified.T
             for each in (left, right)
             if each
         ]
@@ -104,7 +104,9 @@ class Orientation:
         return Camera.from_projections(*projections), has_other_sign
 
     @property
-    def _turned_from_pixel(self) -> np.ndarray:
-        matrix = self.turned_from_rectified[:3, :3].copy()
-        matrix[:2, 2] = {0: (0, 0), 1: (0, self.width - 1), -1: (self.height - 1, 0)}[self.turn]
+    def _rotated_from_pixel(self) -> np.ndarray:
+        matrix = self.rotated_from_rectified[:3, :3].copy()
+        matrix[:2, 2] = {0: (0, 0), 1: (0, self.width - 1), -1: (self.height - 1, 0)}[
+            self.quarter_turns
+        ]
         return matrix

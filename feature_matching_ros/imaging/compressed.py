@@ -13,7 +13,10 @@ from feature_matching_ros.support.errors import InputError
 
 # compressed_depth_image_transport's ConfigHeader: a format, and two terms of inverse depth.
 _DEPTH_HEADER = struct.Struct("<iff")
-TRANSPORT = re.compile(r"/(compressed|compressedDepth|h26[45]|ffmpeg|foxglove)$")  # ends a topic
+# What image_transport's plugins append to an image topic's name.
+TRANSPORT = re.compile(
+    r"/compressed(Depth)?$|(?:(?<=image|color)|(?<=_raw|rect|mono))/(h26[45]|ffmpeg|foxglove)$"
+)
 _MOSAICS = ("bayer_rggb", "bayer_bggr", "bayer_gbrg", "bayer_grbg")
 
 

@@ -106,7 +106,7 @@ def pixel_view(image: Any) -> np.ndarray:
 
 
 class GreyConverter:
-    """Turns the images of one camera or pair to 8-bit grey, of shape (height, width)."""
+    """Converts the images of one camera or pair to 8-bit grey, of shape (height, width)."""
 
     def __init__(self) -> None:
         self._narrower = Narrower()

@@ -35,8 +35,8 @@ class FeatureExtractor(PerceptionNode):
 
     def on_frame(self, header: Header, frame: CameraFrame) -> None:
         assert frame.camera is not None
-        is_turned = frame.optical_from_rectified is not self.optical_from_rectified
-        if self.extractor is None or self.extractor.camera != frame.camera or is_turned:
+        is_rotated = frame.optical_from_rectified is not self.optical_from_rectified
+        if self.extractor is None or self.extractor.camera != frame.camera or is_rotated:
             self.extractor = Extractor(frame.camera, self.settings)
             self.optical_from_rectified = frame.optical_from_rectified
             self.rectified_camera.publish(header, _camera_info(frame))

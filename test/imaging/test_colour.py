@@ -25,8 +25,8 @@ Y, U, V = 132, 81, 169  # the same colour by BT.601
 )
 def test_each_encoding_keeps_its_colour(encoding, tile):
     pixels = np.tile(np.array(tile, np.uint8), (8, 8, 1)).squeeze()
-    picture = ColourConverter().convert(pixels, encoding)
-    np.testing.assert_allclose(picture[4, 4], (BLUE, GREEN, RED), atol=3)
+    image = ColourConverter().convert(pixels, encoding)
+    np.testing.assert_allclose(image[4, 4], (BLUE, GREEN, RED), atol=3)
 
 
 def test_the_rest_is_as_for_grey():

@@ -3,6 +3,7 @@
 import array
 import dataclasses
 import itertools
+from types import SimpleNamespace
 
 import camera_habits as habits
 import cv2
@@ -11,15 +12,16 @@ import pytest
 from ros_harness import OPTICAL_FRAME, Graph, header
 from sensor_msgs.msg import CameraInfo, CompressedImage, Image
 
-from feature_matching_ros.geometry.calibration import Calibration
+from feature_matching_ros.geometry import Calibration, poses
 from feature_matching_ros.replay.camera_feed import camera_info
 from feature_matching_ros.ros.messages.odometry_topics import KEYPOINTS
+from feature_matching_ros.ros.messages.pose_topics import TF_STATIC, Transform
 from feature_matching_ros.simulation import Drive
 
 DRIVE = Drive(1)
 LEFT, RIGHT, DEPTH_M = DRIVE[0].left, DRIVE[0].right, DRIVE[0].depth_m
 PLAIN = [Calibration.from_matrices(*DRIVE.size, p=p) for p in DRIVE.camera.projections()]
-TURNS = (0.01, -0.015, 0.004), (-0.012, 0.01, -0.006)
+ROTATIONS = (0.01, -0.015, 0.004), (-0.012, 0.01, -0.006)
 
 
 class Driver:
@@ -87,7 +89,7 @@ def test_every_encoding_gives_the_keypoints_of_the_clean_image(stereo):
     left, right = habits.lossless_forms(LEFT), habits.lossless_forms(RIGHT)
     clean = [stereo.send([LEFT, RIGHT]) for _ in range(3)][-1]  # once it has settled on its corners
     assert_true_depths(clean)
-    # A camera's depth in bits does not shrink while it runs.
+    # A camera's bit depth does not shrink while it runs.
     for form in sorted(left, key=lambda name: "bits" not in name):
         assert same(stereo.send([left[form], right[form]]), clean), form
     for pattern in ("rggb", "bggr", "gbrg", "grbg"):
@@ -107,8 +109,8 @@ def test_a_buffer_shorter_than_its_header_is_skipped_and_named(stereo):
 
 @pytest.mark.parametrize("model", habits.LENSES)
 def test_raw_images_are_rectified_and_rectified_ones_are_not(stereo, model):
-    sides = zip(DRIVE.camera.projections(), TURNS, strict=True)
-    raw = [habits.raw_calibration(p, DRIVE.size, model, turn) for p, turn in sides]
+    sides = zip(DRIVE.camera.projections(), ROTATIONS, strict=True)
+    raw = [habits.raw_calibration(p, DRIVE.size, model, vector) for p, vector in sides]
     assert_true_depths(stereo.send(map(habits.distorted, (LEFT, RIGHT), raw), raw))
     stereo.send([LEFT, RIGHT])
     assert_true_depths(stereo.send([LEFT, RIGHT], raw))
@@ -119,8 +121,8 @@ def test_an_oak_ds_rectified_images_with_r_set_and_the_baseline_on_the_left(ster
     left_p, right_p = DRIVE.camera.projections()
     left_p[0, 3], right_p[0, 3] = sign * right_p[0, 3], 0
     calibrations = [
-        Calibration.from_matrices(*DRIVE.size, r=cv2.Rodrigues(np.array(turn))[0], p=p)
-        for p, turn in zip((left_p, right_p), TURNS, strict=True)
+        Calibration.from_matrices(*DRIVE.size, r=cv2.Rodrigues(np.array(vector))[0], p=p)
+        for p, vector in zip((left_p, right_p), ROTATIONS, strict=True)
     ]
     assert_true_depths(stereo.send([LEFT, RIGHT], calibrations))
 
@@ -152,6 +154,16 @@ def test_a_calibration_that_cannot_be_right_is_named(stereo):
     assert_true_depths(stereo.send([LEFT, RIGHT]))
 
 
+@pytest.mark.skipif(TF_STATIC.message_type is None, reason="needs tf2_msgs")
+def test_a_baseline_that_is_only_in_tf(stereo):
+    frames, calibrations = ("left_optical", "right_optical"), [PLAIN[0]] * 2
+    assert "in TF" in stereo.send([LEFT, RIGHT], calibrations, frames)
+    baseline = poses.pose_from(np.eye(3), (DRIVE.camera.baseline_m, 0, 0))
+    stereo.graph.advertise(TF_STATIC).publish(header(0), [Transform(*frames, baseline)])
+    stereo.graph.wait(lambda: not isinstance(stereo.send([LEFT, RIGHT], calibrations, frames), str))
+    assert_true_depths(stereo.send([LEFT, RIGHT], calibrations, frames))
+
+
 @pytest.fixture
 def zed():
     topics = (f"/zed/{side}/color/rect/image/compressed" for side in ("left", "right"))
@@ -174,6 +186,46 @@ def test_compressed_images_and_the_corrupt_or_huge_among_them(zed):
     assert zed.graph.resident_mb("feature_extractor", "VmHWM") < 2000
 
 
+def test_a_bayer_camera_whose_jpeg_is_grey_already_is_not_demosaiced_again(zed):
+    def keypoints(described):
+        images = [habits.compressed_fields(each, ".jpg", described) for each in (LEFT, RIGHT)]
+        return [zed.send(images) for _ in range(3)][-1]
+
+    clean = keypoints("mono8; jpeg compressed mono8")
+    assert same(keypoints("bayer_rggb8; jpeg compressed mono8"), clean)
+
+
+def test_h264_starts_at_a_key_frame(zed):
+    sides = [habits.video_packets([image] * 5, key_every=3)[1:] for image in (LEFT, RIGHT)]
+    answers = [
+        zed.send([SimpleNamespace(format="h264", data=data) for _, data in pair])
+        for pair in zip(*sides, strict=True)
+    ]
+    assert all("key frame" in cause for cause in answers[:2])
+    for keypoints in answers[2:]:
+        assert_true_depths(keypoints)
+
+
+def test_a_pair_side_by_side_with_one_file_of_kalibr(tmp_path):
+    camera, (width, height) = DRIVE.camera, DRIVE.size
+    lens = (
+        f"intrinsics: {[camera.fx, camera.fy, camera.cx, camera.cy]}, distortion_model: none, "
+        f"resolution: [{width}, {height}]"
+    )
+    pose = poses.pose_from(np.eye(3), (-camera.baseline_m, 0, 0)).tolist()
+    (tmp_path / "chain.yaml").write_text(f"cam0: {{{lens}}}\ncam1: {{{lens}, T_cn_cnm1: {pose}}}")
+    with Graph("feature_extractor", {"calibration": str(tmp_path / "chain.yaml")}) as graph:
+        packed = Driver(graph, ["/image"], Image)
+        assert_true_depths(packed.send([np.hstack([LEFT, RIGHT])], [], [OPTICAL_FRAME]))
+
+
+def test_depth_in_the_unit_that_the_parameter_names():
+    with Graph("feature_extractor", {"sensor": "rgbd", "depth_unit_m": 0.01}) as graph:
+        centimetres = np.where(DEPTH_M < 600, 100 * DEPTH_M, 0).round().astype(np.uint16)
+        camera = Driver(graph, ["/image", "/depth/image"], Image)
+        assert_true_depths(camera.send([LEFT, habits.raw_fields(centimetres, "16UC1")]))
+
+
 @pytest.fixture(params=[Image, CompressedImage])
 def rgbd(request):
     for each in driver("/color/image_raw", "/depth/image_raw", request.param, "rgbd"):
@@ -193,3 +245,5 @@ def test_depth_is_read_in_every_form_and_refused_if_unaligned(rgbd):
         assert not (keypoints["inverse_depth"][keypoints["u"] < 195] > 0).any()
     frames = "camera_color_optical_frame", "camera_depth_optical_frame"
     assert "align_depth.enable" in rgbd.send(images, frames=frames)
+    wider = Calibration.from_matrices(*DRIVE.size, k=PLAIN[0].camera_matrix * [0.7, 0.7, 1])
+    assert "camera_info is of another camera" in rgbd.send(images, [PLAIN[0], wider])

@@ -27,7 +27,7 @@ def _ost_camera(block: str) -> Calibration:
     _, *parts = re.split(f"({_OST_TITLES})", re.sub(r"\[.*\]", "", block))
     fields = dict(zip(parts[::2], parts[1::2], strict=True))
     distortion = sized("distortion", fields["distortion"], 5, 4, 8, 12, 14)
-    # The format has no name for the model. The calibrator writes 4 terms only for a fisheye.
+    # The format has no name for the model. The calibrator writes 4 terms for a fisheye.
     model = {4: "equidistant", 5: "plumb_bob"}.get(distortion.size, "rational_polynomial")
     return Calibration.from_matrices(
         *(sized(name, fields[name], 1)[0] for name in ("width", "height")),

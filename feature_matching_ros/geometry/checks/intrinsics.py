@@ -6,8 +6,7 @@ from feature_matching_ros.geometry.calibration import Calibration
 from feature_matching_ros.support.errors import InputError
 
 _SENSOR_SHAPES = np.array([5 / 4, 4 / 3, 3 / 2, 16 / 10, 16 / 9])
-_USUAL_OFFSET = 0.04  # of the principal point from the centre, as a share of the image's side
-_UNUSUAL_OFFSET = 0.08
+_MAX_OFFSET = 0.08  # of the principal point from the centre, as a share of the image's side
 
 
 def check_resolution(calibration: Calibration) -> None:
@@ -17,13 +16,13 @@ def check_resolution(calibration: Calibration) -> None:
     """
     size = np.array([calibration.width, calibration.height])
     offset = _offset(calibration.camera_matrix, size)
-    if not calibration.width or abs(offset[0]) < _UNUSUAL_OFFSET:
+    if not calibration.width or abs(offset[0]) < _MAX_OFFSET:
         return
     implied = 2 * size * (offset + 0.5)
     if implied.min() <= 0:
         return
     shape, implied_shape = size[0] / size[1], implied[0] / implied[1]
-    is_scaled = abs(np.log(implied_shape / shape)) < 2 * _USUAL_OFFSET
+    is_scaled = abs(np.log(implied_shape / shape)) < _MAX_OFFSET
     is_other_mode = _is_sensor_shape(shape, 0.02) and _is_sensor_shape(implied_shape, 0.05)
     if is_scaled or is_other_mode:
         cx, cy = calibration.camera_matrix[:2, 2]
@@ -39,8 +38,8 @@ def has_lens_of_a_larger_image(calibration: Calibration) -> bool:
     """Whether P fits the image and K does not: it was rectified and cropped, as KITTI's are."""
     size = np.array([calibration.width, calibration.height])
     raw, rectified = (_offset(m, size) for m in (calibration.camera_matrix, calibration.projection))
-    is_centred = abs(rectified).max() < _UNUSUAL_OFFSET
-    return bool(is_centred and raw.min() > 0 and (raw - rectified).max() > _UNUSUAL_OFFSET)
+    is_centred = abs(rectified).max() < _MAX_OFFSET
+    return bool(is_centred and raw.min() > 0 and (raw - rectified).max() > _MAX_OFFSET)
 
 
 def _offset(matrix: np.ndarray, size: np.ndarray) -> np.ndarray:

@@ -102,7 +102,7 @@ def _pairs(
         for right in partners:
             yield Choice("stereo", image, right)
         aligned = [d for d in depths if _shares_camera(d, image, is_alone=not others)]
-        # Depth that fits no image is offered all the same, to be refused with the cure named.
+        # Depth that fits no image is still offered, so that its refusal can name the fix.
         for depth in aligned or ([] if others else depths):
             yield Choice("rgbd", image, depth)
 

@@ -17,7 +17,7 @@ from rosbags.serde import SerdeError
 
 from feature_matching_ros.recordings.bags import mcap_files
 from feature_matching_ros.recordings.bags.limits import TooLargeError, unpack_file, unpacked
-from feature_matching_ros.recordings.bags.types import typestore, with_usual_fields
+from feature_matching_ros.recordings.bags.types import as_compressed_image, typestore
 from feature_matching_ros.recordings.recording import Message
 from feature_matching_ros.support.errors import InputError
 
@@ -77,7 +77,7 @@ class Bag:
         types, data = typestore(is_ros1=self.is_ros1), message.data
         read = types.deserialize_ros1 if self.is_ros1 else types.deserialize_cdr
         try:
-            return with_usual_fields(message.type_name, read(data, message.type_name))
+            return as_compressed_image(message.type_name, read(data, message.type_name))
         except (SerdeError, ValueError, KeyError) as error:
             raise InputError(f"a message on {message.topic} is corrupt") from error
 

@@ -35,7 +35,7 @@ def typestore(*, is_ros1: bool) -> Typestore:
     return types
 
 
-def with_usual_fields(type_name: str, message: Any) -> Any:
+def as_compressed_image(type_name: str, message: Any) -> Any:
     """A video packet with the fields of a `CompressedImage`. Other messages as they are."""
     if type_name == _FOXGLOVE_VIDEO:
         header = SimpleNamespace(stamp=message.timestamp, frame_id=message.frame_id)
