@@ -85,18 +85,7 @@ class Rectifier:
         if right is None and image.shape[:2] != self._shape:
             image, right = self._unpacked(image)
         height, width = image.shape[:2]
-        if right is not None and right.shape != image.shape:
-            raise InputError(
-                f"the left image is {width}x{height}, and the right one "
-                f"{right.shape[1]}x{right.shape[0]}"
-            )
-        if (height, width) != self._shape:
-            self._shape = ()
-            self._fit(width, height)
-            self._shape = height, width
-        self._check_lens(image)
-        if right is not None:
-            self._check_pair(image, right)
+        self._examine(image, right)
         if depth_m is not None:
             depth_m = self._checked_depth(image, depth_at_size(depth_m, width, height))
         if self._warps:
@@ -113,6 +102,26 @@ class Rectifier:
             self._optical_from_rectified,
             self._warnings(),
         )
+
+    def is_raw(self, image: np.ndarray, right: np.ndarray | None = None) -> bool:
+        """Whether `rectify` takes these images as raw."""
+        self._examine(image, right)
+        return self._is_raw
+
+    def _examine(self, image: np.ndarray, right: np.ndarray | None) -> None:
+        height, width = image.shape[:2]
+        if right is not None and right.shape != image.shape:
+            raise InputError(
+                f"the left image is {width}x{height}, and the right one "
+                f"{right.shape[1]}x{right.shape[0]}"
+            )
+        if (height, width) != self._shape:
+            self._shape = ()
+            self._fit(width, height)
+            self._shape = height, width
+        self._check_lens(image)
+        if right is not None:
+            self._check_pair(image, right)
 
     def _unpacked(self, image: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
         if (halves := unpack_pair(image, self._given[0])) is None:

@@ -70,7 +70,8 @@ def mono_rectify(camera: Calibration) -> Calibration:
 def _shortest_rotation(start: np.ndarray, end: np.ndarray) -> np.ndarray:
     """Between two vectors of equal length."""
     start, end = start / np.linalg.norm(start), end / np.linalg.norm(end)
-    return poses.rotation_from_quaternion(*np.cross(start, end), 1 + start @ end)
+    x, y, z = np.cross(start, end)
+    return poses.rotation_from_quaternion(x, y, z, 1 + start @ end)
 
 
 def _without_rounding(rotation: np.ndarray) -> np.ndarray:

@@ -18,7 +18,7 @@ MOTION = table_topic("plane_motion", IMAGE_MOTION, max_rows=1)
 
 
 class ImageMotion(PerceptionNode):
-    """Publishes the 2D transform from each frame to the next, for a camera that looks at a plane."""
+    """Publishes the image motion from each frame to the next, for a camera that sees a plane."""
 
     SETTINGS = (CameraSettings, ImageMotionSettings)
 

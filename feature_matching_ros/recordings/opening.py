@@ -25,7 +25,7 @@ def open_recording(path: str | Path, request: Request | None = None) -> Recordin
         raise InputError("give one calibration, or two: the left camera's, then the right one's")
     if path.name == "metadata.yaml":
         path = path.parent
-    recording = _open_packed_pair(path, request) or _open(path, request)
+    recording = _open(path, request)
     recording.imu_calibration = request.imu_calibration or recording.imu_calibration
     recording.depth_unit_m = recording.depth_unit_m or request.depth_unit_m
     recording.is_raw |= any(each.is_raw for each in request.calibrations)
@@ -43,24 +43,18 @@ def _open(path: Path, request: Request) -> Recording:
         return open_bag(path, files, request)
     if request.topics:
         raise InputError(f"{path} is not a bag, so it has no topics to choose from")
+    if len(request.calibrations) == 2 and request.sensor in (None, "stereo"):
+        as_one = _open_files(path, dataclasses.replace(request, sensor="mono"))
+        if packed_pairs.is_packed(as_one, request.calibrations[0]):
+            return packed_pairs.unpacked(as_one, *request.calibrations)
+    return _open_files(path, request)
+
+
+def _open_files(path: Path, request: Request) -> Recording:
     if not path.is_dir():
         return open_video(path, request)
     layouts = (layout(path, request) for layout in (open_kitti, open_euroc, open_tum))
     return next(filter(None, layouts), None) or open_image_folder(path, request)
-
-
-def _open_packed_pair(path: Path, request: Request) -> Recording | None:
-    """None unless there are two calibrations, and one stream of images that hold both views."""
-    if len(request.calibrations) != 2 or request.sensor not in (None, "stereo"):
-        return None
-    try:
-        recording = _open(path, dataclasses.replace(request, sensor="mono"))
-    except InputError:  # it is opened again as it was asked for, and that names any fault
-        return None
-    if not packed_pairs.is_packed(recording, request.calibrations[0]):
-        return None
-    packed_pairs.unpack(recording, *request.calibrations)
-    return recording
 
 
 def _bag_files(path: Path) -> list[Path]:

@@ -18,8 +18,8 @@ def is_packed(recording: Recording, left: Calibration) -> bool:
     return image is not None and unpack_pair(image.pixels, left) is not None
 
 
-def unpack(recording: Recording, left: Calibration, right: Calibration) -> None:
-    """Makes a stereo recording of one that has a single image for each frame."""
+def unpacked(recording: Recording, left: Calibration, right: Calibration) -> Recording:
+    """A stereo recording from one that has a single image for each frame."""
     packed_frames = recording.frames
 
     def left_half(read: Callable[[], RawImage]) -> RawImage:
@@ -42,7 +42,7 @@ def unpack(recording: Recording, left: Calibration, right: Calibration) -> None:
                 fault = "the image does not hold two of the calibration's size, as the first did"
                 yield dataclasses.replace(frame, image=None, fault=fault)
 
-    recording.frames, recording.sensor = frames, "stereo"
+    return dataclasses.replace(recording, frames=frames, sensor="stereo")
 
 
 def _halves(image: RawImage, left: Calibration) -> list[RawImage]:

@@ -4,6 +4,7 @@ import contextlib
 import tracemalloc
 
 import camera_habits as habits
+import cv2
 import numpy as np
 import pytest
 from bag_writing import PERIOD_NS, START_NS, BagWriter
@@ -128,6 +129,45 @@ def test_a_baseline_that_is_only_in_tf(tmp_path, suffix, offset):
             bag.image(f"/{side}/image_rect", START_NS, BLACK, f"{side}_{suffix}")
     camera = next(rectified_frames(open_recording(tmp_path / "bag"))).images.camera
     assert (camera.fx, camera.cx, camera.baseline_m) == pytest.approx((50, 32, 0.12))
+
+
+def test_an_imu_that_tf_joins_only_to_the_camera(tmp_path):
+    imu_from_camera = poses.exp(np.array([0.02, 0.06, 0, 0, 0, 1.55]))
+    with BagWriter(tmp_path / "bag") as bag:
+        bag.transform("imu_link", "cam0", imu_from_camera)
+        bag.imu("/imu0", START_NS, (0, 0, 0), (9.8, 0, 0))
+        bag.image("/cam0/image_raw", START_NS, BLACK, "cam0")
+    recording = open_recording(tmp_path / "bag")
+    assert imu_from_camera @ recording.imu_calibration.camera_from_imu == pytest.approx(np.eye(4))
+
+
+def test_a_pair_in_one_image_with_a_camera_info_for_each_half(tmp_path):
+    both = np.hstack([np.full((48, 64), shade, np.uint8) for shade in (10, 20)])
+    with BagWriter(tmp_path / "bag") as bag:
+        for side, p in zip(
+            ("left", "right"), Camera(50, 50, 32, 24, 0.1).projections(), strict=True
+        ):
+            bag.info(f"/usb/{side}/camera_info", START_NS, Calibration.from_matrices(64, 48, p=p))
+        bag.image("/usb/image_raw", START_NS, habits.raw_fields(both, "mono8"))
+    images = next(rectified_frames(open_recording(tmp_path / "bag"))).images
+    assert (images.image.max(), images.right.min(), images.camera.baseline_m) == (10, 20, 0.1)
+
+
+@pytest.mark.parametrize("sensor", [None, "mono"])
+@pytest.mark.parametrize("is_raw", [False, True])
+def test_a_pairs_rows_tell_every_node_whether_it_is_rectified(tmp_path, sensor, is_raw):
+    wall = cv2.resize(np.random.default_rng(0).integers(0, 256, (80, 123), np.uint8), (492, 320))
+    projections = Camera(400, 400, 240, 160, 0.2).projections()
+    with BagWriter(tmp_path / "bag") as bag:
+        for side, name in enumerate(("left", "right")):
+            lens = habits.raw_calibration(
+                projections[side], (480, 320), "plumb_bob", (0, 0, side / 50)
+            )
+            image = wall[:, 12 * side :][:, :480].copy()
+            image = habits.distorted(image, lens) if is_raw else image
+            bag.info(f"/{name}/camera_info", START_NS, lens)
+            bag.image(f"/{name}/image_raw", START_NS, habits.raw_fields(image, "mono8"))
+    assert open_recording(tmp_path / "bag", Request(sensor)).is_rectified != is_raw
 
 
 @pytest.mark.parametrize("is_foxglove", [False, True])

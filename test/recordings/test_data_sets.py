@@ -99,8 +99,9 @@ def test_one_camera_of_euroc(euroc):
 
 def test_a_listed_image_that_is_missing_is_named(euroc):
     (euroc / "mav0/cam1/data/3.png").unlink()
-    with pytest.raises(InputError, match=r"data\.csv, line 4: .*3\.png is missing"):
-        open_recording(euroc)
+    recording = open_recording(euroc)
+    assert [frame.name for frame in recording.frames()] == ["0", "1", "4", "5"]
+    assert "cam1/data/3.png" in recording.warnings[0]
 
 
 @pytest.mark.parametrize(("width", "header"), [(17, True), (17, False), (8, True)])

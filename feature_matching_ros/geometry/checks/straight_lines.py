@@ -92,11 +92,13 @@ def _sagittas_of_lines(arcs: Arcs, lens: Calibration | None) -> np.ndarray:
     lens = lens.with_rectification(np.eye(3), np.eye(3, 4))
     raw = np.concatenate([arcs.starts, arcs.ends])
     normalised = lens.rectify_points(raw)
-    is_valid = np.abs(lens.distort_points(normalised) - raw).max(axis=1) < 0.5 * arcs.scale
-    weights = np.where(is_valid, 1 / np.sqrt(1 + (normalised**2).sum(axis=1)), np.nan)[:, None]
-    middles = sum(np.split(normalised * weights, 2)) / sum(np.split(weights, 2))  # halves the angle
-    shifted = lens.distort_points(normalised)  # the inverse is iterative, and not exact
-    chord_middles = sum(np.split(shifted, 2)) / 2
+    restored = lens.distort_points(normalised)  # undistorting is iterative, and not exact
+    is_valid = np.abs(restored - raw).max(axis=1) < 0.5 * arcs.scale
+    # As unit rays, so that their sum bisects the angle between them.
+    rays = np.column_stack([normalised, np.ones(len(raw))])
+    rays *= np.where(is_valid, 1 / np.linalg.norm(rays, axis=1), np.nan)[:, None]
+    bisectors = rays.reshape(2, -1, 3).sum(axis=0)
+    middles, chord_middles = bisectors[:, :2] / bisectors[:, 2:], restored.reshape(2, -1, 2).mean(0)
     across = _axes(arcs.ends - arcs.starts)[1]
     return ((lens.distort_points(middles) - chord_middles) * across).sum(axis=1)
 

@@ -35,9 +35,15 @@ def open_euroc(path: Path, request: Request) -> Recording | None:
         raise InputError(f"{path} is no rgbd recording: EuRoC's layout has no depth")
     sides = [_files(root / name) for name in ("cam0", "cam1")[: 1 + (sensor == "stereo")]]
     calibrations, imu_calibration = request.calibrations, request.imu_calibration
-    if (files := euroc_sensor_files(root)) and not (calibrations and imu_calibration):
-        rig = read_rig(*(f for f in files if len(sides) == 2 or f.parent.name != "cam1"))
-        calibrations, imu_calibration = calibrations or rig.cameras, imu_calibration or rig.imu
+    if files := euroc_sensor_files(root):
+        try:
+            rig = read_rig(
+                *(file for file in files if len(sides) == 2 or file.parent.name != "cam1")
+            )
+            calibrations, imu_calibration = calibrations or rig.cameras, imu_calibration or rig.imu
+        except InputError:
+            if not calibrations:  # otherwise they replace these files
+                raise
     recording = paired_recording(path, sensor, sides, calibrations, request)
     if (imu_file := root / "imu0/data.csv").is_file():
         _add_imu(recording, imu_file)

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from feature_matching_ros.geometry.calibration import Calibration
-from feature_matching_ros.geometry.camera import Camera
+from feature_matching_ros.geometry.stereo_layout import Orientation
 from feature_matching_ros.recordings.folders.images import ImageFiles
 from feature_matching_ros.recordings.recording import Recording, Request
 from feature_matching_ros.recordings.text_tables import Row, read_rows
@@ -94,7 +94,8 @@ def _recording(
     read = file.of_sequence if calibration.name == "calib.txt" else file.of_drive
     try:
         calibrations = [read(camera + side, size) for side in range(len(files.sides))]
-        Camera.from_projections(*(each.projection for each in calibrations))
+        left, right = calibrations[0], calibrations[1] if len(calibrations) == 2 else None
+        Orientation.of(left, right).camera(left, right)
     except InputError as error:
         raise InputError(f"the calibration {calibration} cannot be used: {error}") from error
     recording = files.recording(path, stamps_ns, calibrations)

@@ -27,7 +27,7 @@ class StampedFile:
 
 def listed_files(listing: Path, folder: Path, unit_ns: int) -> list[StampedFile]:
     """From rows of a stamp and a file's name in `folder`."""
-    files = []
+    files: list[StampedFile] = []
     for row in read_rows(listing):
         if row.cells[0].startswith("#") or not (files or is_number(row.cells[0])):
             continue
@@ -39,8 +39,6 @@ def listed_files(listing: Path, folder: Path, unit_ns: int) -> list[StampedFile]
                 f"the stamp {row.cells[0]} is out of range, or no later than the one before"
             )
         files.append(StampedFile(stamp_ns, folder / row.cells[1].replace("\\", "/")))
-        if not files[-1].path.is_file():
-            raise row.error(f"{files[-1].path} is missing")
     if not files:
         raise InputError(f"{listing} lists no images")
     return files
@@ -65,7 +63,9 @@ def paired_recording(
     request: Request,
 ) -> Recording:
     """An image without a partner is left out, as the data sets' own tools do."""
-    rows, warnings = [[file] for file in sides[0]], []
+    warnings: list[str] = []
+    sides = [_existing(files, warnings) for files in sides]
+    rows = [[file] for file in sides[0]]
     if len(sides) == 2:
         tolerance_s = pairing_tolerance_s([file.stamp_ns for file in sides[0]], request)
         arrivals = [(side, file) for side, files in enumerate(sides) for file in files]
@@ -77,7 +77,7 @@ def paired_recording(
                 f"they have no partner within {1000 * tolerance_s:.1f} ms (sync_tolerance_s)"
             )
         if not rows:
-            raise InputError(warnings[0])
+            raise InputError(warnings[-1])
 
     def frames() -> Iterator[Frame]:
         for row in rows:
@@ -90,6 +90,19 @@ def paired_recording(
         folder = sides[len(calibrations)][0].path.parent
         recording.missing_calibration = f"{folder} has no calibration"
     return recording
+
+
+def _existing(files: Sequence[StampedFile], warnings: list[str]) -> list[StampedFile]:
+    """People shorten a data set by deleting images, and leave its lists as they are."""
+    existing = [file for file in files if file.path.is_file()]
+    if len(existing) < len(files):
+        first = next(file.path for file in files if not file.path.is_file())
+        warnings.append(
+            f"{len(files) - len(existing)} listed images are missing, the first being {first}"
+        )
+        if not existing:
+            raise InputError(warnings[-1])
+    return existing
 
 
 def _stamp_ns(file: StampedFile) -> int:

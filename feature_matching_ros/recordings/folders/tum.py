@@ -29,7 +29,8 @@ def open_tum(path: Path, request: Request) -> Recording | None:
         raise InputError(f"{path} is no stereo recording: TUM's layout has one camera")
     sides = [_files(path, name) for name in ("rgb", "depth")[: 1 + (sensor == "rgbd")]]
     if len(sides) == 2:
-        sides[1] = _on_the_images_stamps(*sides, max(_TOLERANCE_S, request.sync_tolerance_s))
+        tolerance_s = max(_TOLERANCE_S, request.sync_tolerance_s)
+        sides[1] = _nearest_depths(sides[0], sides[1], tolerance_s)
     recording = paired_recording(path, sensor, sides, request.calibrations, request)
     in_units = recording.frames
 
@@ -53,14 +54,20 @@ def _files(path: Path, name: str) -> list[StampedFile]:
     return named_files(path / name, 10**9)
 
 
-def _on_the_images_stamps(
+def _nearest_depths(
     images: list[StampedFile], depths: list[StampedFile], tolerance_s: float
 ) -> list[StampedFile]:
-    """Each image's nearest depth. A limit by the frame period would drop a third of the frames."""
+    """Under the images' stamps. The usual limit of a third of the period would drop many."""
     stamps_ns = np.array([depth.stamp_ns for depth in depths])
     nearest = [depths[np.abs(stamps_ns - image.stamp_ns).argmin()] for image in images]
-    return [
+    paired = [
         StampedFile(image.stamp_ns, depth.path)
         for image, depth in zip(images, nearest, strict=True)
         if abs(depth.stamp_ns - image.stamp_ns) <= 1e9 * tolerance_s
     ]
+    if not paired:
+        raise InputError(
+            f"no depth of {depths[0].path.parent} is stamped within {1000 * tolerance_s:.0f} ms "
+            "of an image (sync_tolerance_s)"
+        )
+    return paired
