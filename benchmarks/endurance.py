@@ -21,7 +21,7 @@ def total_cpu_seconds(graph: Graph) -> float:
 
 
 def overload() -> None:
-    """A fast camera on the simulated street, as PNG, whose decoding makes a frame dear enough."""
+    """A fast camera on the simulated street, as PNG, whose decoding makes a frame slow enough."""
     street = Footage.simulated(Drive(OVERLOAD_FRAMES, size=SIZES[1], rate_hz=50))
     with Graph("odometry", statuses=False, quiet=True) as graph:
         feed = Feed(graph, camera_channels(street, compressed=True))

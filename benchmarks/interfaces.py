@@ -23,6 +23,7 @@ from benchmarks.feeding import Feed
 from benchmarks.jobs import Job, Nodes
 from benchmarks.workloads import Workload
 from feature_matching_ros.cli.main import COMMANDS
+from feature_matching_ros.nodes import wiring
 from feature_matching_ros.ros.node.status import status_topic
 
 SEED = 4711  # no test and no other benchmark uses it
@@ -33,6 +34,7 @@ LARGE = 2560, 1440  # smaller images have no room for so many keypoints or vehic
 KEYPOINTS, VEHICLES = {"size": LARGE, "keypoints": 10}, {"size": LARGE, "objects": 10}
 FEATURES: dict[str, tuple[Callable[[Workload], Job], list[dict]]] = {
     "stereo odometry": (functools.partial(jobs.odometry, "stereo"), [*IMAGES, KEYPOINTS, FRAMES]),
+    "stereo odometry with an IMU": (jobs.inertial_odometry, [*IMAGES, KEYPOINTS, FRAMES]),
     "RGB-D odometry": (functools.partial(jobs.odometry, "rgbd"), [*IMAGES, KEYPOINTS, FRAMES]),
     "mono odometry": (functools.partial(jobs.odometry, "mono"), [*IMAGES, KEYPOINTS, FRAMES]),
     "two photos": (jobs.two_photos, [*IMAGES, KEYPOINTS]),
@@ -40,6 +42,7 @@ FEATURES: dict[str, tuple[Callable[[Workload], Job], list[dict]]] = {
     "vehicles in stills": (jobs.vehicles_in_stills, [*IMAGES, VEHICLES, FRAMES]),
     "vehicles followed": (jobs.vehicles_followed, [*IMAGES, VEHICLES, FRAMES]),
     "training": (jobs.training, [*IMAGES, FRAMES]),
+    "SLAM": (jobs.slam, [*IMAGES, FRAMES]),
     "map of a drive": (jobs.map_of_a_drive, [*IMAGES, FRAMES]),
     "map of photos": (jobs.map_of_photos, [*IMAGES, PHOTOS]),
     "localisation": (jobs.localisation, [*IMAGES, PHOTOS, FRAMES]),
@@ -57,6 +60,8 @@ HEADER = (
     "Python, ms",
     "topics, ms",
     "their latency, ms",
+    "composed, ms",
+    "their latency, ms",
 )
 COMMAND_HEADER = "command's CPU, s", "on the clock, s", "largest process, MB"
 
@@ -68,21 +73,31 @@ def through_python(job: Job) -> list[object]:
     return [f"{cell_text(statistics.fmean(found))} {job.findings}", cpu_ms]
 
 
-def through_topics(nodes: Nodes, count: int) -> list[object]:
+def through_topics(nodes: Nodes, count: int, composed: bool) -> list[object]:
     """Each frame is sent once the one before is answered, so that none is dropped."""
-    with Graph(nodes.names, nodes.parameters, statuses=False, quiet=True) as graph:
-        names = list(graph.processes.running)
-        feed = Feed(graph, nodes.channels(), status_topic(f"{names[-1]}/status"))
+    names = [node.name for node in wiring.select(nodes.names)]
+    if composed and (len(names) == 1 or nodes.only_last_counts):
+        return ["", ""]
+    if "mapper" in names:  # it would extend the last run's map
+        Path(nodes.parameters["map"]).unlink(missing_ok=True)
+    last = nodes.last or names[-1]
+    with Graph(
+        nodes.names, nodes.parameters, statuses=False, quiet=True, composed=composed
+    ) as graph:
+        feed = Feed(graph, nodes.channels(), status_topic(f"{last}/status"), nodes.imu)
         for topic in nodes.outputs:
             graph.node.create_subscription(topic.message_type, topic.name, len, 10, raw=True)
         graph.connect()
-        counted, first_ns = names[-1:] if nodes.only_last_counts else names, time.time_ns()
+        counted, first_ns = (
+            [last] if nodes.only_last_counts else graph.processes.running,
+            time.time_ns(),
+        )
         latencies_ms, cpu_s = [], []
         for index in range(count):
             latencies_ms.append(feed.step(first_ns + round(1e9 * index * jobs.PERIOD_S)))
             cpu_s.append(sum(map(graph.cpu_seconds, counted)))
         if cause := feed.answer()[0].values["cause"]:
-            raise RuntimeError(f"{names[-1]} could not use the last frame: {cause}")
+            raise RuntimeError(f"{last} could not use the last frame: {cause}")
     cpu_ms = 1000 * (cpu_s[-1] - cpu_s[SETTLING_FRAMES - 1]) / (count - SETTLING_FRAMES)
     return [cpu_ms, statistics.median(latencies_ms[SETTLING_FRAMES:])]
 
@@ -93,7 +108,8 @@ def measure(job: Job, is_first: bool) -> list[object]:
     return [
         f"{job.count} {job.items}",
         *through_python(job),
-        *(through_topics(job.nodes, job.count) if job.nodes else [""] * 2),
+        *(through_topics(job.nodes, job.count, composed=False) if job.nodes else [""] * 2),
+        *(through_topics(job.nodes, job.count, composed=True) if job.nodes else [""] * 2),
         *(run_command(*job.command) if job.command else [""] * 3),
     ]
 

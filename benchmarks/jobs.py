@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import json
+import tempfile
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -11,7 +12,7 @@ import numpy as np
 
 from benchmarks import two_views
 from benchmarks.drives import Footage
-from benchmarks.feeding import Channel, camera_channels
+from benchmarks.feeding import Channel, Inertial, camera_channels
 from benchmarks.workloads import FRAMES, Workload
 from feature_matching_ros.correspondence import View, correspond
 from feature_matching_ros.correspondence.sightings import Sighting
@@ -40,7 +41,6 @@ from feature_matching_ros.simulation import Observer
 from feature_matching_ros.tracking.extractor import ExtractorSettings
 from feature_matching_ros.vehicles import Ground, VehicleDetector, VehicleTracker
 from feature_matching_ros.vehicles.objects import OBJECT
-from feature_matching_ros.vehicles.training import holding_back, labels, trainer
 
 CAMERA_HEIGHT_M = 1.65
 PERIOD_S = 0.1
@@ -51,11 +51,13 @@ TRAINING_ROUNDS = 1
 
 @dataclasses.dataclass(frozen=True)
 class Nodes:
-    names: str  # as for --nodes; the last one's status ends a frame
+    names: str  # as for --nodes
     channels: Callable[[], Sequence[Channel]]
     outputs: Sequence[Topic[Any]]  # nothing is published without a subscriber
     parameters: Mapping[str, Any] = dataclasses.field(default_factory=dict)
     only_last_counts: bool = False  # the others merely feed it
+    imu: Inertial | None = None
+    last: str = ""  # the node whose status ends a frame, if not the last in the wiring
 
 
 @dataclasses.dataclass(frozen=True)
@@ -86,6 +88,44 @@ def odometry(sensor: str, load: Workload) -> Job:
 
     nodes = Nodes("odometry", lambda: camera_channels(footage, sensor), [ODOMETRY], parameters)
     return Job(len(footage.shots), "frames", "inliers", python, _replay(load, path, nodes), nodes)
+
+
+def inertial_odometry(load: Workload) -> Job:
+    footage, imu = Footage.recorded(path := load.inertial_bag()), Inertial.of(path)
+    mounts = {"camera_mount": list(load.drive().mount), "imu_mount": [0.0] * 6}
+
+    def python() -> Iterator[int]:
+        extractor = ExtractorSettings(**_keypoints(load))
+        tracker = VisualOdometry(footage.camera, imu=imu.calibration, extractor=extractor)
+        for index, shot in enumerate(footage.shots):
+            stamps_ns, *vectors = (column[imu.rows_before(index)] for column in imu.samples)
+            tracker.add_imu(1e-9 * stamps_ns, *vectors)
+            stamp = 1e-9 * imu.frame_stamps_ns[index]
+            yield np.count_nonzero(tracker.track(shot.left, shot.right, stamp=stamp).inliers)
+
+    channels = functools.partial(camera_channels, footage)
+    nodes = Nodes("odometry", channels, [ODOMETRY], mounts | _keypoints(load), imu=imu)
+    return Job(len(footage.shots), "frames", "inliers", python, _replay(load, path, nodes), nodes)
+
+
+def slam(load: Workload) -> Job:
+    """With the odometry. Each interface writes a new map; Python reads the images too."""
+    footage, folder = (
+        Footage.recorded(path := load.street()),
+        Path(tempfile.mkdtemp(dir=load.scratch)),
+    )
+
+    def python() -> list[float]:
+        return [build_map([path], folder / "python.map").photo_count / len(footage.shots)]
+
+    channels, outputs = functools.partial(camera_channels, footage), [map_topics.MAP_ODOMETRY]
+    nodes = Nodes(
+        "odometry,mapping", channels, outputs, {"map": f"{folder}/live.map"}, last="mapper"
+    )
+    replayed = dataclasses.replace(nodes, parameters={"map": f"{folder}/replayed.map"})
+    return Job(
+        len(footage.shots), "frames", "keyframes", python, _replay(load, path, replayed), nodes
+    )
 
 
 def two_photos(load: Workload) -> Job:
@@ -136,6 +176,8 @@ def vehicles_followed(load: Workload) -> Job:
 
 def training(load: Workload) -> Job:
     """The time of a real training is that of its rounds, whatever the number of frames."""
+    from feature_matching_ros.vehicles.training import holding_back, labels, trainer  # PyTorch
+
     images, table, drive = load.street() / "image_0", load.scratch / "labels.csv", load.drive()
     sides, observer = ["left", "top", "right", "bottom"], Observer(drive, range_m=30, miss_rate=0)
     boxes = [(f.index, row) for f in drive for row in observer.see(f.stamp)[0][sides].tolist()]

@@ -6,86 +6,109 @@ import time
 from pathlib import Path
 from typing import Any
 
-from benchmarks.timing import STREET, print_table, run_parts, yardstick  # isort: skip
+from benchmarks.timing import DATA, STREET, print_table, run_parts, yardstick  # isort: skip
 
 import numpy as np
 from ros_harness import Graph
 
 from benchmarks.commands import run_command
 from benchmarks.drives import Footage
-from benchmarks.feeding import Feed, camera_channels
+from benchmarks.feeding import Feed, Inertial, camera_channels
 from feature_matching_ros.nodes import wiring
 
 FRAMES = 300
+SETTLING_FRAMES = 5
+IDLE_S = 2.0
+SUBURB = DATA / "drives" / "suburb"  # with the car's IMU
+KITTI_MOUNT = [0.0, 0.0, 1.65, 0.0, 0.0, 0.0]
+HEADER = "nodes", "CPU a frame, ms", "median latency, ms", "95 %, ms", "private MB", "idle CPU, %"
 
 
 @dataclasses.dataclass(frozen=True)
 class Run:
-    cpu_ms: dict[str, float]  # a frame, by node
-    idle_percent: dict[str, float]  # of a core
-    resident_mb: dict[str, float]
-    dropped: dict[str, str]
-    latency_ms: float  # that 95 % of the poses keep
-    unanswered: int
+    name: str
+    cpu_ms: dict[str, float]  # a frame, by process
+    latencies_ms: list[float]  # of the odometry
+    private_mb: float
+    idle_percent: float  # of a core
+    dropped: dict[str, int]  # by node
 
     @property
     def total_cpu_ms(self) -> float:
         return sum(self.cpu_ms.values())
 
+    def row(self) -> list[object]:
+        """As `HEADER`, and then the drops."""
+        drops = ", ".join(f"{name} {count}" for name, count in self.dropped.items() if count)
+        latencies_ms = np.percentile(self.latencies_ms, (50, 95)).tolist()
+        costs = self.private_mb, self.idle_percent
+        return [self.name, self.total_cpu_ms, *latencies_ms, *costs, drops or "none"]
 
-def measure(nodes: str, rate_hz: float, **parameters: Any) -> Run:
-    channels = camera_channels(Footage.recorded(STREET))
-    with Graph(nodes, parameters, statuses=False, quiet=True) as graph:
-        feed, names = Feed(graph, channels), list(graph.processes.running)
+
+def measure(
+    nodes: str, rate_hz: float, composed: bool, drive: Path = STREET, **parameters: Any
+) -> Run:
+    footage, imu = Footage.recorded(drive), Inertial.of(drive) if drive == SUBURB else None
+    frames = len(footage.shots) - SETTLING_FRAMES if imu else FRAMES
+    parameters |= {"camera_mount": KITTI_MOUNT} | ({"calibration": str(drive)} if imu else {})
+    with Graph(nodes, parameters, statuses=False, quiet=True, composed=composed) as graph:
+        feed, names = Feed(graph, camera_channels(footage), imu=imu), list(graph.processes.running)
         graph.connect()
 
         def cpu_seconds() -> np.ndarray:
             return np.array([graph.cpu_seconds(name) for name in names])
 
-        feed.play(5, 5.0)
+        feed.play(SETTLING_FRAMES, 5.0)
         before = cpu_seconds()
-        feed.play(FRAMES, rate_hz)
-        after = cpu_seconds()
-        graph.spin(2.0)
+        feed.play(frames, rate_hz)
+        after, private_mb = cpu_seconds(), sum(map(graph.private_mb, names))
+        graph.spin(IDLE_S)
+        reports = graph.readiness.reports
         return Run(
-            dict(zip(names, 1000 * (after - before) / FRAMES, strict=True)),
-            dict(zip(names, 100 * (cpu_seconds() - after) / 2.0, strict=True)),
-            {name: graph.resident_mb(name, "VmHWM") for name in names},
-            {name: graph.readiness.reports[f"/{name}"].values["dropped"] for name in names},
-            float(np.percentile(feed.latencies_ms, 95)),
-            FRAMES - len(feed.latencies_ms),
+            f"{'composed' if composed else 'separate'}, {rate_hz:g} Hz",
+            dict(zip(names, 1000 * (after - before) / frames, strict=True)),
+            feed.latencies_ms,
+            private_mb,
+            100 * float((cpu_seconds() - after).sum()) / IDLE_S,
+            {name: int(reports[f"/{name}"].values["dropped"]) for name in graph.processes.nodes},
         )
 
 
-def print_nodes(title: str, run: Run) -> None:
-    columns = run.cpu_ms, run.idle_percent, run.resident_mb, run.dropped
-    rows = [[name, *(column[name] for column in columns)] for name in run.cpu_ms]
-    print_table(
-        title, ["node", "CPU a frame, ms", "idle CPU, %", "most memory, MB", "dropped"], rows
-    )
+def print_runs(title: str, runs: list[Run]) -> None:
+    print_table(title, (*HEADER, "dropped"), map(Run.row, runs))
+    processes = [item for run in runs if len(run.cpu_ms) > 1 for item in run.cpu_ms.items()]
+    print_table("Of the separate processes", ("node", "CPU a frame, ms"), processes)
 
 
 def odometry() -> None:
-    run = measure("odometry", 20.0)
+    runs = [measure("odometry", 20.0, composed) for composed in (True, False)]
     baseline_ms = yardstick("textbook_odometry", STREET, "--frames", 150)["cpu_ms_per_frame"]
-    print_nodes("Odometry on street, at 20 Hz", run)
-    rows = [
-        ["CPU a frame, all nodes", run.total_cpu_ms, run.total_cpu_ms / baseline_ms],
-        ["latency of 95 % of poses", run.latency_ms, run.latency_ms / baseline_ms],
-        ["the baseline's CPU a frame", baseline_ms, 1.0],
-    ]
+    print_runs("Stereo odometry on street", runs)
     print_table(
-        f"{run.unanswered} of {FRAMES} frames got no pose", ["", "ms", "of the baseline"], rows
+        f"Times as fast as OpenCV's ORB and PnP without ROS ({baseline_ms:.1f} ms)",
+        ("nodes", "CPU", "median latency"),
+        (
+            (run.name, baseline_ms / run.total_cpu_ms, baseline_ms / np.median(run.latencies_ms))
+            for run in runs
+        ),
     )
 
 
-def together() -> None:
+def slam() -> None:
+    runs = []
+    for rate_hz, composed in ((20.0, True), (60.0, True), (20.0, False)):
+        with tempfile.TemporaryDirectory() as folder:
+            nodes = "odometry,mapping,vehicles"
+            runs.append(measure(nodes, rate_hz, composed, SUBURB, map=f"{folder}/new.map"))
+    print_runs("Odometry with an IMU, mapping and vehicles on suburb", runs)
+
+
+def localization() -> None:
     with tempfile.TemporaryDirectory() as folder:
-        street_map = Path(folder) / "street.map"
-        run_command("map", STREET, "--out", street_map)
+        run_command("map", STREET, "--out", street_map := f"{folder}/street.map")
         nodes = "odometry,vehicles,localization"
-        run = measure(nodes, 30.0, map=str(street_map))
-    print_nodes(f"Odometry, vehicles and localisation at 30 Hz: {run.total_cpu_ms:.1f} ms", run)
+        runs = [measure(nodes, 30.0, composed, map=street_map) for composed in (True, False)]
+    print_runs("Odometry, vehicles and localisation on street", runs)
 
 
 def start_up() -> None:
@@ -95,11 +118,11 @@ def start_up() -> None:
         with Graph(node.name, quiet=True) as graph:
             graph.connect()
             rows.append([node.name, time.monotonic() - started, graph.cpu_seconds(node.name)])
-    print_table("Start-up with cached kernels", ["node", "until heard, s", "CPU, s"], rows)
+    print_table("Start-up with cached kernels", ["node", "until connected, s", "CPU, s"], rows)
 
 
 def main() -> None:
-    run_parts(__doc__, odometry, together, start_up)
+    run_parts(__doc__, odometry, slam, localization, start_up)
 
 
 if __name__ == "__main__":

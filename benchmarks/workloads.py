@@ -1,13 +1,17 @@
 """Simulated inputs of any size, as files, so that every interface is given the same pixels."""
 
 import dataclasses
+import itertools
 import math
 import types
+from collections.abc import Iterator
 from pathlib import Path
 
 import cv2
 import numpy as np
 from bag_writing import PERIOD_NS, START_NS, BagWriter
+from scipy.interpolate import CubicSpline
+from scipy.spatial.transform import Rotation, RotationSpline
 
 from benchmarks.drives import Footage
 from benchmarks.timing import SIZES
@@ -19,6 +23,7 @@ from feature_matching_ros.simulation import Drive, Light, Street, write_kitti
 FRAMES = 30
 PHOTOS = 10
 ROAD_M = 500
+IMU_SAMPLES_A_FRAME = 20
 LOOKING_DOWN = (0, 0, 40, 0, math.pi / 2, 0)
 
 
@@ -86,12 +91,45 @@ class Workload:
             pose_files.write_kitti(path / "poses.txt", drive.poses)
         return path
 
+    def inertial_bag(self) -> Path:
+        """A stereo pair, and an IMU at the base frame."""
+        drive = self.drive()
+        if not (path := self._path("inertial", drive)).exists():
+            samples = iter(_imu_samples(drive))
+            with BagWriter(path) as bag:
+                bag.transform("base_link", "camera_optical", drive.base_from_camera)
+                bag.transform("base_link", "imu_link", np.eye(4))
+                for frame in drive:
+                    stamp_ns = START_NS + frame.index * PERIOD_NS
+                    sides = ("left", "right"), (frame.left, frame.right), drive.camera.projections()
+                    for side, image, projection in zip(*sides, strict=True):
+                        calibration = Calibration.from_matrices(*self.size, p=projection)
+                        bag.info(f"/{side}/camera_info", stamp_ns, calibration)
+                        bag.image(f"/{side}/image_rect", stamp_ns, _raw(image, "mono8"))
+                    for sample in itertools.islice(samples, IMU_SAMPLES_A_FRAME):
+                        bag.imu("/imu", *sample)
+            pose_files.write_kitti(path / "poses.txt", drive.poses)
+        return path
+
     def _kitti(self, name: str, drive: Drive) -> Path:
         folder = self._path(name, drive)
         return folder if folder.exists() else write_kitti(drive, folder, ".jpg")
 
     def _path(self, name: str, drive: Drive) -> Path:
         return self.scratch / "{}-{}x{}-{}".format(name, *self.size, len(drive))
+
+
+def _imu_samples(drive: Drive) -> Iterator[tuple[int, np.ndarray, np.ndarray]]:
+    """The derivatives of a spline through the base's poses, with noise."""
+    poses = np.array([frame.world_from_base for frame in drive])
+    knots_s = 1e-9 * PERIOD_NS * np.arange(len(poses))
+    offsets_ns = PERIOD_NS // IMU_SAMPLES_A_FRAME * np.arange(len(poses) * IMU_SAMPLES_A_FRAME)
+    rotations = RotationSpline(knots_s, Rotation.from_matrix(poses[:, :3, :3]))
+    in_world = CubicSpline(knots_s, poses[:, :3, 3])(1e-9 * offsets_ns, 2) + np.array([0, 0, 9.81])
+    random = np.random.default_rng(drive.seed)
+    rates = random.normal(rotations(1e-9 * offsets_ns, 1), 0.003)
+    forces = random.normal(rotations(1e-9 * offsets_ns).inv().apply(in_world), 0.03)
+    return zip((START_NS + offsets_ns).tolist(), rates, forces, strict=True)
 
 
 def _raw(pixels: np.ndarray, encoding: str) -> types.SimpleNamespace:

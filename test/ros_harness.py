@@ -82,8 +82,15 @@ class Graph:
     isolation = staticmethod(isolated_domain)
 
     def __init__(
-        self, nodes="odometry", parameters=None, remappings=None, statuses=True, quiet=False
+        self,
+        nodes="odometry",
+        parameters=None,
+        remappings=None,
+        statuses=True,
+        quiet=False,
+        composed=False,
     ):
+        self.composed |= composed
         self.commands, self._with_statuses, self._quiet = nodes, statuses, quiet
         if isinstance(nodes, str):
             parameters = {"stall_timeout_s": 600.0, **(parameters or {})}

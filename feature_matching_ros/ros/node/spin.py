@@ -17,7 +17,7 @@ from feature_matching_ros.ros.node.base import PerceptionNode
 
 HOUSEKEEPING_EVERY_S = 0.25
 STEADY_HOUSEKEEPING_EVERY_S = 1.0  # while frames come and no connection changes
-SERVICES_EVERY_S = 0.25  # while frames come: each node's seven services make a wait much dearer
+SERVICES_EVERY_S = 0.25  # while frames come: each node's seven services make a wait much slower
 
 Work = Callable[[], object]
 
@@ -42,19 +42,24 @@ def _serve_until(
             waiter, until = no_services, services_at
         else:
             waiter, until = everything, now + SERVICES_EVERY_S
-        for node in nodes:
-            until = now if node.has_local_messages else until
-        ready = waiter.wait(min(until, deadline) - now)
+        _serve_local_messages(nodes)
+        is_pending = any(node.has_local_messages for node in nodes)  # from a node further down
+        ready = waiter.wait(0.0 if is_pending else min(until, deadline) - now)
         if ready and waiter is everything:
             services_at = now + SERVICES_EVERY_S
         for work in ready:
             work()
-        for node in nodes:  # so that a frame passes down the whole chain before the next one
-            if node.has_local_messages:
-                node.serve_inputs()
+            _serve_local_messages(nodes)
     # A wait set holds on to its subscriptions, and housekeeping may need to replace one.
     everything.close()
     no_services.close()
+
+
+def _serve_local_messages(nodes: Sequence[PerceptionNode]) -> None:
+    """Passes a frame down the whole chain, before the first node takes another."""
+    for node in nodes:
+        if node.has_local_messages:
+            node.serve_inputs()
 
 
 class Waiter:
