@@ -95,6 +95,7 @@ class FeatureExtractor:
         steps = pyramid.fine_step, pyramid.coarse_step
         sigma_px = _IMAGE_SIGMA_PX if right is not None or depth_m is None else _RGBD_IMAGE_SIGMA_PX
         windows = _place(peaks, *steps, intrinsics, sigma_px, no_depth_sigma, keypoints)
+        keypoints["baseline"] = 0.0 if right is None else camera.baseline_m
         describe(pyramid.fine, pyramid.coarse, pyramid.coarse_step, windows, keypoints)
         if right is not None:
             pair = pyramid, self._pyramid(right)

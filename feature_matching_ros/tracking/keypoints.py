@@ -17,6 +17,7 @@ KEYPOINT = np.dtype(
         ("inverse_depth", "f4"),  # 1 / z in 1/m; NaN where unknown
         ("sigma", "f4"),  # of x and y: the camera's own error, which no matching removes
         ("inverse_depth_sigma", "f4"),  # NaN without a depth sensor, infinite where it failed
+        ("baseline", "f4"),  # in metres, of the stereo pair that measured the depth; else 0
         ("strength", "f4"),  # the mean squared gradient in the corner's weaker direction
         ("fx", "f4"),  # pixels to a unit of x and of y
         ("fy", "f4"),

@@ -14,7 +14,7 @@ from feature_matching_ros.tracking.stereo import measure_disparity
 
 # Calibration leaves a few tenths of a pixel of error in the disparity. It repeats from frame to
 # frame and among neighbours, and so must weigh as several times that.
-_DISPARITY_FLOOR_PX = 0.8
+_DISPARITY_FLOOR_PX = 0.2
 _NARROWEST_PX = 1280  # small images can afford to search a larger share
 _HEALTHY_SHARE = 0.3
 _MAX_ROW_OFFSET_PX = 1.0

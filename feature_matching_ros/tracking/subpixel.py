@@ -60,6 +60,7 @@ def _start(keypoint: np.void, match: np.void, template: np.void) -> None:
     match["sigma"] = keypoint["sigma"]
     match["inverse_depth"] = keypoint["inverse_depth"]
     match["inverse_depth_sigma"] = keypoint["inverse_depth_sigma"]
+    match["baseline"] = keypoint["baseline"]
     template["offset_x"], template["offset_y"], template["growth"] = 0, 0, 0
     _copy_patch(keypoint["patch"], template["patch"])
 

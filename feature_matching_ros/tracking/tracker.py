@@ -1,10 +1,12 @@
 """Links each frame's keypoints to the frame before, into tracks."""
 
+import contextlib
 import dataclasses
 import secrets
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from feature_matching_ros.matching.matcher import match
 from feature_matching_ros.support.errors import InputError
@@ -14,6 +16,7 @@ from feature_matching_ros.support.settings import Settings, setting
 from feature_matching_ros.tracking.flow import search_boxes
 from feature_matching_ros.tracking.guided_search import match_in_boxes
 from feature_matching_ros.tracking.keypoints import DESCRIPTOR_BYTES, KEYPOINT, MAX_KEYPOINTS
+from feature_matching_ros.tracking.samples import SampleBuffer
 from feature_matching_ros.tracking.subpixel import TEMPLATE, continue_tracks
 
 MATCH = np.dtype(
@@ -24,20 +27,22 @@ MATCH = np.dtype(
         ("v", "f4"),
         ("previous_u", "f4"),  # NaN on a track's first row
         ("previous_v", "f4"),
-        ("x", "f4"),  # these five as in KEYPOINT
+        ("x", "f4"),  # these six as in KEYPOINT
         ("y", "f4"),
         ("inverse_depth", "f4"),
         ("sigma", "f4"),
         ("inverse_depth_sigma", "f4"),
+        ("baseline", "f4"),
     ]
 )
 
 _GUIDES = 200
 _GUIDE_RATIO = 0.8
 _MARGIN_PX = 5.0
-_TOO_FEW = 20
-_BRIDGE_S = 1.0
+TOO_FEW_KEYPOINTS = 20
+BRIDGE_S = 1.0
 _ABSURD = 1e5
+_MAX_ANGULAR_VELOCITY = 40.0  # rad/s: the widest range of a gyro
 
 
 @dataclasses.dataclass(frozen=True)
@@ -65,9 +70,16 @@ class Tracker:
         self.settings = settings or TrackerSettings()
         # A restarted matcher must not reuse the ids that an estimator still knows.
         self._next_id = secrets.randbits(32)
+        self._gyro = SampleBuffer("gyro", (_MAX_ANGULAR_VELOCITY,) * 3)
         self.reset()
 
+    def add_gyro(self, stamp: ArrayLike, angular_velocity: ArrayLike) -> None:
+        """One sample or n of them: seconds on the images' clock, and rad/s in the optical frame."""
+        with contextlib.suppress(InputError):  # the estimator names bad samples
+            self._gyro.add(stamp, (angular_velocity, 3))
+
     def reset(self) -> None:
+        self._gyro.clear()
         self._old = _empty_frame(0.0, 0)
 
     def follow(self, keypoints: np.ndarray, stamp: float) -> np.ndarray:
@@ -92,7 +104,7 @@ class Tracker:
             new.templates,
         )
         # A blank frame or two, as under a wiper, should not end every track.
-        if len(keypoints) >= _TOO_FEW or not 0 <= stamp - old.stamp < _BRIDGE_S:
+        if len(keypoints) >= TOO_FEW_KEYPOINTS or not 0 <= stamp - old.stamp < BRIDGE_S:
             self._old = new
         return new.matches.copy()
 
@@ -117,7 +129,7 @@ class Tracker:
 
 def warm_up() -> None:
     """Compiles or loads every kernel."""
-    keypoints = np.zeros(_TOO_FEW, KEYPOINT)
+    keypoints = np.zeros(TOO_FEW_KEYPOINTS, KEYPOINT)
     keypoints["fx"] = keypoints["fy"] = keypoints["patch_step"] = 1
     tracker = Tracker()
     tracker.follow(keypoints, 0.0)

@@ -1,0 +1,115 @@
+"""The calibration that is estimated while driving: its priors, its drift, and its warnings."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from feature_matching_ros.odometry import error_state
+from feature_matching_ros.odometry.error_state import CAMERA, CLONES
+from feature_matching_ros.odometry.state import POSTERIOR, PRIOR, State
+from feature_matching_ros.odometry.visual import camera_model
+
+_DEGREES, _PERCENT, _MILLISECONDS = ("°", math.degrees(1)), ("%", 100.0), ("ms", 1000.0)
+_UNIT_NAMES = {"°": "deg", "%": "percent", "ms": "ms"}
+_FORGETTING_S = 3600.0  # a state's random walk spans its prior in this time
+_JUMP_SIGMAS = 4.0
+_EXCITING_RATE, _EXCITATION_S = 0.06, 1.0  # rad/s, over this time
+
+
+class _Parameter(NamedTuple):
+    index: int
+    name: str
+    unit: tuple[str, float]  # its symbol, and how many make an SI unit
+    sigma: float  # of a usual calibration
+    alarming: float  # beyond this, the calibration should be made again
+
+
+_PARAMETERS = (
+    _Parameter(CAMERA + camera_model.FOCAL_LENGTH, "focal length", _PERCENT, 0.002, 0.03),
+    _Parameter(CAMERA + camera_model.ASPECT_RATIO, "aspect ratio", _PERCENT, 0.0015, 0.03),
+    _Parameter(CAMERA + camera_model.CENTER_X, "principal point x", _DEGREES, 0.002, 0.04),
+    _Parameter(CAMERA + camera_model.CENTER_Y, "principal point y", _DEGREES, 0.002, 0.04),
+    _Parameter(CAMERA + camera_model.RADIAL_DISTORTION, "distortion", _PERCENT, 0.002, 0.08),
+    _Parameter(CAMERA + camera_model.READOUT_TIME, "rolling shutter", _MILLISECONDS, 0.005, 0.2),
+    _Parameter(CAMERA + camera_model.DEPTH_SCALE, "depth scale", _PERCENT, 0.004, 0.05),
+    _Parameter(CAMERA + camera_model.STEREO_YAW, "stereo yaw", _DEGREES, 0.001, 0.004),
+    _Parameter(CAMERA + camera_model.STEREO_FOCAL_LENGTH, "stereo focal length", _PERCENT, 0.0005, 0.01),
+    _Parameter(CAMERA + camera_model.STEREO_ROLL, "stereo roll", _DEGREES, 0.0005, 0.01),
+    _Parameter(CAMERA + camera_model.STEREO_LAG, "stereo lag", _MILLISECONDS, 0.002, 0.004),
+    _Parameter(error_state.WHEEL_SCALE, "wheel scale", _PERCENT, 0.015, 0.1),
+    _Parameter(error_state.WHEEL_YAW_SCALE, "wheel yaw scale", _PERCENT, 0.05, 0.5),
+    _Parameter(error_state.GROUND_HEIGHT, "camera height", _PERCENT, 0.015, 0.2),
+)
+_OF_DEPTH = slice(CAMERA + camera_model.DEPTH_SCALE, CAMERA + camera_model.PARAMETERS)
+
+PRIOR_VARIANCES = np.zeros(CLONES)
+for _parameter in _PARAMETERS:
+    PRIOR_VARIANCES[_parameter.index] = _parameter.sigma**2
+DRIFT = PRIOR_VARIANCES / _FORGETTING_S  # variance a second
+_INTRINSICS = range(CAMERA, CAMERA + camera_model.READOUT_TIME)
+_CONSIDERED = {
+    (is_excited, is_levelled): np.array([*range(3 if is_levelled else 6), *(() if is_excited else _INTRINSICS)])
+    for is_excited in (False, True)
+    for is_levelled in (False, True)
+}
+_MAY_JUMP = np.array(
+    [*range(error_state.GYRO_BIAS, error_state.IMU_ROTATION), *range(_OF_DEPTH.start + 1, _OF_DEPTH.stop)]
+    + [error_state.WHEEL_SCALE, error_state.WHEEL_YAW_SCALE, CAMERA + camera_model.READOUT_TIME]
+)
+
+
+class Observability:
+    """Chooses the states that are only considered: they widen the covariance, and are not corrected.
+
+    The intrinsics are observable only while the camera rotates about two axes (Sturm, 1997).
+    Otherwise they would absorb a real lens's other errors. The way so far is never corrected, so
+    the odometry frame does not jump; its rotation is, where gravity or a flat floor measures it.
+    """
+
+    def __init__(self) -> None:
+        self._scatter = np.zeros((3, 3))  # of the recent angular velocities
+
+    def considered(self, angular_velocity: np.ndarray, seconds: float, is_levelled: bool) -> np.ndarray:
+        share = min(seconds / _EXCITATION_S, 1.0)
+        self._scatter += share * (angular_velocity[:, None] * angular_velocity - self._scatter)
+        trace = self._scatter.trace()
+        # The sum of the eigenvalues' products in pairs, over their sum: about the second largest.
+        second = (trace**2 - np.vdot(self._scatter, self._scatter)) / (2 * trace + 1e-30)
+        return _CONSIDERED[bool(second > _EXCITING_RATE**2), is_levelled]
+
+
+def reopen_contradicted(state: State) -> None:
+    """Widens the prior of each state that the window has pulled far from it.
+
+    Faults such as a knock are much larger than usual errors, so the priors have heavy tails.
+    """
+    pulls = state.means[PRIOR, _MAY_JUMP] ** 2
+    is_far = pulls > _JUMP_SIGMAS**2 * state.variances[PRIOR, _MAY_JUMP]
+    if is_far.any():
+        state.variances[:, _MAY_JUMP] += pulls * is_far
+
+
+def reopen_stereo_yaw(state: State, jump: float) -> None:
+    """After a knock, which has added about `jump` radians to every disparity."""
+    state.values[CAMERA + camera_model.STEREO_YAW] += jump
+    state.variances[:, CAMERA + camera_model.STEREO_YAW] += jump**2
+    state.variances[:, CAMERA + camera_model.STEREO_ROLL] += (jump / 2) ** 2
+
+
+def as_diagnostics(state: State) -> dict[str, float]:
+    """Each state's difference from the calibration, named with its unit."""
+    return {
+        f"{name.replace(' ', '_')}_{_UNIT_NAMES[symbol]}": float(state.values[index]) * factor
+        for index, name, (symbol, factor), _, _ in _PARAMETERS
+    }
+
+
+def warnings(state: State) -> list[str]:
+    values, variances = state.values.tolist(), state.variances[POSTERIOR].tolist()
+    return [
+        f"the {name} differs from the calibration by {values[index] * factor:.1g} {symbol}: "
+        "it is corrected, but check the sensor"
+        for index, name, (symbol, factor), _, alarming in _PARAMETERS
+        if abs(values[index]) - 2 * math.sqrt(abs(variances[index])) > alarming
+    ]

@@ -1,0 +1,1 @@
+"""The motion between frames: IMU preintegration, the wheels, and constant velocity."""

@@ -1,0 +1,116 @@
+"""The estimate and its uncertainty, with a camera pose for each frame of the sliding window."""
+
+import copy
+
+import numpy as np
+
+from feature_matching_ros.odometry import error_state
+from feature_matching_ros.odometry.error_state import CAMERA, CLONES, FIRST_CLONE_POSE
+from feature_matching_ros.optimization import kalman
+from feature_matching_ros.odometry.visual.pose_solver import twist_between
+
+# The prior holds what has been marginalised: the motion, and the tracks that have left the window.
+# The posterior adds the window's tracks, which are linearised again at each frame.
+PRIOR, POSTERIOR = 0, 1
+
+
+class State:
+    """`poses` and `values` are the estimate. Both Gaussians are of the error from it."""
+
+    def __init__(self, slots: int) -> None:
+        self.size = CAMERA + -(-(CLONES - CAMERA + 6 * slots) // kalman.BLOCK) * kalman.BLOCK
+        self.poses = np.tile(np.eye(4), (FIRST_CLONE_POSE + slots, 1, 1))
+        self.values = np.zeros(CLONES)
+        self.means, self.covariances = np.zeros((2, self.size)), np.zeros((2, self.size, self.size))
+        self.twists = np.zeros((slots, 6))  # of each slot's camera, in its own frame
+        self.seconds = [0.0] * slots  # of each slot, on a clock that never jumps
+        self.slots: list[int] = []  # those in use, oldest first
+        self.imu_position = np.zeros(3)  # the body's origin in the camera frame
+        self.considered = np.arange(0)  # states that count as uncertain, but are not corrected
+        self.body_time_offset_s = 0.0  # the estimate of TIME_OFFSET that the body was moved to
+
+    def copy(self) -> "State":
+        other = copy.copy(self)
+        for name in ("poses", "values", "means", "covariances", "twists", "seconds", "slots"):
+            setattr(other, name, getattr(self, name).copy())
+        return other
+
+    @property
+    def camera_poses(self) -> np.ndarray:
+        return self.poses[FIRST_CLONE_POSE:]
+
+    @property
+    def variances(self) -> np.ndarray:
+        """Both diagonals, as a view that can be written."""
+        return self.covariances.reshape(2, -1)[:, :: self.size + 1]
+
+    def relative_pose(self, first_slot: int, second_slot: int) -> tuple[np.ndarray, np.ndarray]:
+        """`first_from_second` and the Jacobian of its twist. Slot -1 is the first frame of all."""
+        return error_state.relative_pose(self.poses, first_slot, second_slot, self.size)
+
+    def covariance_of(self, jacobian: np.ndarray) -> np.ndarray:
+        return kalman.project(self.covariances[POSTERIOR], jacobian)
+
+    def transform(self, first: int, jacobian: np.ndarray) -> None:
+        kalman.transform(self.means, self.covariances, first, jacobian)
+
+    def retract(self, error: np.ndarray) -> None:
+        """Moves the estimate, and with it the point of linearisation. The prior stays put."""
+        error_state.retract(self.poses, self.values, error)
+        self.means[PRIOR] -= error
+        self.means[POSTERIOR] = 0.0
+
+    def update(self, which: int, jacobian: np.ndarray, residual: np.ndarray) -> float:
+        """Applies a whitened measurement to one Gaussian, and returns its chi squared."""
+        mean, covariance = self.means[which], self.covariances[which]
+        return kalman.update(mean, covariance, jacobian, residual, self.considered)
+
+    def reset(self, first: int, sigmas: np.ndarray) -> None:
+        """Makes some states independent of all others, centred on their present estimate."""
+        chosen = slice(first, first + len(sigmas))
+        self.covariances[:, chosen] = self.covariances[:, :, chosen] = self.means[:, chosen] = 0.0
+        self.variances[:, chosen] = np.square(sigmas)
+
+    def camera_jacobian(self, slot: int) -> np.ndarray:
+        """Writes the present camera pose into a slot, and returns its Jacobian."""
+        return error_state.clone_camera(self.poses, self.values, slot, self.imu_position, self.size)
+
+    def free_slot(self) -> int:
+        return next(slot for slot in range(len(self.seconds)) if slot not in self.slots)
+
+    def add_clone(self, seconds: float) -> None:
+        slot = self.free_slot()
+        self.transform(CLONES + 6 * slot, self.camera_jacobian(slot))
+        self.seconds[slot] = seconds
+        self.twists[slot] = self.twists[self.slots[-1]] if self.slots else 0.0
+        self.slots.append(slot)
+
+    def measure_twist(self) -> None:
+        """Sets the newest clone's twist from its step."""
+        before, newest = self.slots[-2:]
+        twist = twist_between(self.camera_poses[before], self.camera_poses[newest])
+        self.twists[newest] = twist / (self.seconds[newest] - self.seconds[before])
+        if len(self.slots) == 2:  # the first frame has no step of its own
+            self.twists[before] = self.twists[newest]
+
+    def drop_clone(self, slot: int) -> None:
+        """In covariance form, marginalising a state is forgetting it."""
+        was_oldest = slot == self.slots[0]
+        self.slots.remove(slot)
+        if was_oldest:
+            self.move_origin()
+        else:
+            self.reset(CLONES + 6 * slot, np.zeros(6))
+
+    def move_origin(self) -> None:
+        slots = np.array(self.slots)
+        self.transform(0, error_state.move_origin(self.poses, self.values, slots, self.size))
+
+    def scale_direction(self) -> np.ndarray:
+        """The error that makes the window and the speed larger by a share of one."""
+        direction = np.zeros(self.size)
+        direction[error_state.BODY :][:3] = self.poses[error_state.BODY_POSE, :3, 3]
+        direction[error_state.VELOCITY :][:3] = self.values[error_state.VELOCITY :][:3]
+        for slot in self.slots:
+            direction[CLONES + 6 * slot :][:3] = self.camera_poses[slot, :3, 3]
+        return direction

@@ -1,0 +1,1 @@
+"""The camera's part of the estimator: consensus, landmarks and reprojection factors."""

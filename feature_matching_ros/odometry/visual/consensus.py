@@ -1,0 +1,190 @@
+"""The rigid motion that most tracks agree on: from the prediction if it holds, or else by RANSAC.
+
+A track's vote is the surface that it stands for, so that a near object cannot outvote the scene
+behind it, times a factor for how it has behaved so far.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from feature_matching_ros.geometry.poses import inverse
+from feature_matching_ros.odometry.visual.frame import FIXED_IN_IMAGE, Correspondences
+from feature_matching_ros.odometry.visual.pose_solver import (
+    DEPTH_VARIANCE,
+    INLIER_CHI_SQUARED,
+    INVERSE_DEPTH,
+    VARIANCE,
+    fit_tracks,
+    refine_step,
+    twist_between,
+)
+from feature_matching_ros.ransac import AbsolutePose, Essential, ransac
+from feature_matching_ros.support.kernels import kernel
+
+MIN_INLIERS = 12
+_VOTES = np.array([0.05, 0.1, 0.15, 0.25, 1.0, 2.0, 4.0])  # from FIXED_IN_IMAGE to STATIC
+_SAMPLE = 100
+_FAR_INVERSE_DEPTH = 1 / 25  # beyond this, a track stands for no more surface than at this
+_INFINITE_INVERSE_DEPTH = 1 / 2000
+_KNOWN_DEPTH_SIGMA, _KNOWN_DEPTH_SHARE = 0.03, 0.25  # in 1/m, and of the inverse depth
+_CLEAR_MAJORITY = 0.7
+_IMPLAUSIBLE_WEIGHT = 0.3
+_MAX_ITERATIONS = 300
+_GATE_CHI_SQUARED = 40.0
+# Errors that neither the prediction nor two frames alone model: a share and a floor each.
+_TRANSLATION_TOLERANCE, _ROTATION_TOLERANCE = (0.02, 0.002), (0.02, 0.0005)
+_NOMINAL_INVERSE_DEPTH = 0.1
+
+
+class Prediction(NamedTuple):
+    step: np.ndarray  # before_from_now
+    covariance: np.ndarray  # of a twist on its right
+
+    def chi_squared(self, consensus: "Consensus") -> float:
+        error = twist_between(self.step, consensus.step)
+        length = math.hypot(*self.step[:3, 3].tolist())
+        angle = math.sqrt(max(3 - self.step[:3, :3].trace(), 0))
+        tolerances = [
+            (share * amount + floor) ** 2
+            for amount, (share, floor) in ((length, _TRANSLATION_TOLERANCE), (angle, _ROTATION_TOLERANCE))
+        ]
+        total = self.covariance + consensus.covariance
+        total.flat[::7] += tolerances[:1] * 3 + tolerances[1:] * 3
+        return float(error @ np.linalg.solve(total, error))
+
+    def allows(self, consensus: "Consensus") -> bool:
+        return self.chi_squared(consensus) < _GATE_CHI_SQUARED
+
+
+class Consensus(NamedTuple):
+    step: np.ndarray
+    covariance: np.ndarray
+    whitening: np.ndarray  # a square root of the covariance's inverse
+    inliers: np.ndarray  # a bool for each correspondence
+    depths: np.ndarray  # each one's inverse depth now under this motion, and its variance
+    support: int  # how many of the sample agree
+
+
+def find_consensus(
+    tracks: Correspondences, eligible: np.ndarray, prediction: Prediction
+) -> Consensus | None:
+    has_depth = have_depth(tracks.before)
+    sample = _draw_by_votes(tracks.before, tracks.scores, has_depth, eligible)
+    if len(sample) < MIN_INLIERS:
+        return None
+    predicted = _refine(tracks, sample, prediction.step)
+    with_depth = sample[has_depth[sample]]
+    can_use_depths = len(with_depth) >= max(MIN_INLIERS, len(sample) / 4)
+    if can_use_depths and predicted and predicted.support >= _CLEAR_MAJORITY * len(sample):
+        return predicted
+    if can_use_depths:
+        step = _absolute_pose(tracks, with_depth)
+    else:
+        step = _two_view_pose(tracks, sample, eligible, predicted, prediction)
+    rival = None if step is None else _refine(tracks, sample, step)
+    if not (rival and predicted):
+        return rival or predicted
+    scores = [
+        each.support * (1 if prediction.allows(each) else _IMPLAUSIBLE_WEIGHT)
+        for each in (predicted, rival)
+    ]
+    return rival if scores[1] > 1.05 * scores[0] else predicted
+
+
+@kernel
+def have_depth(points: np.ndarray) -> np.ndarray:
+    known = np.empty(len(points), np.bool_)
+    for index in range(len(points)):
+        tolerated = max(_KNOWN_DEPTH_SIGMA, _KNOWN_DEPTH_SHARE * points[index, INVERSE_DEPTH])
+        known[index] = points[index, DEPTH_VARIANCE] < tolerated**2
+    return known
+
+
+def _refine(tracks: Correspondences, sample: np.ndarray, step: np.ndarray) -> Consensus | None:
+    # Only the step's length needs holding: without depths, nothing else gives it.
+    along = step[:3, 3] @ step[:3, :3]
+    squared_length = float(along @ along)
+    information = np.eye(6)
+    information[:3, :3] /= squared_length + 0.05**2
+    information[:3, :3] += along[:, None] * along * (100 / (squared_length + 1e-6) ** 2)
+    before, now = tracks.before.take(sample, 0), tracks.now.take(sample, 0)
+    step, whitening, covariance = refine_step(before, now, step, information)
+    chi_squared, depths = fit_tracks(tracks.before, tracks.now, step)
+    inliers = chi_squared < INLIER_CHI_SQUARED
+    support = int(np.count_nonzero(inliers[sample]))
+    if support < MIN_INLIERS:
+        return None
+    return Consensus(step, covariance, whitening, inliers, depths, support)
+
+
+def _threshold(tracks: Correspondences, sample: np.ndarray) -> float:
+    variances = np.sort(tracks.now[sample, VARIANCE])
+    return math.sqrt(2 * INLIER_CHI_SQUARED * variances[len(sample) // 2])
+
+
+def _absolute_pose(tracks: Correspondences, sample: np.ndarray) -> np.ndarray | None:
+    points = tracks.before[sample, :3]
+    depths = 1 / np.maximum(points[:, 2:], _INFINITE_INVERSE_DEPTH)
+    points[:, 2] = 1.0
+    observed, threshold = tracks.now[sample, :2], 1.5 * _threshold(tracks, sample)
+    fit = ransac(AbsolutePose(), points * depths, observed, threshold, max_iterations=_MAX_ITERATIONS)
+    return None if fit.parameters is None else inverse(fit.parameters)
+
+
+def _two_view_pose(
+    tracks: Correspondences,
+    sample: np.ndarray,
+    eligible: np.ndarray,
+    predicted: Consensus | None,
+    prediction: Prediction,
+) -> np.ndarray | None:
+    """From the essential matrix of the tracks that the prediction does not explain."""
+    if predicted and predicted.support > len(sample) / 2:
+        others = np.flatnonzero(eligible & ~predicted.inliers & (tracks.scores > FIXED_IN_IMAGE))
+        if len(others) < max(2 * MIN_INLIERS, len(eligible) / 10):
+            return None
+        # Parallax in one part of the view only is that of a passing object.
+        if tracks.now[others, 0].std() < 0.7 * tracks.now[:, 0].std():
+            return None
+        sample = others[:: len(others) // _SAMPLE + 1]
+    model, before, now = Essential(), tracks.before[sample, :2], tracks.now[sample, :2]
+    fit = ransac(model, before, now, _threshold(tracks, sample) / 3, max_iterations=_MAX_ITERATIONS)
+    if fit.parameters is None or np.count_nonzero(fit.inliers) < max(MIN_INLIERS, len(sample) / 3):
+        return None
+    step = inverse(model.relative_pose(fit.parameters, before[fit.inliers], now[fit.inliers]))
+    length = math.hypot(*prediction.step[:3, 3].tolist())
+    if length**2 < prediction.covariance[:3, :3].trace() / 10:  # nothing predicts it
+        parallax = np.median(np.linalg.norm(_derotated(before, step) - now, axis=1)[fit.inliers])
+        length = max(length, 2 * parallax / _NOMINAL_INVERSE_DEPTH)
+    step[:3, 3] *= length
+    return step
+
+
+def _derotated(before: np.ndarray, step: np.ndarray) -> np.ndarray:
+    rays = before @ step[:2, :3] + step[2, :3]
+    return rays[:, :2] / rays[:, 2:]
+
+
+@kernel
+def _draw_by_votes(
+    points: np.ndarray, scores: np.ndarray, has_depth: np.ndarray, eligible: np.ndarray
+) -> np.ndarray:
+    """Systematic sampling, in which no track is drawn twice."""
+    votes, total, candidates = np.zeros(len(eligible)), 0.0, 0
+    for index in range(len(eligible)):
+        if eligible[index]:
+            inverse_depth = points[index, INVERSE_DEPTH] if has_depth[index] else 1.0
+            votes[index] = _VOTES[scores[index] - FIXED_IN_IMAGE]
+            votes[index] /= inverse_depth**2 + _FAR_INVERSE_DEPTH**2
+            total, candidates = total + votes[index], candidates + 1
+    chosen, count, share = np.empty(len(eligible), np.int64), 0, _SAMPLE / total
+    while count < min(0.6 * _SAMPLE, candidates - 1) and share < np.inf:  # NaN would never end
+        count, credit = 0, 0.5
+        for index in range(len(eligible)):
+            credit += min(votes[index] * share, 1.0)
+            if credit >= 1:
+                chosen[count], count, credit = index, count + 1, credit - 1
+        share *= 2
+    return chosen[:count]

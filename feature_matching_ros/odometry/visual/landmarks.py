@@ -1,0 +1,149 @@
+"""The kernels that add landmarks to the window's arrays and take them out.
+
+A free row has the host -1.
+"""
+
+import numpy as np
+
+from feature_matching_ros.odometry.visual import pose_solver
+from feature_matching_ros.odometry.visual.frame import NEW, Correspondences, Frame
+from feature_matching_ros.odometry.visual.reprojection import (
+    CHI_SQUARED,
+    DEPTH_VARIANCE,
+    DEPTH_WEIGHT,
+    INVERSE_DEPTH,
+    OBSERVATION_COLUMNS,
+    WEIGHT,
+    Problem,
+)
+from feature_matching_ros.optimization.lie import rotation_of, translation_of
+from feature_matching_ros.optimization.vectors import inner, plus, times, transposed
+from feature_matching_ros.support.formulas import dot
+from feature_matching_ros.support.kernels import kernel
+
+_OUTLIER_CHI_SQUARED = 25.0
+_CARRIED_DEPTH_SHARE = 0.03  # the error that a frame's motion adds to a triangulated depth
+
+
+@kernel
+def observe(
+    problem: Problem,
+    old: Frame,
+    old_slot: int,
+    new: Frame,
+    new_slot: int,
+    tracks: Correspondences,
+    inliers: np.ndarray,
+    depths: np.ndarray,
+    most: int,
+) -> None:
+    """Continues the inliers' landmarks, and starts new ones, evenly spread, up to `most`."""
+    is_candidate, continued, measured = np.zeros(len(inliers), np.bool_), 0, 0
+    for index in range(len(inliers)):
+        if inliers[index]:
+            landmark, x = old.landmarks[tracks.old_rows[index]], old.observations[tracks.old_rows[index], 0]
+            # Its row may have been freed and given to another since.
+            if landmark >= 0 and problem.hosts[landmark] >= 0 and problem.observations[landmark, old_slot, 0] == x:
+                new.landmarks[tracks.rows[index]], continued = landmark, continued + 1
+            measured += new.observations[tracks.rows[index], DEPTH_WEIGHT] > 0
+    for index in range(len(inliers)):
+        row = tracks.rows[index]
+        # Without a depth, a vehicle that keeps pace with ours passes for the far distance.
+        has_enough = new.observations[row, DEPTH_WEIGHT] > 0 or measured < most // 3
+        is_free = new.landmarks[row] < 0 and tracks.scores[index] >= NEW
+        is_candidate[index] = inliers[index] and is_free and has_enough
+    share, credit, free = (most - continued) / max(is_candidate.sum(), 1), 0.5, 0
+    for index in range(len(inliers)):
+        row, credit = tracks.rows[index], credit + min(share, 1.0) * is_candidate[index]
+        if is_candidate[index] and credit >= 1:
+            while free < len(problem.hosts) and problem.hosts[free] >= 0:
+                free += 1
+            if free < len(problem.hosts):
+                new.landmarks[row] = old.landmarks[tracks.old_rows[index]] = free
+                credit -= 1
+                problem.observations[free] = 0.0
+                for column in range(OBSERVATION_COLUMNS):
+                    value = old.observations[tracks.old_rows[index], column]
+                    problem.observations[free, old_slot, column] = value
+        landmark = new.landmarks[row]
+        if landmark >= 0:
+            for column in range(OBSERVATION_COLUMNS):
+                problem.observations[landmark, new_slot, column] = new.observations[row, column]
+            problem.hosts[landmark] = new_slot
+            problem.landmarks[landmark, 0] = new.points[row, 0]
+            problem.landmarks[landmark, 1] = new.points[row, 1]
+            problem.landmarks[landmark, INVERSE_DEPTH] = depths[index, 0]
+            problem.landmarks[landmark, CHI_SQUARED] = 0.0
+
+
+@kernel
+def refine_points(
+    problem: Problem, frame: Frame, rows: np.ndarray, inliers: np.ndarray, depths: np.ndarray
+) -> None:
+    """Gives a solved frame's points what the window knows, and ends landmarks that do not fit."""
+    points = frame.points
+    for index in range(len(rows)):
+        row = rows[index]
+        landmark, is_measured = frame.landmarks[row], frame.observations[row, DEPTH_WEIGHT] > 0
+        inverse_depth, variance = depths[index, 0], depths[index, 1]
+        if landmark >= 0 and problem.landmarks[landmark, CHI_SQUARED] > _OUTLIER_CHI_SQUARED:
+            frame.landmarks[row], frame.scores[row] = -1, NEW - 1
+        elif landmark >= 0:
+            points[row, 0], points[row, 1] = problem.landmarks[landmark, 0], problem.landmarks[landmark, 1]
+            inverse_depth = problem.landmarks[landmark, INVERSE_DEPTH]
+            variance, is_measured = problem.landmarks[landmark, DEPTH_VARIANCE], False
+        if inliers[index] and not is_measured:
+            points[row, pose_solver.INVERSE_DEPTH] = inverse_depth
+            points[row, pose_solver.DEPTH_VARIANCE] = variance + (_CARRIED_DEPTH_SHARE * inverse_depth) ** 2
+
+
+@kernel
+def drop_slot(problem: Problem, slot: int, slots: np.ndarray, newest: int) -> None:
+    """Forgets a slot's observations. `slots` are those that stay, oldest first."""
+    observations, landmarks, hosts = problem.observations, problem.landmarks, problem.hosts
+    for index in range(len(hosts)):
+        if hosts[index] < 0 or not observations[index, slot, WEIGHT] > 0:
+            continue
+        observations[index, slot, WEIGHT], count, host = 0.0, 0, -1
+        for other in slots:
+            if observations[index, other, WEIGHT] > 0:
+                count, host = count + 1, other
+        if hosts[index] == slot and count > 1:
+            bearing = times(rotation_of(problem.poses, slot), (landmarks[index, 0], landmarks[index, 1], 1.0))
+            shift = plus(translation_of(problem.poses, slot), -1.0, translation_of(problem.poses, host))
+            ray = plus(bearing, landmarks[index, INVERSE_DEPTH], shift)
+            x, y, z = times(transposed(rotation_of(problem.poses, host)), ray)
+            z = max(z, 0.1)
+            landmarks[index, 0], landmarks[index, 1] = x / z, y / z
+            landmarks[index, INVERSE_DEPTH] /= z
+        hosts[index] = host if count > 1 or host == newest else -1
+
+
+@kernel
+def compare_views(problem: Problem, first: int, second: int) -> tuple[float, float, float]:
+    """The mean parallax and the angle between two slots, and their landmarks' mean inverse depth."""
+    shift = plus(translation_of(problem.poses, first), -1.0, translation_of(problem.poses, second))
+    count, inverse_depth = 0, 0.0
+    for index in range(len(problem.hosts)):
+        if problem.hosts[index] == second:
+            count += 1
+            inverse_depth += max(problem.landmarks[index, INVERSE_DEPTH], 0.0)
+    inverse_depth /= max(count, 1)
+    trace = inner(rotation_of(problem.poses, first), rotation_of(problem.poses, second))
+    return inverse_depth * np.sqrt(dot(shift, shift)), np.sqrt(max(3 - trace, 0.0)), inverse_depth
+
+
+@kernel
+def depth_offset(
+    frame: Frame, tracks: Correspondences, inliers: np.ndarray, depths: np.ndarray
+) -> float:
+    """By how much the measured inverse depths have all jumped, as after a knock; or else 0."""
+    count, jumped, total = 0, 0, 0.0
+    for index in range(len(inliers)):
+        weight = frame.observations[tracks.rows[index], DEPTH_WEIGHT]
+        if inliers[index] and weight > 0 and depths[index, 1] * weight < 100:
+            innovation = tracks.now[index, INVERSE_DEPTH] - depths[index, 0]
+            count += 1
+            if innovation**2 > 2 * tracks.now[index, pose_solver.DEPTH_VARIANCE]:
+                jumped, total = jumped + (1 if innovation > 0 else -1), total + innovation
+    return total / abs(jumped) if count >= 20 and abs(jumped) > 0.7 * count else 0.0

@@ -1,0 +1,168 @@
+"""Tells the world from what moves in front of it: vehicles, the hood, dirt, a frozen image.
+
+A consensus is a moving object if the prediction rules it out, or if it moves rigidly with tracks
+that were found moving before. The next largest consensus is then tried.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from feature_matching_ros.odometry.visual.consensus import (
+    MIN_INLIERS,
+    Consensus,
+    Prediction,
+    find_consensus,
+    have_depth,
+)
+from feature_matching_ros.odometry.visual.frame import (
+    FIXED_IN_IMAGE,
+    MOVING,
+    NEW,
+    STATIC,
+    Correspondences,
+)
+
+STILL_FLOW = 0.0012  # about half a pixel
+_ATTEMPTS = 3
+_REST_SPEED_MPS = 0.3
+_HARDEST_BRAKING, _COLLISION_SPEED_MPS = 10.0, 3.0  # m/s², and what may stop at once
+_LONGEST_PASSING_S = 8.0  # what fills the view and moves for longer is the world
+_TRAVELS_WITH_US = "what is in view travels with the camera"
+
+
+class Expectation(NamedTuple):
+    """What the other sensors and the motion model say of a step."""
+
+    fused: Prediction  # from all of them
+    inertial: Prediction  # without the wheels
+    seconds: float
+    has_trusted_imu: bool
+    has_new_imu: bool  # one that the camera has not confirmed yet
+    has_wheels: bool
+    has_trusted_wheels: bool
+    unseen_s: float  # since the world was last seen
+
+
+class Scene(NamedTuple):
+    world: Consensus | None
+    is_still: bool  # the world has not moved in the image
+    is_predicted: bool  # the prediction allows its motion
+    scores: np.ndarray  # of each correspondence from now on
+    cause: str  # why there is no world
+    rejected: Consensus | None  # the largest consensus, if it is not the world
+
+
+def find_world(tracks: Correspondences, expected: Expectation) -> Scene:
+    scores, count = tracks.scores.copy(), len(tracks.scores)
+    if count < MIN_INLIERS:
+        return Scene(None, False, False, scores, f"only {count} keypoints match the frames before", None)
+    is_still, eligible = tracks.flows < STILL_FLOW, np.ones(count, bool)
+    if not tracks.flows.any() and _speed(expected.fused, expected) > _stopping_speed(expected):
+        # A live sensor has noise, and one without cannot stop dead.
+        return Scene(None, False, False, scores, "the image is frozen: it repeats exactly", None)
+    cause, rejected = "", None
+    for _ in range(_ATTEMPTS):
+        if not (found := find_consensus(tracks, eligible, expected.fused)):
+            break
+        members = found.inliers & eligible
+        stays = np.count_nonzero(members & is_still) > 0.8 * np.count_nonzero(members)
+        is_predicted = expected.fused.allows(found)
+        objection, is_proven = _objection(tracks, found, members, stays, is_predicted, expected)
+        if not objection and stays and _world_shows_through(tracks, members & is_still, ~found.inliers, expected):
+            objection, is_proven = _TRAVELS_WITH_US, True
+        if not objection:
+            return Scene(found, stays, is_predicted, _rescored(tracks, found, is_still), "", rejected)
+        if is_proven:
+            scores[members] = FIXED_IN_IMAGE if stays else MOVING
+        cause, rejected, eligible = cause or objection, rejected or found, eligible & ~members
+    return Scene(None, False, False, scores, cause or f"no one motion fits the {count} tracks", rejected)
+
+
+def _objection(
+    tracks: Correspondences,
+    found: Consensus,
+    members: np.ndarray,
+    stays: bool,
+    is_predicted: bool,
+    expected: Expectation,
+) -> tuple[str, bool]:
+    """Why a consensus is not the world, and whether that is sure enough to remember."""
+    counts = np.bincount(tracks.scores[members] - FIXED_IN_IMAGE, minlength=STATIC - FIXED_IN_IMAGE + 1)
+    # What was fixed in the image and now moves in it was no hood or dirt.
+    moving, static, total = counts[int(not stays) : NEW - FIXED_IN_IMAGE].sum(), counts[-1], counts.sum()
+    is_established = static >= max(MIN_INLIERS, moving, total / 5)
+    is_measured = expected.has_trusted_imu or expected.has_trusted_wheels
+    if not stays and expected.unseen_s > _LONGEST_PASSING_S and not _may_be_aliased(found, expected):
+        return "", False
+    if moving > max(static, total / 4) and not (is_predicted and _is_sharp(expected, is_measured)):
+        return (_TRAVELS_WITH_US if stays else "a moving object fills the view"), True
+    if stays:
+        speed = _speed(expected.inertial, expected)
+        has_depth = np.count_nonzero(have_depth(tracks.before) & members) >= MIN_INLIERS
+        if is_established and has_depth:  # wheels may spin, but a vehicle has its inertia
+            could_stop = speed < _COLLISION_SPEED_MPS + _stopping_speed(expected)
+            is_world = expected.inertial.allows(found) if expected.has_trusted_imu else could_stop
+        else:  # without a depth, nothing tells the far distance from dirt or a sensor's noise
+            is_slow = _speed(expected.fused, expected) < _REST_SPEED_MPS
+            is_world = (is_predicted or expected.has_new_imu) and (has_depth or is_slow)
+        return ("", False) if is_world else (_TRAVELS_WITH_US, True)
+    if is_predicted:
+        return "", False
+    is_parked = max(_speed(each, expected) for each in expected[:2]) < _REST_SPEED_MPS / 10
+    if is_established and not (is_parked and expected.has_trusted_wheels):
+        return "", False  # the camera wins over slip, and over a faulty IMU
+    if expected.has_wheels and (expected.has_trusted_wheels or _may_be_aliased(found, expected)):
+        return "the motion in the image contradicts the wheels", expected.has_trusted_wheels
+    if expected.has_new_imu or expected.inertial.allows(found):
+        return "", False
+    return "the motion in the image contradicts the vehicle's speed", expected.has_trusted_imu
+
+
+def _is_sharp(expected: Expectation, is_measured: bool) -> bool:
+    """Whether the prediction could tell a slow object from the world."""
+    variance = expected.fused.covariance[:3, :3].trace()
+    return is_measured and variance < (_REST_SPEED_MPS * expected.seconds) ** 2
+
+
+def _may_be_aliased(found: Consensus, expected: Expectation) -> bool:
+    """In a row of like things, tracks go to the nearest one, which shortens or reverses a step."""
+    rolled = expected.fused.step[:3, 3]
+    return expected.has_wheels and bool(found.step[:3, 3] @ rolled < 0.8 * rolled @ rolled - 1e-4)
+
+
+def _speed(prediction: Prediction, expected: Expectation) -> float:
+    return math.hypot(*prediction.step[:3, 3].tolist()) / expected.seconds
+
+
+def _stopping_speed(expected: Expectation) -> float:
+    return _HARDEST_BRAKING * min(expected.seconds, 0.1)
+
+
+def _world_shows_through(tracks: Correspondences, is_still: np.ndarray, is_outlier: np.ndarray, expected: Expectation) -> bool:
+    """Whether a moving consensus lies all among the still tracks, as it does behind dots or dirt.
+
+    A passing vehicle hides the world behind it, so its tracks have only each other close by.
+    """
+    is_moving = is_outlier & (tracks.flows > 2 * STILL_FLOW)
+    if np.count_nonzero(is_moving) < 2 * MIN_INLIERS:
+        return False
+    if not (found := find_consensus(tracks, is_moving, expected.fused)):
+        return False
+    moving, still = (tracks.now[chosen, :2] for chosen in (found.inliers & is_moving, is_still))
+    offsets = moving[:: len(moving) // 100 + 1, None] - still[:: len(still) // 500 + 1]
+    is_close = np.square(offsets).sum(axis=2) < 0.08**2
+    quadrants = (offsets[..., 0] > 0) * 2 + (offsets[..., 1] > 0)
+    sides = sum((is_close & (quadrants == quadrant)).any(axis=1) for quadrant in range(4))
+    return bool(np.mean(sides >= 3) > 0.5)
+
+
+def _rescored(tracks: Correspondences, world: Consensus, is_still: np.ndarray) -> np.ndarray:
+    """What is fixed in the image fits a world at rest too, so only motion can clear it."""
+    stays_fixed = is_still & (~world.inliers | (tracks.scores == FIXED_IN_IMAGE))
+    scores = np.where(world.inliers, np.minimum(tracks.scores + 1, STATIC), MOVING)
+    scores[stays_fixed] = FIXED_IN_IMAGE
+    if np.count_nonzero(scores[world.inliers] >= NEW) < np.count_nonzero(world.inliers) / 2:
+        scores[world.inliers & ~stays_fixed] = NEW  # what was taken for an object is the world
+    return scores
