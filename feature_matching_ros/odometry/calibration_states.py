@@ -34,14 +34,15 @@ _PARAMETERS = (
     _Parameter(CAMERA + camera_model.READOUT_TIME, "rolling shutter", _MILLISECONDS, 0.005, 0.2),
     _Parameter(CAMERA + camera_model.DEPTH_SCALE, "depth scale", _PERCENT, 0.004, 0.05),
     _Parameter(CAMERA + camera_model.STEREO_YAW, "stereo yaw", _DEGREES, 0.001, 0.004),
-    _Parameter(CAMERA + camera_model.STEREO_FOCAL_LENGTH, "stereo focal length", _PERCENT, 0.0005, 0.01),
+    _Parameter(
+        CAMERA + camera_model.STEREO_FOCAL_LENGTH, "stereo focal length", _PERCENT, 0.0005, 0.01
+    ),
     _Parameter(CAMERA + camera_model.STEREO_ROLL, "stereo roll", _DEGREES, 0.0005, 0.01),
     _Parameter(CAMERA + camera_model.STEREO_LAG, "stereo lag", _MILLISECONDS, 0.002, 0.004),
     _Parameter(error_state.WHEEL_SCALE, "wheel scale", _PERCENT, 0.015, 0.1),
     _Parameter(error_state.WHEEL_YAW_SCALE, "wheel yaw scale", _PERCENT, 0.05, 0.5),
     _Parameter(error_state.GROUND_HEIGHT, "camera height", _PERCENT, 0.015, 0.2),
 )
-_OF_DEPTH = slice(CAMERA + camera_model.DEPTH_SCALE, CAMERA + camera_model.PARAMETERS)
 
 PRIOR_VARIANCES = np.zeros(CLONES)
 for _parameter in _PARAMETERS:
@@ -49,18 +50,23 @@ for _parameter in _PARAMETERS:
 DRIFT = PRIOR_VARIANCES / _FORGETTING_S  # variance a second
 _INTRINSICS = range(CAMERA, CAMERA + camera_model.READOUT_TIME)
 _CONSIDERED = {
-    (is_excited, is_levelled): np.array([*range(3 if is_levelled else 6), *(() if is_excited else _INTRINSICS)])
+    (is_excited, is_levelled): np.array(
+        [*range(3 if is_levelled else 6), *(() if is_excited else _INTRINSICS)]
+    )
     for is_excited in (False, True)
     for is_levelled in (False, True)
 }
 _MAY_JUMP = np.array(
-    [*range(error_state.GYRO_BIAS, error_state.IMU_ROTATION), *range(_OF_DEPTH.start + 1, _OF_DEPTH.stop)]
-    + [error_state.WHEEL_SCALE, error_state.WHEEL_YAW_SCALE, CAMERA + camera_model.READOUT_TIME]
+    [
+        *range(error_state.GYRO_BIAS, error_state.IMU_ROTATION),
+        *(error_state.WHEEL_SCALE, error_state.WHEEL_YAW_SCALE, CAMERA + camera_model.READOUT_TIME),
+        *range(CAMERA + camera_model.STEREO_YAW, CAMERA + camera_model.PARAMETERS),
+    ]
 )
 
 
 class Observability:
-    """Chooses the states that are only considered: they widen the covariance, and are not corrected.
+    """Chooses the consider states, which widen the covariance and are not corrected.
 
     The intrinsics are observable only while the camera rotates about two axes (Sturm, 1997).
     Otherwise they would absorb a real lens's other errors. The way so far is never corrected, so
@@ -70,7 +76,9 @@ class Observability:
     def __init__(self) -> None:
         self._scatter = np.zeros((3, 3))  # of the recent angular velocities
 
-    def considered(self, angular_velocity: np.ndarray, seconds: float, is_levelled: bool) -> np.ndarray:
+    def considered(
+        self, angular_velocity: np.ndarray, seconds: float, is_levelled: bool
+    ) -> np.ndarray:
         share = min(seconds / _EXCITATION_S, 1.0)
         self._scatter += share * (angular_velocity[:, None] * angular_velocity - self._scatter)
         trace = self._scatter.trace()

@@ -58,7 +58,9 @@ def retract(poses: np.ndarray, values: np.ndarray, error: np.ndarray) -> None:
             store_pose(product(old_rotation, rotation), position, poses, pose)
         else:
             # To first order, so that a large rotation about the camera itself does not move it.
-            position = plus(plus(position, 1.0, cross(vector_at(error, at + 3), position)), 1.0, shift)
+            position = plus(
+                plus(position, 1.0, cross(vector_at(error, at + 3), position)), 1.0, shift
+            )
             store_pose(product(rotation, old_rotation), position, poses, pose)
         if pose == BODY_POSE:
             velocity = times(rotation, vector_at(values, VELOCITY))
@@ -122,9 +124,7 @@ def clone_camera(
 
 
 @kernel
-def move_origin(
-    poses: np.ndarray, values: np.ndarray, slots: np.ndarray, size: int
-) -> np.ndarray:
+def move_origin(poses: np.ndarray, values: np.ndarray, slots: np.ndarray, size: int) -> np.ndarray:
     """Makes the first of the slots in use the local origin, and returns the errors' Jacobian."""
     origin, at_origin = translation_of(poses, FIRST_CLONE_POSE + slots[0]), CLONES + 6 * slots[0]
     jacobian, lever = np.zeros((size, size)), cross_matrix(origin)

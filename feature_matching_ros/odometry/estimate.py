@@ -10,7 +10,9 @@ class Status(str, enum.Enum):
     """Compares equal to its text."""
 
     TRACKING = "tracking"
-    DEAD_RECKONING = "dead_reckoning"  # the camera is of no use: the IMU or the wheels give the pose
+    DEAD_RECKONING = (
+        "dead_reckoning"  # the camera is of no use: the IMU or the wheels give the pose
+    )
     LOST = "lost"  # the pose is the last good one
     NO_SCALE = "no_scale"  # one camera and no source of scale: only the rotation is known
 

@@ -17,9 +17,14 @@ from feature_matching_ros.odometry.prediction import Interval, Predicted, Predic
 from feature_matching_ros.odometry.settings import EstimatorSettings
 from feature_matching_ros.odometry.state import POSTERIOR, PRIOR, State
 from feature_matching_ros.odometry.trajectory import Trajectory, up_direction
-from feature_matching_ros.odometry.visual import camera_model, landmarks, pose_solver
+from feature_matching_ros.odometry.visual import landmarks, pose_solver
 from feature_matching_ros.odometry.visual.consensus import MIN_INLIERS, Consensus, have_depth
-from feature_matching_ros.odometry.visual.frame import Correspondences, Frame, correspond, read_frame
+from feature_matching_ros.odometry.visual.frame import (
+    Correspondences,
+    Frame,
+    correspond,
+    read_frame,
+)
 from feature_matching_ros.odometry.visual.ground_scale import measure_scale
 from feature_matching_ros.odometry.visual.moving_objects import Expectation, Scene, find_world
 from feature_matching_ros.odometry.visual.reprojection import DEPTH_WEIGHT
@@ -47,7 +52,7 @@ class _Reference(NamedTuple):
 
 
 class PoseEstimator:
-    """A fixed-lag smoother: a Kalman filter's prior, and bundle adjustment over a sliding window."""
+    """A fixed-lag smoother: a Kalman filter's prior, and sliding-window bundle adjustment."""
 
     def __init__(self, settings: EstimatorSettings | None = None) -> None:
         self.settings = settings or EstimatorSettings()
@@ -57,7 +62,7 @@ class PoseEstimator:
 
     @property
     def base_from_camera(self) -> np.ndarray:
-        """The optical frame on the vehicle, 4x4. None sets the default: level and facing forward."""
+        """The optical frame on the vehicle, 4x4. None means level and facing forward."""
         return self._predictor.base_from_camera
 
     @base_from_camera.setter
@@ -65,7 +70,10 @@ class PoseEstimator:
         mount = poses.BODY_FROM_OPTICAL if pose is None else np.asarray(pose, float)
         if mount.shape != (4, 4) or not np.isfinite(mount).all():
             raise InputError("base_from_camera must be a 4x4 pose of finite numbers")
-        self._predictor.base_from_camera, self._mount_sigma = mount, _WHEEL_MOUNT_SIGMAS[pose is None]
+        self._predictor.base_from_camera, self._mount_sigma = (
+            mount,
+            _WHEEL_MOUNT_SIGMAS[pose is None],
+        )
 
     @property
     def imu(self) -> ImuCalibration | None:
@@ -121,20 +129,27 @@ class PoseEstimator:
         self._status = estimate.status
         imu = self._predictor.imu
         return dataclasses.replace(
-            estimate, up=up_direction(self._state) if imu.has_gravity else None, warnings=self._warnings()
+            estimate,
+            up=up_direction(self._state) if imu.has_gravity else None,
+            warnings=self._warnings(),
         )
 
     def propagate(self, since_stamp: float) -> list[tuple[float, Estimate]]:
         """The estimate at each IMU sample after both `since_stamp` and the last frame."""
         predictor, offset_s = self._predictor, self.imu_time_offset_s
-        if not predictor.imu.has_gravity or self._status not in (Status.TRACKING, Status.DEAD_RECKONING):
+        if not predictor.imu.has_gravity or self._status not in (
+            Status.TRACKING,
+            Status.DEAD_RECKONING,
+        ):
             return []
         state, now, estimates = self._state, self._stamp, []
         for stamp in predictor.imu.stamps_after(max(since_stamp, now + offset_s) + 1e-6):
             seconds = stamp - offset_s - now
             state, _ = predictor.advance(state, Interval(now, seconds), with_imu=True)
             step_seconds, now = min(seconds, stamp - since_stamp), stamp - offset_s
-            estimates.append((stamp, self._trajectory.propagated(state, step_seconds, self._status)))
+            estimates.append(
+                (stamp, self._trajectory.propagated(state, step_seconds, self._status))
+            )
         return estimates
 
     def calibration_states(self) -> dict[str, float]:
@@ -178,7 +193,9 @@ class PoseEstimator:
         if scene.world is None:
             predicted = self._dead_reckoned(fused, inertial, scene, interval, reference)
         elif not scene.is_predicted:
-            predicted = predictor.agreeing_with(scene.world, self._state, inertial, interval, reference.slot)
+            predicted = predictor.agreeing_with(
+                scene.world, self._state, inertial, interval, reference.slot
+            )
         self._state = state = predicted.state
         if scene.world:
             self._move_to(scene.world, reference, interval)
@@ -199,7 +216,9 @@ class PoseEstimator:
             raise InputError(f"matches must be at most {MAX_KEYPOINTS} rows of MATCH")
         if len(matches):
             baseline_m = float(matches["baseline"][0])
-            self._window.baseline_m = baseline_m if 1e-3 < baseline_m < 10 else self._window.baseline_m
+            self._window.baseline_m = (
+                baseline_m if 1e-3 < baseline_m < 10 else self._window.baseline_m
+            )
         self._trajectory.floor_mount = self.base_from_camera if self.settings.planar else None
         return read_frame(np.require(matches, requirements=["C", "A", "W"]))
 
@@ -220,7 +239,9 @@ class PoseEstimator:
         if math.isfinite(stamp):
             imu.supervise(self._state, stamp, self.settings.use_imu)
 
-    def _expectation(self, fused: Predicted, inertial: Predicted, reference: _Reference) -> Expectation:
+    def _expectation(
+        self, fused: Predicted, inertial: Predicted, reference: _Reference
+    ) -> Expectation:
         seconds, predictor = fused.state.seconds, self._predictor
         now = seconds[fused.state.slots[-1]]
         return Expectation(
@@ -240,7 +261,12 @@ class PoseEstimator:
         return find_world(tracks, expected)
 
     def _dead_reckoned(
-        self, fused: Predicted, inertial: Predicted, scene: Scene, interval: Interval, reference: _Reference
+        self,
+        fused: Predicted,
+        inertial: Predicted,
+        scene: Scene,
+        interval: Interval,
+        reference: _Reference,
     ) -> Predicted:
         if fused.wheels is None:
             return fused
@@ -272,13 +298,18 @@ class PoseEstimator:
     def _choose_keyframe(
         self, frame: Frame, reference: _Reference, tracks: Correspondences, scene: Scene
     ) -> bool:
-        """The frame before becomes a keyframe if it has parallax, or if the view has changed since."""
+        """The frame before becomes a keyframe if it has parallax, or if the view has changed."""
         state, window = self._state, self._window
         if reference.slot in self._keyframes:
             return False
         has_knock, was_seen = False, self._status in (Status.TRACKING, Status.NO_SCALE)
         waited_s = state.seconds[reference.slot] - state.seconds[self._keyframes[-1]]
-        if not (scene.world or was_seen or waited_s > _KEYFRAME_S or len(frame.scores) < TOO_FEW_KEYPOINTS <= len(reference.frame.scores)):
+        if not (
+            scene.world
+            or was_seen
+            or waited_s > _KEYFRAME_S
+            or len(frame.scores) < TOO_FEW_KEYPOINTS <= len(reference.frame.scores)
+        ):
             return False
         if scene.world:
             rows = tracks.old_rows[scene.world.inliers]
@@ -317,14 +348,18 @@ class PoseEstimator:
         if not _has_depths(frame):
             gauge = self._measure_scale(reference, tracks, scene, world, predicted, is_keyframe)
         problem = window.problem(state)
-        landmarks.observe(problem, *reference, frame, slot, tracks, world.inliers, world.depths, MAX_LANDMARKS)
+        landmarks.observe(
+            problem, *reference, frame, slot, tracks, world.inliers, world.depths, MAX_LANDMARKS
+        )
         parallax, angle, inverse_depth = landmarks.compare_views(problem, keyframe, slot)
         waited_s = state.seconds[slot] - state.seconds[keyframe]
         is_rolling = predicted.wheels is not None and predicted.wheels.distance_m > 0
         is_resting = scene.is_still and parallax + angle < factors.REST_ANGLE and not is_rolling
         if is_resting and waited_s >= _REST_S:
             state.update(PRIOR, *factors.zero_motion_factor(state, keyframe, inverse_depth))
-        self._wants_keyframe = parallax > _KEYFRAME_PARALLAX or (waited_s > _KEYFRAME_S and not is_resting)
+        self._wants_keyframe = parallax > _KEYFRAME_PARALLAX or (
+            waited_s > _KEYFRAME_S and not is_resting
+        )
         return gauge
 
     def _measure_scale(
@@ -341,12 +376,16 @@ class PoseEstimator:
             mono_scale.add_drift(state, self._is_arbitrary)
         if predicted.wheels or scene.is_still:
             return None
-        is_known = self._status is not Status.NO_SCALE and mono_scale.is_known(state, reference.slot)
+        is_known = self._status is not Status.NO_SCALE and mono_scale.is_known(
+            state, reference.slot
+        )
         is_known &= self._has_had_scale
         if self.settings.camera_height and (is_keyframe or not is_known):
             points = np.column_stack([tracks.now[:, :2], world.depths])[world.inliers]
             travel = world.step[:3, 3] @ world.step[:3, :3]
-            if ground := measure_scale(points, travel, self.settings.camera_height, self.base_from_camera):
+            if ground := measure_scale(
+                points, travel, self.settings.camera_height, self.base_from_camera
+            ):
                 if not is_known:
                     self._rescale(ground.factor, world)
                     ground = ground._replace(factor=1.0)
@@ -390,7 +429,12 @@ class PoseEstimator:
         return bool(self.settings.camera_height or has_wheels or predictor.imu.has_gravity)
 
     def _publish(
-        self, frame: Frame, reference: _Reference, tracks: Correspondences, scene: Scene, predicted: Predicted
+        self,
+        frame: Frame,
+        reference: _Reference,
+        tracks: Correspondences,
+        scene: Scene,
+        predicted: Predicted,
     ) -> Estimate:
         state, inliers = self._state, np.zeros(len(frame.scores), bool)
         step_from = reference.slot if self._status is Status.LOST else state.slots[-2]
@@ -399,14 +443,18 @@ class PoseEstimator:
             is_inertial = predicted.has_accelerometer and speed_variance < _USELESS_SPEED_SIGMA**2
             if not (predicted.wheels or is_inertial):
                 return self._trajectory.lost(scene.cause, inliers)
-            return self._trajectory.publish(state, state.slots[-2], Status.DEAD_RECKONING, scene.cause, inliers)
+            return self._trajectory.publish(
+                state, state.slots[-2], Status.DEAD_RECKONING, scene.cause, inliers
+            )
         inliers[tracks.rows] = scene.world.inliers
         status, cause = Status.TRACKING, ""
         if _has_depths(frame) or predicted.wheels:
             self._has_had_scale = True
         elif not (self._has_had_scale or self._has_source_of_scale()):
             status, cause = Status.NO_SCALE, _NO_SOURCE
-        elif self._is_arbitrary or not (scene.is_still or mono_scale.is_known(state, reference.slot)):
+        elif self._is_arbitrary or not (
+            scene.is_still or mono_scale.is_known(state, reference.slot)
+        ):
             status, cause = Status.NO_SCALE, _NO_SCALE_YET
         elif not scene.is_still:
             self._has_had_scale = True
@@ -419,7 +467,11 @@ class PoseEstimator:
         state, slot = self._state, self._state.slots[-1]
         if scene.world is None:
             is_recent = state.seconds[slot] - state.seconds[reference.slot] < BRIDGE_S
-            if len(frame.scores) < TOO_FEW_KEYPOINTS and is_recent and reference.slot in self._keyframes:
+            if (
+                len(frame.scores) < TOO_FEW_KEYPOINTS
+                and is_recent
+                and reference.slot in self._keyframes
+            ):
                 return reference
         state.measure_twist()
         self._window.correct(state, frame, slot)

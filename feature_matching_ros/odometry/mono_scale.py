@@ -38,7 +38,7 @@ def add_drift(state: State, is_arbitrary: bool) -> None:
 
 
 def apply_ground(state: State, slot: int, measured: ScaleMeasurement) -> None:
-    """A wall or a roof may pass for the road, so a measurement counts less the more it disagrees."""
+    """A wall or a roof may pass for the road, so a measurement that disagrees counts less."""
     jacobian, residual = factors.scale_factor(state, slot, measured, is_ground=True)
     chi_squared = float(residual[0] ** 2 / (1 + state.covariance_of(jacobian)[0, 0]))
     weight = 1 / math.sqrt(1 + (chi_squared / 9) ** 2)

@@ -1,4 +1,4 @@
-"""Predicts a frame from the IMU, the wheels and the motion model, without a sensor that is faulty."""
+"""Predicts a frame from the IMU, the wheels and the motion model, without faulty sensors."""
 
 import math
 from typing import NamedTuple
@@ -51,7 +51,9 @@ class Predictor:
     def has_trusted_wheels(self) -> bool:
         return self._wheel_credit >= _TRUSTED_AFTER
 
-    def advance(self, state: State, interval: Interval, with_imu: bool, agility: float = 1.0) -> tuple[State, np.ndarray]:
+    def advance(
+        self, state: State, interval: Interval, with_imu: bool, agility: float = 1.0
+    ) -> tuple[State, np.ndarray]:
         """A copy of the state at the interval's end, and the steps that took it there."""
         state, start = state.copy(), interval.start + self.imu.time_offset_s(state)
         # The body is at the time offset of the frame before, which has been corrected since.
@@ -63,14 +65,21 @@ class Predictor:
             samples = self.imu.samples(start, start + seconds)
             if not self.imu.has_gravity:
                 samples[:, 4:] = math.nan
-        steps = motion_model.integration_steps(samples, start if len(samples) else 0.0, seconds, self.noise, agility)
+        steps = motion_model.integration_steps(
+            samples, start if len(samples) else 0.0, seconds, self.noise, agility
+        )
         motion_model.propagate(state, steps)
         state.variances[:, :CLONES] += DRIFT * seconds
         self.imu.add_bias_drift(state, self.noise, seconds)
         return state, steps
 
     def inertial(
-        self, state: State, interval: Interval, reference: int, with_imu: bool = True, agility: float = 1.0
+        self,
+        state: State,
+        interval: Interval,
+        reference: int,
+        with_imu: bool = True,
+        agility: float = 1.0,
     ) -> Predicted:
         state, steps = self.advance(state, interval, with_imu, agility)
         state.add_clone(state.seconds[state.slots[-1]] + interval.seconds)
@@ -93,7 +102,12 @@ class Predictor:
         return inertial._replace(state=state, step=_step(state, reference), wheels=motion)
 
     def agreeing_with(
-        self, world: Consensus, state: State, inertial: Predicted, interval: Interval, reference: int
+        self,
+        world: Consensus,
+        state: State,
+        inertial: Predicted,
+        interval: Interval,
+        reference: int,
     ) -> Predicted:
         """The prediction from the most sensors that allows the motion that the camera measured."""
         if inertial.step.allows(world):
@@ -109,7 +123,9 @@ class Predictor:
             self.wheel_fault = ""
         elif not agreed:
             self._wheel_credit = max(self._wheel_credit - 1, -_TRUSTED_AFTER)
-            self.wheel_fault = "they disagree with the camera: they slip, or their sign or unit is wrong"
+            self.wheel_fault = (
+                "they disagree with the camera: they slip, or their sign or unit is wrong"
+            )
         else:
             is_rolling = offered.wheels.distance_m > _ROLLING_MPS * seconds
             self._wheel_credit = min(self._wheel_credit + is_rolling, 2 * _TRUSTED_AFTER)

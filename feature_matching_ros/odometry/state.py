@@ -6,8 +6,8 @@ import numpy as np
 
 from feature_matching_ros.odometry import error_state
 from feature_matching_ros.odometry.error_state import CAMERA, CLONES, FIRST_CLONE_POSE
-from feature_matching_ros.optimization import kalman
 from feature_matching_ros.odometry.visual.pose_solver import twist_between
+from feature_matching_ros.optimization import kalman
 
 # The prior holds what has been marginalised: the motion, and the tracks that have left the window.
 # The posterior adds the window's tracks, which are linearised again at each frame.

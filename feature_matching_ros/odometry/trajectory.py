@@ -6,7 +6,13 @@ import numpy as np
 
 from feature_matching_ros.geometry import poses
 from feature_matching_ros.geometry.poses import UNKNOWN_VARIANCE
-from feature_matching_ros.odometry.error_state import ANCHOR, ANCHOR_POSE, BODY_POSE, GRAVITY, VELOCITY
+from feature_matching_ros.odometry.error_state import (
+    ANCHOR,
+    ANCHOR_POSE,
+    BODY_POSE,
+    GRAVITY,
+    VELOCITY,
+)
 from feature_matching_ros.odometry.estimate import Estimate, Status
 from feature_matching_ros.odometry.inertial.motion_model import unobserved_distance_m
 from feature_matching_ros.odometry.state import State
@@ -42,10 +48,15 @@ class Trajectory:
             for matrix in (covariance, step_covariance):
                 matrix[:3], matrix[:, :3] = _UNKNOWN_POSITION[:3], _UNKNOWN_POSITION[:, :3]
         else:
-            self._metric_seconds, self._position_covariance = state.seconds[newest], covariance[:3, :3]
+            self._metric_seconds, self._position_covariance = (
+                state.seconds[newest],
+                covariance[:3, :3],
+            )
             self._speed_mps = math.hypot(*step[:3, 3].tolist()) / seconds if seconds else 0.0
         self._pose, step = pose, self._flattened(step)
-        return Estimate(pose.copy(), covariance, status, cause, step, step_covariance, seconds, inliers)
+        return Estimate(
+            pose.copy(), covariance, status, cause, step, step_covariance, seconds, inliers
+        )
 
     def propagated(self, state: State, seconds: float, status: Status) -> Estimate:
         """The body's pose between frames. Its step is its velocity over so many seconds."""
@@ -58,7 +69,9 @@ class Trajectory:
         jacobian[:3, VELOCITY : VELOCITY + 6] = np.hstack([axes, lever])
         step = poses.exp(np.concatenate([axes @ velocity + lever @ rate, rate]) * seconds)
         step_covariance = state.covariance_of(jacobian * seconds) + _LEAST * seconds**2
-        return Estimate(pose, covariance, status, "", step, step_covariance, seconds, np.zeros(0, bool))
+        return Estimate(
+            pose, covariance, status, "", step, step_covariance, seconds, np.zeros(0, bool)
+        )
 
     def pose_of(self, state: State, slot: int) -> tuple[np.ndarray, np.ndarray]:
         """With its covariance about the first frame's axes."""
@@ -67,14 +80,16 @@ class Trajectory:
         return self._flattened(pose), covariance + _LEAST
 
     def resume_in_metres(self, state: State, speed_mps: float) -> None:
-        """Puts the window where the position stood still, and allows for the way that was missed."""
+        """Puts the window where the position stood still, and allows for the missed distance."""
         if (missed_s := state.seconds[state.slots[0]] - self._metric_seconds) < 0:
             return
         anchor = state.poses[ANCHOR_POSE]
         anchor[:3, 3] = self._pose[:3, 3]
         missed_m = unobserved_distance_m(max(speed_mps, self._speed_mps), missed_s)
         state.reset(ANCHOR, np.full(3, missed_m))
-        state.covariances[:, :3, :3] += anchor[:3, :3].T @ self._position_covariance @ anchor[:3, :3]
+        state.covariances[:, :3, :3] += (
+            anchor[:3, :3].T @ self._position_covariance @ anchor[:3, :3]
+        )
 
     def _flattened(self, pose: np.ndarray) -> np.ndarray:
         """As if the base had only moved in x and y, and turned about z."""

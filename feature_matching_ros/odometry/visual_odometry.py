@@ -63,7 +63,9 @@ class VisualOdometry:
         skipped, and InputError names the cause once the good ones have been kept.
         """
         if (imu := self.estimator.imu) is None:
-            raise InputError("the IMU's mount is not known: give `imu`, or a calibration that has it")
+            raise InputError(
+                "the IMU's mount is not known: give `imu`, or a calibration that has it"
+            )
         try:
             self.estimator.add_imu(stamp, angular_velocity, linear_acceleration)
         finally:
@@ -139,13 +141,22 @@ class _RawImageOdometry(VisualOdometry):
     ) -> Estimate:
         images = self._rectified(left, right, depth_m, mask)
         estimate = super().track(
-            images.image, images.right, stamp=stamp, depth_m=images.depth_m, mask=images.mask, speed_mps=speed_mps
+            images.image,
+            images.right,
+            stamp=stamp,
+            depth_m=images.depth_m,
+            mask=images.mask,
+            speed_mps=speed_mps,
         )
         estimate = estimate.in_frame(self._optical_from_rectified)
         return dataclasses.replace(estimate, warnings=images.warnings + estimate.warnings)
 
     def _rectified(
-        self, left: np.ndarray, right: np.ndarray | None, depth_m: np.ndarray | None, mask: np.ndarray | None
+        self,
+        left: np.ndarray,
+        right: np.ndarray | None,
+        depth_m: np.ndarray | None,
+        mask: np.ndarray | None,
     ) -> RectifiedImages:
         if right is not None and self._rig.right is None:
             raise InputError("a right image was given, but the calibration has one camera")
@@ -153,11 +164,20 @@ class _RawImageOdometry(VisualOdometry):
         if self._rectifier is None or is_pair != self._is_pair or not _are_equal(mask, self._mask):
             self._is_pair, self._mask = is_pair, None if mask is None else np.array(mask)
             given = None if mask is None else np.asarray(mask).astype(bool).astype(np.uint8) * 255
-            self._rectifier = Rectifier(self._rig.left, self._rig.right if is_pair else None, mask=given)
-        images = self._rectifier.rectify(to_grey(left), None if right is None else to_grey(right), depth_m)
+            self._rectifier = Rectifier(
+                self._rig.left, self._rig.right if is_pair else None, mask=given
+            )
+        images = self._rectifier.rectify(
+            to_grey(left), None if right is None else to_grey(right), depth_m
+        )
         if images.optical_from_rectified is not self._optical_from_rectified:
-            self._optical_from_rectified, self.extractor.camera = images.optical_from_rectified, images.camera
-            self.estimator.imu = self._rig.imu and self._rig.imu.rectified(self._optical_from_rectified)
+            self._optical_from_rectified, self.extractor.camera = (
+                images.optical_from_rectified,
+                images.camera,
+            )
+            self.estimator.imu = self._rig.imu and self._rig.imu.rectified(
+                self._optical_from_rectified
+            )
         return images
 
 

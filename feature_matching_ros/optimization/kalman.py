@@ -68,7 +68,11 @@ def factorize(matrix: np.ndarray) -> None:
 
 @kernel
 def update(
-    mean: np.ndarray, covariance: np.ndarray, jacobian: np.ndarray, residual: np.ndarray, considered: np.ndarray
+    mean: np.ndarray,
+    covariance: np.ndarray,
+    jacobian: np.ndarray,
+    residual: np.ndarray,
+    considered: np.ndarray,
 ) -> float:
     """Applies `residual = jacobian @ state + unit noise` in place, and returns its chi squared.
 

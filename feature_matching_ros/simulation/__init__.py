@@ -4,6 +4,7 @@ from feature_matching_ros.simulation.drive import LORRY, Drive, Frame, Traffic, 
 from feature_matching_ros.simulation.kitti import write_kitti
 from feature_matching_ros.simulation.observer import Observer
 from feature_matching_ros.simulation.scene import Light
+from feature_matching_ros.simulation.sensors import SimulatedImu, SimulatedWheels
 from feature_matching_ros.simulation.street import Street
 
 __all__ = [
@@ -12,6 +13,8 @@ __all__ = [
     "Frame",
     "Light",
     "Observer",
+    "SimulatedImu",
+    "SimulatedWheels",
     "Street",
     "Traffic",
     "camera_for",

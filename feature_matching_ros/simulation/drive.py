@@ -21,6 +21,7 @@ from feature_matching_ros.simulation.street import LANE_M, Street
 from feature_matching_ros.support.errors import InputError
 
 _BRAKING_S = 2.0
+_BLUR_SAMPLES = 5
 
 
 def camera_for(size: tuple[int, int], baseline_m: float = 0.54) -> Camera:
@@ -63,6 +64,7 @@ class Drive:
     lens: Camera | None = None  # in place of `camera_for(size, baseline_m)`
     mount: tuple[float, ...] = (0.0, 0.0, 1.65, 0.0, 0.0, 0.0)  # as the parameter `camera_mount`
     light: Light = dataclasses.field(default_factory=lambda: Light(noise=1.0))
+    exposure_s: float = 0.0  # blurs the images by the motion in that time
     colour: bool = False
     traffic: tuple[Traffic, ...] = ()
     seed: int = 0  # of the sensor's noise
@@ -176,6 +178,8 @@ class Frame:
 
     @functools.cached_property
     def left(self) -> np.ndarray:
+        if self._drive.exposure_s:
+            return self._blurred(np.eye(4), self._drive.camera, self._noise_seed)
         return self._left_view.image(self._drive.colour, self._noise_seed)
 
     @functools.cached_property
@@ -183,6 +187,8 @@ class Frame:
         camera = self._drive.camera
         left_from_right = pose_from(np.eye(3), (camera.baseline_m, 0, 0))
         right_camera = dataclasses.replace(camera, cx=camera.cx - camera.disparity_at_infinity_px)
+        if self._drive.exposure_s:
+            return self._blurred(left_from_right, right_camera, self._noise_seed + 1)
         view = self._view(self.world_from_camera @ left_from_right, right_camera)
         return view.image(self._drive.colour, self._noise_seed + 1)
 
@@ -198,6 +204,17 @@ class Frame:
     @property
     def _noise_seed(self) -> int:
         return 2 * (1_000_003 * self._drive.seed + self.index)
+
+    def _blurred(self, left_from_camera: np.ndarray, camera: Camera, seed: int) -> np.ndarray:
+        drive = self._drive
+        mount = drive.base_from_camera @ left_from_camera
+        moments = self.stamp + drive.exposure_s * np.linspace(-0.5, 0.5, _BLUR_SAMPLES)
+        views = (self._view(drive.world_from_base(at) @ mount, camera) for at in moments)
+        return (
+            np.mean([view.image(drive.colour, seed) for view in views], axis=0)
+            .round()
+            .astype(np.uint8)
+        )
 
     def _view(self, world_from_camera: np.ndarray, camera: Camera) -> View:
         drive = self._drive

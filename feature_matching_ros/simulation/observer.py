@@ -44,6 +44,10 @@ class Observer:
         objects = np.zeros(len(ids), OBJECT)
         objects["track_id"] = (self.seed * 7919 + 1 + ids) % 2**32
         objects["score"] = 1 - 0.5 * ranges_m[ids] / self.range_m
+        is_truck = [False] * len(self.drive.street.cars) + [
+            other.is_lorry for other in self.drive.traffic
+        ]
+        objects["class_id"], objects["time_to_collision"] = np.array(is_truck)[ids], np.nan
         self._place(objects, places[ids], random)
         objects["z"] = base_from_cars[ids, 2, 3]
         velocities = (self.base_from_cars(seconds + _STEP_S)[ids, :2, 3] - places[ids]) / _STEP_S

@@ -17,13 +17,13 @@ Single = float | np.float32
 AREA = WINDOW * WINDOW
 _DOWN, _ACROSS = (np.indices((WINDOW, WINDOW), np.float32) - np.float32(3.5)).reshape(2, AREA)
 _MAX_ITERATIONS = 6
-_SETTLED_PX = np.float32(0.06)
+_CONVERGED_PX = np.float32(0.06)
 # Smoothing leaves a window about this many times fewer independent pixels than it has.
 _NOISE_CORRELATION = np.float32(6)
 _LEAST_VARIANCE = np.float32(0.3)  # grey levels squared: rounding alone
 
 
-class Freedom(NamedTuple):
+class AlignmentPrior(NamedTuple):
     """What is known before aligning. Sigmas are in pixels, or pixels a pixel."""
 
     y_sigma: float
@@ -39,7 +39,7 @@ class Alignment(NamedTuple):
     variance_x: Single
     variance_y: Single
     amount: Single
-    correlation: Single  # -1 where the window left the target or did not settle
+    correlation: Single  # -1 where the window left the target or did not converge
 
 
 @inlined
@@ -50,7 +50,7 @@ def align(
     target: np.ndarray,
     target_shape: tuple[int, int],
     start: tuple[Single, Single],
-    freedom: Freedom,
+    prior: AlignmentPrior,
 ) -> Alignment:
     """Finds the source's window, whose top left pixel is at a flat index, in the target."""
     one, half = np.float32(1), np.float32(0.5)
@@ -59,18 +59,18 @@ def align(
     down = _window(source, at + source_width, source_width)
     down -= _window(source, at - source_width, source_width)
     offset_x, offset_y = load(_ACROSS, 0, AREA), load(_DOWN, 0, AREA)
-    deformation = across * (offset_y * freedom.shear + offset_x * freedom.growth)
-    deformation = _centred(deformation + down * offset_y * freedom.growth) * half
+    deformation = across * (offset_y * prior.shear + offset_x * prior.growth)
+    deformation = _centred(deformation + down * offset_y * prior.growth) * half
     across, down = _centred(across) * half, _centred(down) * half
-    template -= deformation * freedom.amount
+    template -= deformation * prior.amount
     energy = total(template * template) + one
 
     # The priors are weighed against a typical mismatch, as this one's is not known yet.
     noise = _NOISE_CORRELATION * (_LEAST_VARIANCE + energy * np.float32(0.02 / AREA))
-    y_stiffness = noise / np.float32(freedom.y_sigma) ** 2
+    y_information = noise / np.float32(prior.y_sigma) ** 2
     xx, xy, xa = total(across * across) + one, total(across * down), total(across * deformation)
-    yy, ya = total(down * down) + y_stiffness, total(down * deformation)
-    aa = total(deformation * deformation) + noise / np.float32(freedom.amount_sigma) ** 2
+    yy, ya = total(down * down) + y_information, total(down * deformation)
+    aa = total(deformation * deformation) + noise / np.float32(prior.amount_sigma) ** 2
     xx, xy, xa, yy, ya, aa = invert_symmetric(xx, xy, xa, yy, ya, aa)
 
     height, width = target_shape
@@ -80,17 +80,17 @@ def align(
             break
         seen = _centred(_interpolated(target, width, x, y))
         error = template - seen * np.sqrt(energy / (total(seen * seen) + one))
-        pull_x, pull_a = total(error * across), total(error * deformation)
-        pull_y = total(error * down) + y_stiffness * (np.float32(start[1]) - y)
-        step_x = xx * pull_x + xy * pull_y + xa * pull_a
-        step_y = xy * pull_x + yy * pull_y + ya * pull_a
+        gradient_x, gradient_a = total(error * across), total(error * deformation)
+        gradient_y = total(error * down) + y_information * (np.float32(start[1]) - y)
+        step_x = xx * gradient_x + xy * gradient_y + xa * gradient_a
+        step_y = xy * gradient_x + yy * gradient_y + ya * gradient_a
         x, y = x + step_x, y + step_y
-        if max(abs(step_x), abs(step_y)) < _SETTLED_PX:
-            extra = xa * pull_x + ya * pull_y + aa * pull_a
+        if max(abs(step_x), abs(step_y)) < _CONVERGED_PX:
+            extra = xa * gradient_x + ya * gradient_y + aa * gradient_a
             error -= deformation * extra + across * step_x + down * step_y
             mismatch = total(error * error)
             noise = _NOISE_CORRELATION * (_LEAST_VARIANCE + mismatch / np.float32(AREA))
-            amount = np.float32(freedom.amount) + extra
+            amount = np.float32(prior.amount) + extra
             return Alignment(x, y, noise * xx, noise * yy, amount, one - half * mismatch / energy)
     return Alignment(x, y, one, one, one, -one)
 

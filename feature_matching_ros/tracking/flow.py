@@ -16,10 +16,13 @@ _SLACK = 0.15  # of the flow, for what lies nearer than any guide
 
 
 @kernel
-def search_boxes(pixels: np.ndarray, guides: np.ndarray, margin_px: float) -> np.ndarray:
+def search_boxes(
+    pixels: np.ndarray, guides: np.ndarray, margin_px: float, reach_px: float
+) -> np.ndarray:
     """For each (u, v), the left, top, right and bottom of where it was.
 
-    `guides` are rows of u, v and the way back to the frame before. Without any, all is searched.
+    `guides` are rows of u, v and the way back to the frame before. Without enough of them, the
+    search reaches `reach_px` to each side.
     """
     boxes = np.empty((len(pixels), 4), np.float32)
     if len(pixels) == 0:
@@ -35,7 +38,11 @@ def search_boxes(pixels: np.ndarray, guides: np.ndarray, margin_px: float) -> np
         row, column = int((v - top) / side), int((u - left) / side)
         if np.isnan(flows[row, column, 0]):
             middle_u, middle_v = left + (column + 0.5) * side, top + (row + 0.5) * side
-            _span(guides, middle_u, middle_v, margin_px, nearest, flows[row, column])
+            span = flows[row, column]
+            if len(guides) < _GUIDES:
+                span[0], span[1], span[2], span[3] = -reach_px, -reach_px, reach_px, reach_px
+            else:
+                _span(guides, middle_u, middle_v, margin_px, nearest, span)
         for edge in range(4):
             boxes[index, edge] = pixels[index, edge % 2] + flows[row, column, edge]
     return boxes
@@ -73,9 +80,6 @@ def _supported(guides: np.ndarray, reach_px: float, margin_px: float) -> np.ndar
 def _span(
     guides: np.ndarray, u: float, v: float, margin_px: float, nearest: np.ndarray, span: np.ndarray
 ) -> None:
-    if len(guides) < _GUIDES:
-        span[0], span[1], span[2], span[3] = -np.inf, -np.inf, np.inf, np.inf
-        return
     for rank in range(_GUIDES):
         nearest[rank, 0] = np.inf
     for index in range(len(guides)):

@@ -17,7 +17,11 @@ def predict_pixels(
 
     `samples` has rows of a stamp and an angular velocity.
     """
-    if not (len(samples) and samples[0, 0] < start + _LONGEST_HOLD_S and start < end < samples[-1, 0] + _LONGEST_HOLD_S):
+    if not (
+        len(samples)
+        and samples[0, 0] < start + _LONGEST_HOLD_S
+        and start < end < samples[-1, 0] + _LONGEST_HOLD_S
+    ):
         return False
     rotation, now = IDENTITY, start
     for index in range(len(samples) + 1):

@@ -10,10 +10,10 @@ from feature_matching_ros.support.kernels import kernel
 from feature_matching_ros.tracking.exposures import FreezeWatch, LagWatch, MeasuredPair
 from feature_matching_ros.tracking.keypoints import off_axis_factor
 from feature_matching_ros.tracking.pyramid import Pyramid
+from feature_matching_ros.tracking.row_offset import RowOffset
 from feature_matching_ros.tracking.stereo import measure_disparity
 
-# Calibration leaves a few tenths of a pixel of error in the disparity. It repeats from frame to
-# frame and among neighbours, and so must weigh as several times that.
+# What a slanted or partly hidden window adds to a disparity. It repeats along a track.
 _DISPARITY_FLOOR_PX = 0.2
 _NARROWEST_PX = 1280  # small images can afford to search a larger share
 _HEALTHY_SHARE = 0.3
@@ -23,6 +23,7 @@ _MAX_ROW_OFFSET_PX = 1.0
 class StereoDepth:
     def __init__(self) -> None:
         self._freezes, self._lags = FreezeWatch(), LagWatch()
+        self._rows = RowOffset()
 
     def fill_in(
         self,
@@ -40,8 +41,13 @@ class StereoDepth:
             raise InputError(f"the {frozen} image is frozen: it repeats while the other changes")
         at_infinity = camera.disparity_at_infinity_px / left.fine_step
         most = at_infinity + max_disparity * max(left.fine.shape[1], _NARROWEST_PX)
-        measure = functools.partial(measure_disparity, least=at_infinity, most=most)
-        pair = MeasuredPair(left, right, windows, measure(left, right, windows))
+        in_range = functools.partial(measure_disparity, least=at_infinity, most=most)
+        focal_px, match_rows = camera.fy / left.fine_step, functools.partial(in_range, left, right)
+        disparities = self._rows.measure(
+            match_rows, windows, left.fine.shape, focal_px, left.coarse_step
+        )
+        pair, plane = MeasuredPair(left, right, windows, disparities), self._rows.plane
+        measure = functools.partial(in_range, plane=plane)
         per_pixel = left.fine_step / (camera.fx * camera.baseline_m)
         found, row_offset = _store_disparity(pair.disparities, at_infinity, per_pixel, keypoints)
         if late := self._lags.late_side(pair, found / max(len(windows), 1), measure):
@@ -50,7 +56,7 @@ class StereoDepth:
                 "the cameras are not synchronised"
             )
         if found < _HEALTHY_SHARE * len(windows):
-            swapped = measure_disparity(left, right, windows, -most, -at_infinity)
+            swapped = measure_disparity(left, right, windows, plane, -most, -at_infinity)
             if np.isfinite(swapped[:, 0]).sum() > max(2 * found, 0.2 * len(windows), 20):
                 raise InputError("near things lie the wrong way: left and right images are swapped")
         if found > 20 and row_offset > _MAX_ROW_OFFSET_PX:

@@ -4,7 +4,7 @@ import numpy as np
 
 from feature_matching_ros.support.kernels import borrowing, inlined
 from feature_matching_ros.support.lanes import WINDOW, load, store
-from feature_matching_ros.tracking.alignment import Freedom, align
+from feature_matching_ros.tracking.alignment import AlignmentPrior, align
 from feature_matching_ros.tracking.keypoints import PATCH, off_axis_factor
 
 # A track keeps its template while that still fits, as each new one adds its error for good.
@@ -77,7 +77,7 @@ def _continue(
         keypoint["patch"],
         (PATCH, PATCH),
         (np.float32(_RIM), np.float32(_RIM)),
-        Freedom(100.0, 0.0, 1.0, old_template["growth"] + growth, growth_sigma),
+        AlignmentPrior(100.0, 0.0, 1.0, old_template["growth"] + growth, growth_sigma),
     )
     if not found.correlation > _MIN_CORRELATION:
         return False

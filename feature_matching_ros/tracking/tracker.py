@@ -15,6 +15,7 @@ from feature_matching_ros.support.lanes import load, store
 from feature_matching_ros.support.settings import Settings, setting
 from feature_matching_ros.tracking.flow import search_boxes
 from feature_matching_ros.tracking.guided_search import match_in_boxes
+from feature_matching_ros.tracking.gyro import predict_pixels
 from feature_matching_ros.tracking.keypoints import DESCRIPTOR_BYTES, KEYPOINT, MAX_KEYPOINTS
 from feature_matching_ros.tracking.samples import SampleBuffer
 from feature_matching_ros.tracking.subpixel import TEMPLATE, continue_tracks
@@ -42,6 +43,8 @@ _MARGIN_PX = 5.0
 TOO_FEW_KEYPOINTS = 20
 BRIDGE_S = 1.0
 _ABSURD = 1e5
+_GYRO_MARGIN_S = 0.025
+_PARALLAX_REACH = 0.15  # radians, around where the gyro predicts a keypoint
 _MAX_ANGULAR_VELOCITY = 40.0  # rad/s: the widest range of a gyro
 
 
@@ -86,7 +89,7 @@ class Tracker:
         if keypoints.dtype != KEYPOINT or len(keypoints) > MAX_KEYPOINTS:
             raise InputError(f"keypoints must be at most {MAX_KEYPOINTS} rows of KEYPOINT")
         keypoints = np.require(keypoints, requirements=["C", "A", "W"])
-        old, new = self._old, _empty_frame(stamp, len(keypoints))
+        old, new = self._old, _empty_frame(float(stamp), len(keypoints))
         is_sane, is_sorted = _unpack(keypoints, new.pixels, new.descriptors)
         if not is_sane:
             raise InputError("a keypoint's position or scale is not finite, or is absurd")
@@ -114,17 +117,35 @@ class Tracker:
         strong = _strongest_of_each_run(keypoints, max(_GUIDES, len(keypoints) // 20))
         ratio = min(_GUIDE_RATIO, settings.ratio)
         sure = match(new.descriptors.take(strong, 0), old.descriptors, "hamming", ratio)
-        here = new.pixels.take(strong[sure.query], 0)
-        guides = np.concatenate([here, old.pixels.take(sure.train, 0) - here], axis=1)
+        rows, before = strong[sure.query], old.pixels.take(sure.train, 0)
+        pixels, reach_px = self._derotated(keypoints, new, rows, before)
+        here = pixels.take(rows, 0)
+        guides = np.concatenate([here, before - here], axis=1)
         margin_px = _MARGIN_PX * float(keypoints["patch_step"][0]) if len(keypoints) else 0.0
         return match_in_boxes(
             new.descriptors.view(np.uint64),
-            search_boxes(new.pixels, guides, margin_px),
+            search_boxes(pixels, guides, margin_px, reach_px),
             old.descriptors.view(np.uint64),
             old.pixels,
             settings.max_distance,
             settings.ratio,
         )
+
+    def _derotated(
+        self, keypoints: np.ndarray, new: _Frame, rows: np.ndarray, before: np.ndarray
+    ) -> tuple[np.ndarray, float]:
+        """The pixels as the gyro predicts them, and how far to search where no match guides.
+
+        The gyro is ignored if it takes the sure matches' `rows` further from where they were.
+        """
+        start, predicted = self._old.stamp, np.empty_like(new.pixels)
+        if len(self._gyro.rows) and len(keypoints):
+            samples = self._gyro.between(start - _GYRO_MARGIN_S, new.stamp + 1e-6)
+            if predict_pixels(samples, start, new.stamp, keypoints, predicted):
+                gains = np.abs(new.pixels[rows] - before) - np.abs(predicted[rows] - before)
+                if 2 * np.count_nonzero(gains.sum(axis=1) > -_MARGIN_PX) >= len(rows):
+                    return predicted, _PARALLAX_REACH * float(keypoints["fx"][0])
+        return new.pixels, np.inf
 
 
 def warm_up() -> None:
@@ -132,8 +153,9 @@ def warm_up() -> None:
     keypoints = np.zeros(TOO_FEW_KEYPOINTS, KEYPOINT)
     keypoints["fx"] = keypoints["fy"] = keypoints["patch_step"] = 1
     tracker = Tracker()
+    tracker.add_gyro(0.0, (0.0, 0.0, 0.0))
     tracker.follow(keypoints, 0.0)
-    tracker.follow(keypoints, 0.0)
+    tracker.follow(keypoints, 0.01)
 
 
 def _empty_frame(stamp: float, count: int) -> _Frame:

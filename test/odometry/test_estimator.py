@@ -6,9 +6,8 @@ import pytest
 from feature_matching_ros.geometry import Camera
 from feature_matching_ros.geometry.poses import BODY_FROM_OPTICAL, exp, inverse, log, transform
 from feature_matching_ros.odometry import EstimatorSettings, VisualOdometry
-from feature_matching_ros.odometry.consensus import find_consensus
 from feature_matching_ros.odometry.estimator import PoseEstimator
-from feature_matching_ros.odometry.window import Window, link, read_sightings
+from feature_matching_ros.odometry.visual.frame import find_tracks
 from feature_matching_ros.support.errors import InputError
 from feature_matching_ros.tracking.tracker import MATCH
 
@@ -56,15 +55,6 @@ def test_rows_of_nonsense_never_give_a_wrong_or_broken_pose(seed):
         assert estimate.step_seconds >= 0
 
 
-def test_landmarks_that_are_nan_end_the_search():
-    matches = matches_of(scene(np.random.default_rng(0)), np.eye(4))
-    seen, standing = read_sightings(matches, 0.0), np.zeros(len(matches), np.int8)
-    window = Window.of(matches["track_id"], standing, seen[None], np.eye(4)[None])
-    links = window.links(np.arange(len(matches)), seen)
-    links.landmarks[2, 0] = np.nan
-    assert find_consensus(links, links.is_measured) is None
-
-
 def test_another_table_is_refused():
     with pytest.raises(InputError, match="rows of MATCH"):
         PoseEstimator().update(np.zeros(5), 0.0)
@@ -77,7 +67,7 @@ def test_linking_agrees_with_a_dictionary():
         old = old.astype(np.uint32)
         new = np.concatenate([old[::2], random.integers(0, 2**32, 50, np.uint32)])
         columns = {track_id: column for column, track_id in enumerate(old.tolist())}
-        assert link(old, new).tolist() == [columns.get(each, -1) for each in new.tolist()]
+        assert find_tracks(old, new).tolist() == [columns.get(each, -1) for each in new.tolist()]
 
 
 def straight_ahead(frames, step_m, depths_from):

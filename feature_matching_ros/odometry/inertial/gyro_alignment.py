@@ -27,7 +27,9 @@ def align(samples: np.ndarray, rotations: np.ndarray) -> Alignment | None:
     stamps, periods = samples[:, 0], np.diff(samples[:, 0])
     # Only the frames after the last gap in the samples, and with room for the offsets.
     start = stamps[1:][periods > 0.1].max(initial=stamps[0]) + MAX_TIME_OFFSET_S
-    rotations = rotations[(rotations[:, 0] >= start) & (rotations[:, 1] <= stamps[-1] - MAX_TIME_OFFSET_S)]
+    rotations = rotations[
+        (rotations[:, 0] >= start) & (rotations[:, 1] <= stamps[-1] - MAX_TIME_OFFSET_S)
+    ]
     if len(rotations) < _LEAST_FRAMES:
         return None
     angles = np.cumsum((samples[1:, 1:4] + samples[:-1, 1:4]) * periods[:, None] / 2, axis=0)

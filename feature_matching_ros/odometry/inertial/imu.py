@@ -41,7 +41,9 @@ class Imu:
     def __init__(self) -> None:
         self.calibration: ImuCalibration | None = None
         self._buffer = SampleBuffer("IMU", (MAX_ANGULAR_VELOCITY,) * 3 + (MAX_ACCELERATION,) * 3)
-        self._rotations: collections.deque[tuple[float, ...]] = collections.deque([], _HISTORY_FRAMES)
+        self._rotations: collections.deque[tuple[float, ...]] = collections.deque(
+            maxlen=_HISTORY_FRAMES
+        )
         self.reset()
 
     def reset(self) -> None:
@@ -80,7 +82,9 @@ class Imu:
     def as_diagnostics(self, state: State) -> dict[str, float]:
         if not self.is_fused:
             return {}
-        gyro, accelerometer, _, rotation = np.linalg.norm(state.values[GYRO_BIAS:TIME_OFFSET].reshape(4, 3), axis=1).tolist()
+        gyro, accelerometer, _, rotation = np.linalg.norm(
+            state.values[GYRO_BIAS:TIME_OFFSET].reshape(4, 3), axis=1
+        ).tolist()
         return {
             "imu_time_offset_ms": 1000 * self.time_offset_s(state),
             "imu_rotation_deg": math.degrees(rotation),

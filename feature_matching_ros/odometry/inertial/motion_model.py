@@ -102,16 +102,24 @@ def _cut(
             first = -1
         step = steps[count]
         step[SECONDS] = end - now
-        for sensor, (at, noise_at) in enumerate(((GYRO, ROTATION_NOISE), (ACCELEROMETER, VELOCITY_NOISE))):
+        for sensor, (at, noise_at) in enumerate(
+            ((GYRO, ROTATION_NOISE), (ACCELEROMETER, VELOCITY_NOISE))
+        ):
             density = floors[sensor]
             for axis in range(at, at + 3):
-                one, other = (samples[first, axis], samples[second, axis]) if first >= 0 else (np.nan, np.nan)
+                one, other = (
+                    (samples[first, axis], samples[second, axis])
+                    if first >= 0
+                    else (np.nan, np.nan)
+                )
                 step[axis] = one + share * (other - one)
                 period = after_at - before_at if first != second else _LONGEST_HOLD_S
                 density += errors[sensor] * one * one + errors[2] * period * (other - one) ** 2 / 6
                 if first == second or (one == other and abs(one) > _LEAST_RANGES[axis - GYRO]):
                     # Held beyond the samples, or saturated.
-                    density += unmeasured[sensor] * period**2 / 30 if first == second else one**2 * period
+                    density += (
+                        unmeasured[sensor] * period**2 / 30 if first == second else one**2 * period
+                    )
             step[noise_at] = unmeasured[sensor] if np.isnan(step[at]) else density
         count, now = count + 1, end
     return steps[:count]

@@ -78,7 +78,9 @@ def preintegrate(
             for axis in range(_V, _V + 3):
                 change[axis, axis] = -decay
         else:
-            force = plus(vector_at(step, ACCELEROMETER), -1.0, vector_at(values, ACCELEROMETER_BIAS))
+            force = plus(
+                vector_at(step, ACCELEROMETER), -1.0, vector_at(values, ACCELEROMETER_BIAS)
+            )
             new_velocity = plus(velocity, seconds, plus(times(middle, force), 1.0, gravity))
             lever = cross_matrix(scaled(plus(velocity, 1.0, new_velocity), 0.5))
             store_block(cross_matrix(gravity), seconds, change, _V, _R)
@@ -111,7 +113,9 @@ def _advance(
     single, seconds = np.zeros((MOVING_STATES, _SIZE)), step[SECONDS]
     _multiply(change, change, 0.5, single)
     for row in range(MOVING_STATES):
-        store(single, row * _SIZE, load(single, row * _SIZE, _SIZE) + load(change, row * _SIZE, _SIZE))
+        store(
+            single, row * _SIZE, load(single, row * _SIZE, _SIZE) + load(change, row * _SIZE, _SIZE)
+        )
         single[row, row] += 1.0
     if has_gyro:  # the angular velocity is replaced by the measured one
         for axis in range(3):

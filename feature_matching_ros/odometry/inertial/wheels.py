@@ -45,7 +45,10 @@ class Wheels:
             return None
         rows = self.buffer.between(start - _LONGEST_GAP_S, end + 1e-6)
         rows = rows[max(int(rows[:, 0].searchsorted(start, "right")) - 1, 0) :]
-        if not len(rows) or (held_s := max(rows[0, 0] - start, end - rows[-1, 0], 0)) > _LONGEST_HOLD_S:
+        if (
+            not len(rows)
+            or (held_s := max(rows[0, 0] - start, end - rows[-1, 0], 0)) > _LONGEST_HOLD_S
+        ):
             return None
         stamps, seconds = rows[:, 0] - start, end - start
         knots = np.concatenate([[0], stamps[(stamps > 0) & (stamps < seconds)], [seconds]])

@@ -35,7 +35,7 @@ def calibration_jacobian(
     of_y = (y, y, 0.0, 1.0, y * radius_squared, y * flow_y, 0.0, 0.0, 0.0, 0.0, 0.0)
     of_lens = (by_lens, 0.0, 0.0, 0.0, by_lens * (3 * x * x + y * y), 0.0, inverse_depth)
     of_pair = ((1 + right_x * right_x) * per_angle, right_x * per_angle, y * per_angle, by_lag)
-    return of_x, of_y, of_lens + of_pair  # noqa: RUF005, as Numba cannot unpack into a tuple
+    return of_x, of_y, of_lens + of_pair
 
 
 @inlined

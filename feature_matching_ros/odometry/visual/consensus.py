@@ -48,7 +48,10 @@ class Prediction(NamedTuple):
         angle = math.sqrt(max(3 - self.step[:3, :3].trace(), 0))
         tolerances = [
             (share * amount + floor) ** 2
-            for amount, (share, floor) in ((length, _TRANSLATION_TOLERANCE), (angle, _ROTATION_TOLERANCE))
+            for amount, (share, floor) in (
+                (length, _TRANSLATION_TOLERANCE),
+                (angle, _ROTATION_TOLERANCE),
+            )
         ]
         total = self.covariance + consensus.covariance
         total.flat[::7] += tolerances[:1] * 3 + tolerances[1:] * 3
@@ -129,7 +132,9 @@ def _absolute_pose(tracks: Correspondences, sample: np.ndarray) -> np.ndarray | 
     depths = 1 / np.maximum(points[:, 2:], _INFINITE_INVERSE_DEPTH)
     points[:, 2] = 1.0
     observed, threshold = tracks.now[sample, :2], 1.5 * _threshold(tracks, sample)
-    fit = ransac(AbsolutePose(), points * depths, observed, threshold, max_iterations=_MAX_ITERATIONS)
+    fit = ransac(
+        AbsolutePose(), points * depths, observed, threshold, max_iterations=_MAX_ITERATIONS
+    )
     return None if fit.parameters is None else inverse(fit.parameters)
 
 

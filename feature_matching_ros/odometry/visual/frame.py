@@ -91,10 +91,11 @@ def correspond(old: Frame, new: Frame) -> Correspondences:
     is_taken = np.zeros(len(old.track_ids), np.bool_)  # a foreign matcher may repeat an id
     for row in range(len(old_rows)):
         before = old_rows[row]
-        if before >= 0 and not is_taken[before]:
-            if min(new.observations[row, WEIGHT], old.observations[before, WEIGHT]) > 0:
-                rows[count], old_rows[count], is_taken[before] = row, before, True
-                count += 1
+        if before < 0 or is_taken[before]:
+            continue
+        if min(new.observations[row, WEIGHT], old.observations[before, WEIGHT]) > 0:
+            rows[count], old_rows[count], is_taken[before] = row, before, True
+            count += 1
     found = Correspondences(
         rows[:count],
         old_rows[:count],

@@ -41,9 +41,16 @@ def observe(
     is_candidate, continued, measured = np.zeros(len(inliers), np.bool_), 0, 0
     for index in range(len(inliers)):
         if inliers[index]:
-            landmark, x = old.landmarks[tracks.old_rows[index]], old.observations[tracks.old_rows[index], 0]
+            landmark, x = (
+                old.landmarks[tracks.old_rows[index]],
+                old.observations[tracks.old_rows[index], 0],
+            )
             # Its row may have been freed and given to another since.
-            if landmark >= 0 and problem.hosts[landmark] >= 0 and problem.observations[landmark, old_slot, 0] == x:
+            if (
+                landmark >= 0
+                and problem.hosts[landmark] >= 0
+                and problem.observations[landmark, old_slot, 0] == x
+            ):
                 new.landmarks[tracks.rows[index]], continued = landmark, continued + 1
             measured += new.observations[tracks.rows[index], DEPTH_WEIGHT] > 0
     for index in range(len(inliers)):
@@ -89,12 +96,17 @@ def refine_points(
         if landmark >= 0 and problem.landmarks[landmark, CHI_SQUARED] > _OUTLIER_CHI_SQUARED:
             frame.landmarks[row], frame.scores[row] = -1, NEW - 1
         elif landmark >= 0:
-            points[row, 0], points[row, 1] = problem.landmarks[landmark, 0], problem.landmarks[landmark, 1]
+            points[row, 0], points[row, 1] = (
+                problem.landmarks[landmark, 0],
+                problem.landmarks[landmark, 1],
+            )
             inverse_depth = problem.landmarks[landmark, INVERSE_DEPTH]
             variance, is_measured = problem.landmarks[landmark, DEPTH_VARIANCE], False
         if inliers[index] and not is_measured:
             points[row, pose_solver.INVERSE_DEPTH] = inverse_depth
-            points[row, pose_solver.DEPTH_VARIANCE] = variance + (_CARRIED_DEPTH_SHARE * inverse_depth) ** 2
+            points[row, pose_solver.DEPTH_VARIANCE] = (
+                variance + (_CARRIED_DEPTH_SHARE * inverse_depth) ** 2
+            )
 
 
 @kernel
@@ -109,8 +121,12 @@ def drop_slot(problem: Problem, slot: int, slots: np.ndarray, newest: int) -> No
             if observations[index, other, WEIGHT] > 0:
                 count, host = count + 1, other
         if hosts[index] == slot and count > 1:
-            bearing = times(rotation_of(problem.poses, slot), (landmarks[index, 0], landmarks[index, 1], 1.0))
-            shift = plus(translation_of(problem.poses, slot), -1.0, translation_of(problem.poses, host))
+            bearing = times(
+                rotation_of(problem.poses, slot), (landmarks[index, 0], landmarks[index, 1], 1.0)
+            )
+            shift = plus(
+                translation_of(problem.poses, slot), -1.0, translation_of(problem.poses, host)
+            )
             ray = plus(bearing, landmarks[index, INVERSE_DEPTH], shift)
             x, y, z = times(transposed(rotation_of(problem.poses, host)), ray)
             z = max(z, 0.1)
@@ -121,7 +137,7 @@ def drop_slot(problem: Problem, slot: int, slots: np.ndarray, newest: int) -> No
 
 @kernel
 def compare_views(problem: Problem, first: int, second: int) -> tuple[float, float, float]:
-    """The mean parallax and the angle between two slots, and their landmarks' mean inverse depth."""
+    """The mean parallax and the angle of two slots, and their landmarks' mean inverse depth."""
     shift = plus(translation_of(problem.poses, first), -1.0, translation_of(problem.poses, second))
     count, inverse_depth = 0, 0.0
     for index in range(len(problem.hosts)):

@@ -57,7 +57,9 @@ class Scene(NamedTuple):
 def find_world(tracks: Correspondences, expected: Expectation) -> Scene:
     scores, count = tracks.scores.copy(), len(tracks.scores)
     if count < MIN_INLIERS:
-        return Scene(None, False, False, scores, f"only {count} keypoints match the frames before", None)
+        return Scene(
+            None, False, False, scores, f"only {count} keypoints match the frames before", None
+        )
     is_still, eligible = tracks.flows < STILL_FLOW, np.ones(count, bool)
     if not tracks.flows.any() and _speed(expected.fused, expected) > _stopping_speed(expected):
         # A live sensor has noise, and one without cannot stop dead.
@@ -70,14 +72,22 @@ def find_world(tracks: Correspondences, expected: Expectation) -> Scene:
         stays = np.count_nonzero(members & is_still) > 0.8 * np.count_nonzero(members)
         is_predicted = expected.fused.allows(found)
         objection, is_proven = _objection(tracks, found, members, stays, is_predicted, expected)
-        if not objection and stays and _world_shows_through(tracks, members & is_still, ~found.inliers, expected):
+        if (
+            not objection
+            and stays
+            and _world_shows_through(tracks, members & is_still, ~found.inliers, expected)
+        ):
             objection, is_proven = _TRAVELS_WITH_US, True
         if not objection:
-            return Scene(found, stays, is_predicted, _rescored(tracks, found, is_still), "", rejected)
+            return Scene(
+                found, stays, is_predicted, _rescored(tracks, found, is_still), "", rejected
+            )
         if is_proven:
             scores[members] = FIXED_IN_IMAGE if stays else MOVING
         cause, rejected, eligible = cause or objection, rejected or found, eligible & ~members
-    return Scene(None, False, False, scores, cause or f"no one motion fits the {count} tracks", rejected)
+    return Scene(
+        None, False, False, scores, cause or f"no one motion fits the {count} tracks", rejected
+    )
 
 
 def _objection(
@@ -89,12 +99,22 @@ def _objection(
     expected: Expectation,
 ) -> tuple[str, bool]:
     """Why a consensus is not the world, and whether that is sure enough to remember."""
-    counts = np.bincount(tracks.scores[members] - FIXED_IN_IMAGE, minlength=STATIC - FIXED_IN_IMAGE + 1)
+    counts = np.bincount(
+        tracks.scores[members] - FIXED_IN_IMAGE, minlength=STATIC - FIXED_IN_IMAGE + 1
+    )
     # What was fixed in the image and now moves in it was no hood or dirt.
-    moving, static, total = counts[int(not stays) : NEW - FIXED_IN_IMAGE].sum(), counts[-1], counts.sum()
+    moving, static, total = (
+        counts[int(not stays) : NEW - FIXED_IN_IMAGE].sum(),
+        counts[-1],
+        counts.sum(),
+    )
     is_established = static >= max(MIN_INLIERS, moving, total / 5)
     is_measured = expected.has_trusted_imu or expected.has_trusted_wheels
-    if not stays and expected.unseen_s > _LONGEST_PASSING_S and not _may_be_aliased(found, expected):
+    if (
+        not stays
+        and expected.unseen_s > _LONGEST_PASSING_S
+        and not _may_be_aliased(found, expected)
+    ):
         return "", False
     if moving > max(static, total / 4) and not (is_predicted and _is_sharp(expected, is_measured)):
         return (_TRAVELS_WITH_US if stays else "a moving object fills the view"), True
@@ -140,7 +160,9 @@ def _stopping_speed(expected: Expectation) -> float:
     return _HARDEST_BRAKING * min(expected.seconds, 0.1)
 
 
-def _world_shows_through(tracks: Correspondences, is_still: np.ndarray, is_outlier: np.ndarray, expected: Expectation) -> bool:
+def _world_shows_through(
+    tracks: Correspondences, is_still: np.ndarray, is_outlier: np.ndarray, expected: Expectation
+) -> bool:
     """Whether a moving consensus lies all among the still tracks, as it does behind dots or dirt.
 
     A passing vehicle hides the world behind it, so its tracks have only each other close by.

@@ -38,7 +38,7 @@ _MAX_ITERATIONS = 10
 def refine_step(
     before: np.ndarray, now: np.ndarray, initial: np.ndarray, information: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Robust Gauss-Newton on `before_from_now`. Returns it with its twist's whitening and covariance.
+    """Robust Gauss-Newton on `before_from_now`. Returns it, its whitening and its covariance.
 
     `information` is that of the initial pose, which holds what the tracks do not determine. The
     Geman-McClure loss starts as wide as the typical residual, and narrows with it.
@@ -109,7 +109,9 @@ def twist_between(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     """The translation and the rotation vector that take one pose to another, on its right."""
     one, other = first.reshape(1, 4, 4), second.reshape(1, 4, 4)
     axes, twist = transposed(rotation_of(one, 0)), np.empty(6)
-    twist[0], twist[1], twist[2] = times(axes, plus(translation_of(other, 0), -1.0, translation_of(one, 0)))
+    twist[0], twist[1], twist[2] = times(
+        axes, plus(translation_of(other, 0), -1.0, translation_of(one, 0))
+    )
     twist[3], twist[4], twist[5] = rotation_log(product(axes, rotation_of(other, 0)))
     return twist
 
@@ -118,7 +120,7 @@ def twist_between(first: np.ndarray, second: np.ndarray) -> np.ndarray:
 def _triangulate(
     before: np.ndarray, now: np.ndarray, index: int, bearing: Vector, shift: Vector
 ) -> tuple[Vector, float, float, float]:
-    """The homogeneous point now, its inverse depth before with the variance, and the chi squared."""
+    """The homogeneous point now, its inverse depth before with the variance, and chi squared."""
     x, y, prior = now[index, X], now[index, Y], before[index, INVERSE_DEPTH]
     weight = 1 / (now[index, VARIANCE] + before[index, VARIANCE])
     prior_weight = 1 / before[index, DEPTH_VARIANCE]
@@ -133,7 +135,12 @@ def _triangulate(
     if not point[2] > 0.1:
         return (0.0, 0.0, 1.0), 0.0, 1.0, 1e30
     squared = (point[0] / point[2] - x) ** 2 + (point[1] / point[2] - y) ** 2
-    return point, inverse_depth, variance, weight * squared + prior_weight * (inverse_depth - prior) ** 2
+    return (
+        point,
+        inverse_depth,
+        variance,
+        weight * squared + prior_weight * (inverse_depth - prior) ** 2,
+    )
 
 
 @inlined
@@ -147,8 +154,11 @@ def _accumulate(
     rows: np.ndarray,
     normal: np.ndarray,
 ) -> None:
-    """Adds a track's rows [Jacobian | residual | Jacobian of its depth], and eliminates the depth."""
-    bearing, shift = times(axes, (before[index, X], before[index, Y], 1.0)), times(axes, translation)
+    """Adds a track's rows [Jacobian | residual | depth Jacobian], and eliminates the depth."""
+    bearing, shift = (
+        times(axes, (before[index, X], before[index, Y], 1.0)),
+        times(axes, translation),
+    )
     point, inverse_depth, variance, chi_squared = _triangulate(before, now, index, bearing, shift)
     robust, scale = 1 / (1 + chi_squared / width) ** 2, 1 / point[2]
     weight = robust / (now[index, VARIANCE] + before[index, VARIANCE])

@@ -95,7 +95,10 @@ def linearize(problem: Problem, chosen: np.ndarray, size: int) -> tuple[np.ndarr
 def _terms(problem: Problem, index: int, slot: int) -> _Terms:
     landmarks, observed, host = problem.landmarks, problem.observations, problem.hosts[index]
     inverse_depth = landmarks[index, INVERSE_DEPTH]
-    host_rotation, axes = rotation_of(problem.poses, host), transposed(rotation_of(problem.poses, slot))
+    host_rotation, axes = (
+        rotation_of(problem.poses, host),
+        transposed(rotation_of(problem.poses, slot)),
+    )
     baseline = plus(translation_of(problem.poses, host), -1.0, translation_of(problem.poses, slot))
     bearing = times(host_rotation, (landmarks[index, X], landmarks[index, Y], 1.0))
     ray = plus(bearing, inverse_depth, baseline)
@@ -103,11 +106,15 @@ def _terms(problem: Problem, index: int, slot: int) -> _Terms:
     is_in_front = point[2] > 0.05
     scale = 1 / point[2] if is_in_front else 0.0
     x, y, depth_row = point[0] * scale, point[1] * scale, inverse_depth * scale
-    of_x, of_y, of_depth = calibration_jacobian(x, y, depth_row, problem.twists, slot, problem.baseline_m)
+    of_x, of_y, of_depth = calibration_jacobian(
+        x, y, depth_row, problem.twists, slot, problem.baseline_m
+    )
     residual = (
         observed[index, slot, X] - x - calibration_effect(of_x, problem.calibration),
         observed[index, slot, Y] - y - calibration_effect(of_y, problem.calibration),
-        observed[index, slot, INVERSE_DEPTH] - depth_row - calibration_effect(of_depth, problem.calibration),
+        observed[index, slot, INVERSE_DEPTH]
+        - depth_row
+        - calibration_effect(of_depth, problem.calibration),
     )
     weight = observed[index, slot, WEIGHT] * problem.image_weight * is_in_front
     weight /= 1 + weight * (residual[0] ** 2 + residual[1] ** 2) / _CAUCHY_CHI_SQUARED
@@ -187,7 +194,9 @@ def _accumulate(
             continue
         terms = _terms(problem, index, slot)
         x, y, predicted_depth = terms.predicted
-        by_calibration = calibration_jacobian(x, y, predicted_depth, problem.twists, slot, problem.baseline_m)
+        by_calibration = calibration_jacobian(
+            x, y, predicted_depth, problem.twists, slot, problem.baseline_m
+        )
         point = plus(terms.ray, lever, translation_of(problem.poses, slot))
         for row in range(3):
             for column in range(PARAMETERS):

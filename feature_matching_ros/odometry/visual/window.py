@@ -1,4 +1,4 @@
-"""Sliding-window bundle adjustment: the landmarks, their observations, and their marginalisation."""
+"""Sliding-window bundle adjustment: landmarks, observations and marginalisation."""
 
 import numpy as np
 
@@ -75,7 +75,9 @@ class Window:
             (total + 20) / (_CAUCHY_MEAN * max(dof, 0) + 20)
             for total, dof in ((image_sum, image_dof), (depth_sum, depth_dof))
         ]
-        self.noise = (self.noise * np.power(ratios, _NOISE_ADAPTATION)).clip(_LEAST_NOISE, _MOST_NOISE)
+        self.noise = (self.noise * np.power(ratios, _NOISE_ADAPTATION)).clip(
+            _LEAST_NOISE, _MOST_NOISE
+        )
 
     def marginalize(self, state: State, chosen: np.ndarray, live_slot: int) -> None:
         """Moves the chosen landmarks' observations into the prior.
@@ -99,7 +101,7 @@ class Window:
         self.drop(state, oldest, live_slot)
 
     def forget_depths(self, state: State, frame: Frame, slot: int) -> None:
-        """After a knock, the depths up to this frame must not share a calibration with later ones."""
+        """After a knock, earlier depths must not share a calibration with later ones."""
         self.marginalize(state, np.flatnonzero(self.hosts >= 0), slot)
         self.observations[:, :, DEPTH_WEIGHT] = frame.observations[:, DEPTH_WEIGHT] = 0.0
 
@@ -111,5 +113,7 @@ class Window:
     def _linearize(
         self, state: State, chosen: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        system, statistics = reprojection.linearize(self.problem(state), chosen, state.size - CAMERA)
+        system, statistics = reprojection.linearize(
+            self.problem(state), chosen, state.size - CAMERA
+        )
         return *kalman.square_root(system, reprojection.RESIDUAL), statistics

@@ -23,8 +23,10 @@ _LIMITS = {
     "sigma": (1e-9, MAX_TANGENT),
 }
 
-KEYPOINTS = table_topic("keypoints", KEYPOINT, max_rows=MAX_KEYPOINTS)  # the tracker checks rows
-MATCHES = table_topic("matches", MATCH, max_rows=MAX_KEYPOINTS, limits=_LIMITS)
+_ADDED = {"baseline": 0.0}  # tables of version 1 may lack it
+# The tracker checks the keypoints' rows.
+KEYPOINTS = table_topic("keypoints", KEYPOINT, max_rows=MAX_KEYPOINTS, defaults=_ADDED)
+MATCHES = table_topic("matches", MATCH, max_rows=MAX_KEYPOINTS, limits=_LIMITS, defaults=_ADDED)
 INLIERS = table_topic("inliers", INLIER, max_rows=MAX_KEYPOINTS)
 # The camera of the keypoints: its R rotates the images' optical frame to that of their x and y.
 RECTIFIED_CAMERA = message_topic("keypoints/camera_info", CameraInfo, latched=True)

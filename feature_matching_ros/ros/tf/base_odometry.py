@@ -8,7 +8,10 @@ import numpy as np
 from feature_matching_ros.geometry import poses
 from feature_matching_ros.geometry.poses import UNKNOWN_VARIANCE
 from feature_matching_ros.odometry.estimate import Estimate, Status
-from feature_matching_ros.odometry.path import unobserved_distance_m, unobserved_rotation_rad
+from feature_matching_ros.odometry.inertial.motion_model import (
+    unobserved_distance_m,
+    unobserved_rotation_rad,
+)
 from feature_matching_ros.ros.messages.pose_topics import OdometrySample
 
 _UNKNOWN = UNKNOWN_VARIANCE * np.eye(6)
