@@ -105,6 +105,21 @@ def read_headed_numbers(
     return headings, np.array(table)
 
 
+def read_stamped_rows(path: str | Path) -> tuple[list[list[str]], list[Row]]:
+    """The titles and the header, and the rows from the first that has a number."""
+    headings, rows = list[list[str]](), list[Row]()
+    for row in read_rows(path):
+        is_comment = row.cells[0].startswith("#") and not _has_failed(row.cells[0])
+        is_data = len(row.cells) > 1 and any(re.match(r"[+-]?\d", cell) for cell in row.cells)
+        if not is_comment and (rows or is_data):
+            rows.append(row)
+        elif not rows:
+            headings.append(row.cells)
+    if not rows:
+        raise InputError(f"{path} has no rows of data")
+    return headings, rows
+
+
 def write_table(path: str | Path, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     """As CSV. Text that a spreadsheet would run as a formula is marked as text."""
     with (
@@ -120,13 +135,13 @@ def write_table(path: str | Path, header: Sequence[str], rows: Iterable[Sequence
 
 def _is_remark(cells: list[str], widths: Collection[int], may_be_heading: bool) -> bool:
     """A row of numbers in which some went wrong is none: to pass over it would lose it."""
-    numbers, failures = sum(map(is_number, cells)), sum(map(_has_failed, cells))
+    numbers, failures = sum(map(_is_number, cells)), sum(map(_has_failed, cells))
     is_rule = not "".join(cells).strip("#")
     if len(cells) in widths and numbers + failures == len(cells) and not is_rule:
         return False
     if cells[0].startswith("#"):
         return True
-    starts_as_data = len(cells) in widths and is_number(cells[0])
+    starts_as_data = len(cells) in widths and _is_number(cells[0])
     return may_be_heading and not starts_as_data and 2 * numbers <= len(cells)
 
 
@@ -135,14 +150,14 @@ def _has_failed(cell: str) -> bool:
 
 
 def _is_formula(cell: object) -> bool:
-    return isinstance(cell, str) and cell.startswith(tuple("=+-@\t\r")) and not is_number(cell)
+    return isinstance(cell, str) and cell.startswith(tuple("=+-@\t\r")) and not _is_number(cell)
 
 
 def _check_commas(rows: Sequence[Row]) -> None:
     """Beside numbers with a decimal point, a comma may as well group thousands."""
     commas = ((row, cell) for row in rows for cell in row.cells if _DECIMAL_COMMA.fullmatch(cell))
     if (first := next(commas, None)) and any(
-        "." in cell and is_number(cell) for row in rows for cell in row.cells
+        "." in cell and _is_number(cell) for row in rows for cell in row.cells
     ):
         raise first[0].error(f"{first[1]!r} is ambiguous: other numbers have a decimal point")
 
@@ -153,7 +168,7 @@ def _separator(lines: Sequence[str]) -> str | None:
     for separator in ";\t,":
         if sum(separator in line for line in sample) * 2 > len(sample):
             words = sample[-1].split()
-            is_decimal = separator == "," and len(words) > 1 and all(map(is_number, words))
+            is_decimal = separator == "," and len(words) > 1 and all(map(_is_number, words))
             return None if is_decimal else separator
     return None
 
@@ -170,7 +185,7 @@ def _cells(line: str, separator: str | None) -> list[str]:
     return cells
 
 
-def is_number(cell: str) -> bool:
+def _is_number(cell: str) -> bool:
     return _number(cell) is not None
 
 

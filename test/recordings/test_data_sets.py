@@ -89,6 +89,22 @@ def test_bad_imu_samples_hold_no_others_back(euroc):
     assert [len(frame.imu.stamps) for frame in open_recording(euroc).frames()] == [3, 5, 10, 5, 12]
 
 
+def test_a_header_may_give_the_imus_columns_in_another_order(euroc):
+    header = "temperature", "acc_x", "acc_y", "acc_z", "gyro_x", "gyro_y", "gyro_z", "timestamp"
+    write_rows(euroc / "mav0/imu0/data.csv", [header, (20, 4, 5, 6, 1, 2, 3, START_NS)], ";")
+    samples = next(open_recording(euroc).frames()).imu
+    assert np.hstack(samples[1:]).tolist() == [[1, 2, 3, 4, 5, 6]]
+
+
+@pytest.mark.parametrize(
+    ("stamp", "cause"), [(START_NS / 1e9, "as nanoseconds"), ("#DIV/0!", "line 1")]
+)
+def test_an_imu_file_that_cannot_be_used_is_named(euroc, stamp, cause):
+    write_rows(euroc / "mav0/imu0/data.csv", [(each, 0, 0, 0, 0, 0, 9.8) for each in (stamp, 1)])
+    recording = open_recording(euroc)
+    assert cause in recording.warnings[-1] and not recording.sources
+
+
 def test_one_camera_of_euroc(euroc):
     assert open_recording(euroc, Request(sensor="mono")).frame_count == 6
     shutil.rmtree(euroc / "mav0/cam1")

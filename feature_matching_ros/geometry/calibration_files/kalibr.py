@@ -54,7 +54,7 @@ def read_imu(fields: dict[str, Any]) -> Contents:
 
 
 def _lens(fields: dict[str, Any]) -> Calibration:
-    if (model := fields.get("camera_model", "pinhole")) != "pinhole":
+    if (model := str(fields.get("camera_model", "pinhole")).lower()) != "pinhole":
         raise InputError(
             f"the camera model {model!r} is not supported: "
             "calibrate with pinhole-radtan or pinhole-equi"
@@ -62,7 +62,7 @@ def _lens(fields: dict[str, Any]) -> Calibration:
     fx, fy, cx, cy = sized("intrinsics", fields["intrinsics"], 4)
     width, height = sized("resolution", fields["resolution"], 2)
     name = "distortion_coeffs" if "distortion_coeffs" in fields else "distortion_coefficients"
-    distortion_model = str(fields["distortion_model"])
+    distortion_model = str(fields["distortion_model"]).lower()
     return Calibration.from_matrices(
         width,
         height,

@@ -1,6 +1,7 @@
 """The layout of EuRoC and TUM-VI: `mav0/{cam0,cam1,imu0}`, each with a `data.csv`."""
 
 import dataclasses
+import re
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -16,12 +17,16 @@ from feature_matching_ros.recordings.folders.stamped import (
 )
 from feature_matching_ros.recordings.motion import ImuSamples
 from feature_matching_ros.recordings.recording import Frame, Recording, Request
-from feature_matching_ros.recordings.text_tables import is_number, read_rows
+from feature_matching_ros.recordings.text_tables import read_stamped_rows
 from feature_matching_ros.recordings.truth_files import add_truth_file
 from feature_matching_ros.support.errors import InputError
 
 _TRUTH_FOLDERS = ("state_groundtruth_estimate0", "mocap0")  # both hold poses of the IMU
-_IMU_COLUMNS = "stamp [ns], angular velocity x y z, acceleration x y z"
+_IMU_COLUMNS = (
+    "time|stamp",
+    *(rf"(^w|gyr|omega|angular).*{axis}$" for axis in "xyz"),
+    *(rf"(^a(?!ng)|acc).*{axis}$" for axis in "xyz"),
+)
 
 
 def open_euroc(path: Path, request: Request) -> Recording | None:
@@ -46,8 +51,11 @@ def open_euroc(path: Path, request: Request) -> Recording | None:
                 raise
     recording = paired_recording(path, sensor, sides, calibrations, request)
     if (imu_file := root / "imu0/data.csv").is_file():
-        _add_imu(recording, imu_file)
-        recording.imu_calibration = imu_calibration
+        try:
+            _add_imu(recording, imu_file, sides[0])
+            recording.imu_calibration = imu_calibration
+        except InputError as error:
+            recording.warnings.append(f"the IMU is not used: {error}")
     for file in (root / name / "data.csv" for name in _TRUTH_FOLDERS):
         if imu_calibration and file.is_file():
             add_truth_file(recording, file, poses.inverse(imu_calibration.camera_from_imu))
@@ -57,16 +65,30 @@ def open_euroc(path: Path, request: Request) -> Recording | None:
 
 def read_imu_samples(path: Path) -> ImuSamples:
     """Samples that are not finite, or out of order, are kept for the estimator to name."""
-    stamps_ns, values = list[int](), list[list[float]]()
-    for row in read_rows(path):
-        if row.cells[0].startswith("#") or not (values or is_number(row.cells[0])):
-            continue
-        if len(row.cells) != 7:
-            raise row.error(f"{len(row.cells)} values, not 7: {_IMU_COLUMNS}")
-        stamps_ns.append(row.nanoseconds(0, 1))
-        values.append([row.number(column, finite=False) for column in range(1, 7)])
-    table = np.reshape(values, (-1, 6))
-    return ImuSamples(np.array(stamps_ns, np.int64), table[:, :3], table[:, 3:])
+    headings, rows = read_stamped_rows(path)
+    columns, width = _imu_columns(headings)
+    for row in rows:
+        if len(row.cells) != width:
+            raise row.error(
+                f"{len(row.cells)} values, not {width}: "
+                "a stamp in nanoseconds, the angular velocity and the acceleration"
+            )
+    stamps_ns = np.array([row.nanoseconds(columns[0], 1) for row in rows], np.int64)
+    table = np.array([[row.number(each, finite=False) for each in columns[1:]] for row in rows])
+    return ImuSamples(stamps_ns, table[:, :3], table[:, 3:])
+
+
+def _imu_columns(headings: list[list[str]]) -> tuple[list[int], int]:
+    """The places of EuRoC's seven columns, as a header gives them, and the number of columns."""
+    for cells in headings:
+        names = [re.sub(r"#|\[.*\]|\(.*\)", "", cell).strip().lower() for cell in cells]
+        found = [
+            [column for column, name in enumerate(names) if re.search(pattern, name)]
+            for pattern in _IMU_COLUMNS
+        ]
+        if all(len(columns) == 1 for columns in found):
+            return [columns[0] for columns in found], len(cells)
+    return list(range(len(_IMU_COLUMNS))), len(_IMU_COLUMNS)
 
 
 def _files(camera: Path) -> list[StampedFile]:
@@ -75,9 +97,11 @@ def _files(camera: Path) -> list[StampedFile]:
     return named_files(camera / "data", 1)
 
 
-def _add_imu(recording: Recording, file: Path) -> None:
+def _add_imu(recording: Recording, file: Path, files: list[StampedFile]) -> None:
     stamps_ns, angular_velocity, acceleration = read_imu_samples(file)
     assert acceleration is not None
+    if stamps_ns.max() < files[0].stamp_ns or stamps_ns.min() > files[-1].stamp_ns:
+        raise InputError(f"the stamps of {file}, as nanoseconds, are not in the time of the images")
     # The smallest stamp from each row on: one stamp far in the future then holds no others back.
     due_ns, images = np.minimum.accumulate(stamps_ns[::-1])[::-1], recording.frames
 

@@ -15,7 +15,7 @@ from feature_matching_ros.recordings.recording import (
     Request,
     pairing_tolerance_s,
 )
-from feature_matching_ros.recordings.text_tables import is_number, read_rows
+from feature_matching_ros.recordings.text_tables import read_stamped_rows
 from feature_matching_ros.support.errors import InputError
 
 
@@ -28,9 +28,7 @@ class StampedFile:
 def listed_files(listing: Path, folder: Path, unit_ns: int) -> list[StampedFile]:
     """From rows of a stamp and a file's name in `folder`."""
     files: list[StampedFile] = []
-    for row in read_rows(listing):
-        if row.cells[0].startswith("#") or not (files or is_number(row.cells[0])):
-            continue
+    for row in read_stamped_rows(listing)[1]:
         if len(row.cells) < 2:
             raise row.error("a row has a stamp and a file's name")
         stamp_ns = row.nanoseconds(0, unit_ns)
@@ -39,8 +37,6 @@ def listed_files(listing: Path, folder: Path, unit_ns: int) -> list[StampedFile]
                 f"the stamp {row.cells[0]} is out of range, or no later than the one before"
             )
         files.append(StampedFile(stamp_ns, folder / row.cells[1].replace("\\", "/")))
-    if not files:
-        raise InputError(f"{listing} lists no images")
     return files
 
 
