@@ -22,6 +22,7 @@ _FONT = cv2.FONT_HERSHEY_SIMPLEX
 _SUBPIXEL_BITS = 4
 _MAX_WHOLE_ID = 99_999
 _MAX_TIME_TO_COLLISION_S = 5.0
+_IN_PATH_M = 1.8  # sideways: half the width of each of two cars
 _MAX_COORDINATE_PX = 20_000  # beyond any image, and within OpenCV's fixed-point range
 
 
@@ -127,9 +128,10 @@ def _draw_labels(canvas: np.ndarray, labels: list[Label], scale: float) -> None:
 
 
 def label(row: np.void) -> str:
-    """An object's id, its class unless it is a car, its range, and a short time to collision.
+    """An object's id, its class unless it is a car, its range, and its time to collision.
 
-    Of a long, random id, the last three digits are enough.
+    Of a long, random id, the last three digits are enough. The time is shown only if it is short
+    and the object is straight ahead: every parked car that is passed has one.
     """
     range_m, track_id = np.hypot(row["x"], row["y"]), int(row["track_id"])
     parts = [f"#{track_id if track_id <= _MAX_WHOLE_ID else track_id % 1000}"]
@@ -137,7 +139,7 @@ def label(row: np.void) -> str:
         parts.append(CLASS_NAMES[row["class_id"]])
     if np.isfinite(range_m):
         parts.append(f"{range_m:.0f} m")
-    if 0 < row["time_to_collision"] < _MAX_TIME_TO_COLLISION_S:
+    if 0 < row["time_to_collision"] < _MAX_TIME_TO_COLLISION_S and abs(row["y"]) < _IN_PATH_M:
         parts.append(f"TTC {row['time_to_collision']:.1f} s")
     return " ".join(parts)
 

@@ -73,7 +73,8 @@ def headline(results: Results) -> list[Statistic]:
     for name, error_m in trajectory_errors_m(results).items():
         statistics.append(Statistic(f"{error_m:.3f} m", _ATE_LABELS[name]))
     if "mapper" in results.nodes:
-        statistics.append(Statistic(str(len(results.loop_closures)), "loop closures"))
+        count = len(results.loop_closures)
+        statistics.append(Statistic(str(count), "loop closure" + "s" * (count != 1)))
     if tables := [frame.objects["track_id"] for frame in frames if frame.objects is not None]:
         statistics.append(Statistic(str(len(np.unique(np.concatenate(tables)))), "vehicle tracks"))
     if "map_localizer" in results.nodes:

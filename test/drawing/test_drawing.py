@@ -53,7 +53,7 @@ def test_labels_give_the_range_only_where_it_is_known():
 
 
 def test_labels_name_trucks_and_near_collisions():
-    objects = table(OBJECT, class_id=[1, 0, 9], time_to_collision=[2.04, 30, np.inf], x=28)
+    objects = table(OBJECT, class_id=[1, 0, 9], time_to_collision=[2.04, 30, 1], x=28, y=[0, 0, 3])
     labels = [overlay.label(row) for row in objects]
     assert labels == ["#0 truck 28 m TTC 2.0 s", "#0 28 m", "#0 28 m"]
 

@@ -1,5 +1,6 @@
 import html
 import json
+import os
 import re
 import shutil
 import subprocess
@@ -10,8 +11,9 @@ import pytest
 
 from feature_matching_ros.evaluation.report import headline, write_report
 from feature_matching_ros.evaluation.results import FrameResult, NodeStatus, Results
+from feature_matching_ros.evaluation.trajectory_plot import trajectory_svg
 from feature_matching_ros.evaluation.warning_intervals import most_common_causes, warning_intervals
-from feature_matching_ros.geometry.poses import pose_from
+from feature_matching_ros.geometry.poses import base_from_optical, pose_from
 
 MARKUP = '<img src=x id="injected"></title> & {{ 7 * 7 }} $é$'
 # The page allows no script, so this runs in a page that frames it.
@@ -69,6 +71,16 @@ def test_frames_in_a_row_with_one_cause_are_one_interval():
     assert most_common_causes(results, 1) == [(f"only 40 tracks {MARKUP}", 6)]
 
 
+def test_the_odometry_and_the_map_are_plotted_on_the_same_axes():
+    """The drive goes along the camera's z, which is the map's y."""
+    results, map_from_first = drive(), base_from_optical((500, 0, 1, 0, 0, np.pi / 2))
+    for frame in results.frames:
+        frame.fix = None if frame.fix is None else map_from_first @ frame.pose
+    panels = trajectory_svg(results).split('id="axes_')[1:]
+    left, right = (re.findall(r">(−?[\d.]+|., m)</text>", panel) for panel in panels)
+    assert left == right and {"x, m", "y, m", "500", "140"} <= {*left}
+
+
 def test_every_warning_is_listed(tmp_path):
     write_report(drive(lost=range(0, 150, 2)), tmp_path / "report.html")
     assert (tmp_path / "report.html").read_text().count('class="cause"') == 75
@@ -98,7 +110,8 @@ def test_the_page_in_a_browser(tmp_path, width):
     results.frames[0].name = f"named {MARKUP}"
     write_report(results, tmp_path / "report.html")
     (tmp_path / "probe.html").write_text('<meta charset="utf-8">' + PROBE % width)
-    flags = ["--headless", "--no-sandbox", "--disable-gpu", "--allow-file-access-from-files"]
+    flags = ["--headless", "--disable-gpu", "--allow-file-access-from-files"]
+    flags += ["--no-sandbox"] * (os.geteuid() == 0)  # it refuses to start as root otherwise
     flags += ["--disable-background-networking", "--host-resolver-rules=MAP * ~NOTFOUND"]
     flags += [f"--user-data-dir={tmp_path / 'profile'}", "--dump-dom"]
     command = ["chromium", *flags, (tmp_path / "probe.html").as_uri()]

@@ -201,7 +201,7 @@ def test_fixes_are_of_the_optical_frame_in_the_frame_of_the_maps_poses(sequence,
         position = [float(fix[axis]) for axis in "xyz"]
         assert position == pytest.approx(DRIVE.poses[int(fix["frame"]), :3, 3], abs=0.25)
     assert position_error_m(tmp_path) < 0.1
-    live = read_poses(tmp_path / "map_trajectory.tum").poses[1:]
+    live = read_poses(tmp_path / "map_trajectory.tum").poses
     assert len(live) >= 13 and np.abs(live - DRIVE.poses[-len(live) :]).max() < 0.25
     replay(sequence, tmp_path / "composed", "--map", photo_map, *options, "--composed")
     for name in ("fixes.csv", "map_trajectory.tum"):

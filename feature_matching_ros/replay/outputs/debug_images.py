@@ -33,9 +33,11 @@ class DebugImages(contextlib.ExitStack):
 
     def choose(self, frame: FrameResult) -> bool:
         """Whether this frame is to be drawn."""
+        mapper = frame.statuses.get("mapper")
         has_event = {
             "lost": frame.pose is not None and frame.metric_pose is None,
             "dead_reckoning": frame.dead_reckoned,
+            "loop_closure": bool(mapper and mapper.counts.get("loop_closures")),
             "fix": frame.fix is not None,
             "peer": frame.peer_pose is not None,
         }
