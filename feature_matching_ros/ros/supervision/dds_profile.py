@@ -26,7 +26,7 @@ _PROMPT_REPAIR = """\
 def use_profile(publishes_images: bool = False) -> None:
     """Call before `rclpy.init`. A profile of the user's own is kept."""
     variables = _FAST_DDS_2_VARIABLE, _FAST_DDS_3_VARIABLE
-    if not all(_is_ours(Path(path)) for name in variables if (path := os.environ.get(name))):
+    if not all(_is_ours(Path(given)) for name in variables if (given := os.environ.get(name))):
         return
     has_fast_dds_3 = rclpy_version() >= _KILTED_RCLPY
     text = _adapted(publishes_images, has_fast_dds_3).encode()
@@ -61,5 +61,6 @@ def _adapted(publishes_images: bool, has_fast_dds_3: bool) -> str:
     if os.environ.get("FASTDDS_BUILTIN_TRANSPORTS", "").startswith("UDP"):
         rtps.removeChild(transports)
     period = "heartbeat_period" if has_fast_dds_3 else "heartbeatPeriod"
-    profiles.appendChild(minidom.parseString(_PROMPT_REPAIR.format(period=period)).childNodes[0])
+    repair = minidom.parseString(_PROMPT_REPAIR.format(period=period))
+    profiles.appendChild(repair.getElementsByTagName("data_writer")[0])
     return document.toxml()
