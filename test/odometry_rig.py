@@ -42,7 +42,7 @@ class Rig(Graph):
         super().__init__("odometry", parameters, remappings)
         self.drive, self.frames = drive or street()
         self._camera_options = camera_options
-        self._later_stamps = itertools.count(START + 4, 0.1)
+        self._later_stamps, self._sent = itertools.count(START + 4, 0.1), 0
 
     def __enter__(self):
         super().__enter__()
@@ -50,18 +50,29 @@ class Rig(Graph):
         self.odometry = self.record(ODOMETRY)
         return self
 
-    def send(self, index, stamp=None, **options):
+    def send(self, index, stamp=None, dark=False, **options):
         """Returns the frame's stamp. What was heard before is forgotten."""
         for heard in (self.odometry, *self.statuses.values()):
             heard.clear()
-        frame = self.frames[index]
+        frame, self._sent = self.frames[index], self._sent + 1
         stamp = START + frame.stamp if stamp is None else stamp
-        self.driver.send(stamp, frame.left, frame.right, **options)
+        images = [np.zeros_like(frame.left)] * 2 if dark else (frame.left, frame.right)
+        self.driver.send(stamp, *images, **options)
         return stamp
 
     def step(self, index, stamp=None, **options):
         """Sends a frame, and returns its `OdometrySample`."""
         return self.at(self.odometry, self.send(index, stamp, **options))
+
+    def values(self, index):
+        """Those of the estimator's status for the latest frame."""
+        return self.status("pose_estimator", START + self.frames[index].stamp).values
+
+    def diagnostic_values(self):
+        """The estimator's, once it has had every frame that was sent."""
+        reports = self.readiness.reports
+        self.wait(lambda: reports["/pose_estimator"].values["frames"] == str(self._sent))
+        return reports["/pose_estimator"].values
 
     def drive_through(self, indices, shift_s=0.0, **options):
         """Checks the motion from the first of these frames to the last, and returns all."""

@@ -116,7 +116,7 @@ def _share_limits(row: list[Axes]) -> None:
     """Gives all panels the same limits, with one scale for both directions."""
     corners = np.vstack([axes.dataLim.get_points() for axes in row])
     low, high = corners.min(axis=0), corners.max(axis=0)
-    size_inches = row[0].get_position().size * (_WIDTH_INCHES, _HEIGHT_INCHES)
+    size_inches = np.multiply(row[0].get_position().size, (_WIDTH_INCHES, _HEIGHT_INCHES))
     metres_per_inch = np.max(np.maximum(1.1 * (high - low), _MIN_SPAN_M) / size_inches)
     limits = (low + high) / 2 + np.outer((-0.5, 0.5), metres_per_inch * size_inches)
     for axes in row:

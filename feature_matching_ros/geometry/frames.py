@@ -193,6 +193,13 @@ class FrameTree:
         return pose
 
 
+def levelled(up: np.ndarray) -> np.ndarray:
+    """The 4x4 pose, with no yaw, of a base in whose frame `up` (3,) points against gravity."""
+    x, y, z = up
+    roll, pitch = math.atan2(y, z), math.atan2(-x, math.hypot(y, z))
+    return poses.pose_from(poses.rotation_from_rpy(roll, pitch, 0.0), 0)
+
+
 def _is_optical_joint(link: _Link) -> bool:
     """Whether the link is the rotation from a camera's body frame to its optical frame."""
     return bool(np.allclose(link.poses[-1][:3, :3], poses.BODY_FROM_OPTICAL[:3, :3], atol=0.01))

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 from feature_matching_ros.support.imports import lazy_exports
 
 if TYPE_CHECKING:
-    from feature_matching_ros.recordings.motion import ImuSamples, WheelSamples
+    from feature_matching_ros.recordings.motion import ImuSamples
     from feature_matching_ros.recordings.opening import open_recording
     from feature_matching_ros.recordings.pose_files import (
         Trajectory,
@@ -24,7 +24,6 @@ __all__ = [
     "RectifiedFrame",
     "Request",
     "Trajectory",
-    "WheelSamples",
     "open_recording",
     "read_poses",
     "rectified_frames",

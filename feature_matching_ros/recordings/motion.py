@@ -1,8 +1,14 @@
-"""A recording's IMU and wheel samples. They are as recorded: the estimator checks them."""
+"""A recording's stamps and IMU samples. They are as recorded: the estimator checks them."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+
+
+def to_seconds(stamps_ns: Any) -> Any:
+    """An integer or an array of them, rounded as the nodes round a header's stamp."""
+    whole, nanoseconds = divmod(stamps_ns, 10**9)
+    return whole + 1e-9 * nanoseconds
 
 
 class ImuSamples(NamedTuple):
@@ -15,17 +21,4 @@ class ImuSamples(NamedTuple):
     @property
     def stamps(self) -> np.ndarray:
         """In seconds."""
-        return self.stamps_ns / 1e9
-
-
-class WheelSamples(NamedTuple):
-    """In the base frame."""
-
-    stamps_ns: np.ndarray  # (n,) int64
-    velocity_mps: np.ndarray  # (n, 2) forward and left, signed
-    yaw_rate: np.ndarray  # (n,) rad/s
-
-    @property
-    def stamps(self) -> np.ndarray:
-        """In seconds."""
-        return self.stamps_ns / 1e9
+        return to_seconds(self.stamps_ns)

@@ -8,8 +8,9 @@ import numpy as np
 
 from feature_matching_ros.geometry.calibration import Calibration
 from feature_matching_ros.geometry.imu import ImuCalibration
+from feature_matching_ros.geometry.wheels import WheelSample
 from feature_matching_ros.imaging.pairing import SYNC_TOLERANCE_S, tolerance_at
-from feature_matching_ros.recordings.motion import ImuSamples, WheelSamples
+from feature_matching_ros.recordings.motion import ImuSamples
 
 MAX_STAMP_NS = 2**31 * 10**9 - 1  # what a ROS header holds
 CALIBRATION_CURE = "give its calibration files with --calibration"
@@ -57,7 +58,7 @@ class Frame:
     # These three were recorded since the frame before.
     messages: tuple[Message, ...] = ()
     imu: ImuSamples | None = None
-    wheels: WheelSamples | None = None
+    wheels: tuple[WheelSample, ...] = ()
     # The moving joints between the base and the camera, at this stamp.
     transforms: Links = dataclasses.field(default_factory=dict)
 

@@ -5,9 +5,10 @@ import dataclasses
 from collections.abc import Iterator
 
 from feature_matching_ros.geometry.rectification import RectifiedImages, Rectifier
+from feature_matching_ros.geometry.wheels import WheelSample
 from feature_matching_ros.imaging.depth import DepthConverter
 from feature_matching_ros.imaging.encodings import GreyConverter
-from feature_matching_ros.recordings.motion import ImuSamples, WheelSamples
+from feature_matching_ros.recordings.motion import ImuSamples, to_seconds
 from feature_matching_ros.recordings.recording import CALIBRATION_CURE, Frame, Recording
 from feature_matching_ros.support.errors import InputError
 
@@ -27,7 +28,7 @@ class RectifiedFrame:
     stamp: float  # seconds
     images: RectifiedImages
     imu: tuple[ImuSamples, ...] = ()
-    wheels: tuple[WheelSamples, ...] = ()
+    wheels: tuple[WheelSample, ...] = ()
 
 
 def rectified_frames(recording: Recording, check: bool = True) -> Iterator[RectifiedFrame]:
@@ -40,7 +41,7 @@ def rectified_frames(recording: Recording, check: bool = True) -> Iterator[Recti
     grey, calibrations, rectifier = GreyConverter(), None, None
     depth = DepthConverter(recording.depth_unit_m)
     faults, count = [], 0
-    imu, wheels = list[ImuSamples](), list[WheelSamples]()
+    imu, wheels = list[ImuSamples](), list[WheelSample]()
     for number, frame in enumerate(_read_ahead(recording, imu, wheels)):
         try:
             if frame.image is None or frame.calibration is None:
@@ -60,7 +61,8 @@ def rectified_frames(recording: Recording, check: bool = True) -> Iterator[Recti
             continue
         count += 1
         recording.warnings += [new for new in images.warnings if new not in recording.warnings]
-        yield RectifiedFrame(number, frame.name, frame.stamp_ns / 1e9, images, (*imu,), (*wheels,))
+        stamp = to_seconds(frame.stamp_ns)
+        yield RectifiedFrame(number, frame.name, stamp, images, (*imu,), (*wheels,))
         imu.clear()
         wheels.clear()
     if not count:
@@ -70,7 +72,7 @@ def rectified_frames(recording: Recording, check: bool = True) -> Iterator[Recti
 
 
 def _read_ahead(
-    recording: Recording, imu: list[ImuSamples], wheels: list[WheelSamples]
+    recording: Recording, imu: list[ImuSamples], wheels: list[WheelSample]
 ) -> Iterator[Frame]:
     """Holds each frame back until the samples just after it are in the two lists."""
     offset_s = recording.imu_calibration.time_offset_s if recording.imu_calibration else 0.0
@@ -79,7 +81,7 @@ def _read_ahead(
     for frame in recording.frames():
         waiting.append(frame)
         imu += [frame.imu] if frame.imu else []
-        wheels += [frame.wheels] if frame.wheels else []
+        wheels += frame.wheels
         while waiting and (
             not 0 <= frame.stamp_ns - waiting[0].stamp_ns < ahead_ns
             or len(waiting) > _MAX_FRAMES_AHEAD

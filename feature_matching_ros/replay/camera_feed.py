@@ -64,13 +64,14 @@ class CameraFeed:
         )
         self._has_published_mounts = False
         sources = {PEER_OBJECTS.name, *recording.sources, *recording.other_topics}
+        types = {topic.name: topic.message_type for topic in (IMU, WHEEL_ODOMETRY, PEER_OBJECTS)}
         self._others = {  # nodes wait for an IMU that has a publisher
-            topic.name: node.create_publisher(topic.message_type, topic.name, sample_queue.DEPTH)
-            for topic in (IMU, WHEEL_ODOMETRY, PEER_OBJECTS)
-            if topic.name in sources
+            name: node.create_publisher(message_type, name, sample_queue.DEPTH)
+            for name, message_type in types.items()
+            if name in sources
         }
         for name, type_name in recording.other_topics.items():
-            if type_name.rpartition("/")[2] != (wanted := self._others[name].msg_type.__name__):
+            if type_name.rpartition("/")[2] != (wanted := types[name].__name__):
                 raise InputError(f"{name} must be {wanted}, not {type_name}")
 
     def header(self, frame: Frame) -> Header:

@@ -72,10 +72,10 @@ def _messages(frame: Frame, recording: Recording) -> Iterable[Message]:
             sample = ImuSample(tuple(rates[row]), acceleration)
             data = IMU.encode(header_at(stamp_ns, recording.imu_frame_id), sample)
             yield Message(IMU.name, "sensor_msgs/msg/Imu", data)
-    if frame.wheels and WHEEL_ODOMETRY.name not in recording.other_topics:
+    if WHEEL_ODOMETRY.name not in recording.other_topics:
         no_covariance = np.zeros((6, 6))
-        for stamp_ns, velocity_mps, yaw_rate in zip(*frame.wheels, strict=True):
-            twist = np.array([*velocity_mps, 0, 0, 0, yaw_rate])
+        for stamp, velocity_mps, yaw_rate in frame.wheels:
+            twist = np.array([*velocity_mps, 0, 0, 0, yaw_rate or 0.0])
             odometry = OdometrySample("", np.eye(4), no_covariance, twist, no_covariance)
-            data = WHEEL_ODOMETRY.encode(header_at(stamp_ns), odometry)
+            data = WHEEL_ODOMETRY.encode(header_at(round(1e9 * stamp)), odometry)
             yield Message(WHEEL_ODOMETRY.name, "nav_msgs/msg/Odometry", data)

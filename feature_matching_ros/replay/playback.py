@@ -41,7 +41,7 @@ def rewired(names: Sequence[str], is_paced: bool) -> tuple[list[wiring.NodeSpec]
     inputs = {"visualizer": {"image": f"{VIEW}image"}}
     if {"pose_estimator", "map_localizer", "navigation_filter"} <= {*names} and not is_paced:
         inputs["navigation_filter"] = {MAP_POSE.name: RELAYED_FIX.name}
-    nodes, remappings = [], {}
+    nodes, remappings = list[wiring.NodeSpec](), dict[str, str]()
     for name in dict.fromkeys([*names, "visualizer"]):
         node, renamed = wiring.NODES[name], inputs.get(name, {})
         frames_from = tuple(renamed.get(topic, topic) for topic in node.frames_from)

@@ -86,7 +86,7 @@ def test_wheels_give_their_twist_or_that_of_their_poses(tmp_path, twist):
         for stamp_ns in STAMPS_NS:
             bag.odometry("/odom", stamp_ns, pose_at(stamp_ns), twist)
     frames = rectified_frames(open_recording(tmp_path / "bag"))
-    rows = np.vstack([np.column_stack(each[1:]) for frame in frames for each in frame.wheels])
+    rows = np.vstack([np.hstack(each[1:]) for frame in frames for each in frame.wheels])
     assert len(rows) >= 12 and np.allclose(rows, TWIST[[0, 1, 5]])
 
 

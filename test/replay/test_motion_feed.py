@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 
 from feature_matching_ros.geometry.imu import ImuCalibration
-from feature_matching_ros.recordings.motion import ImuSamples, WheelSamples
+from feature_matching_ros.geometry.wheels import WheelSample
+from feature_matching_ros.recordings.motion import ImuSamples
 from feature_matching_ros.recordings.recording import Frame, Message, Recording
 from feature_matching_ros.replay.motion_feed import with_motion_messages
 from feature_matching_ros.ros.messages.imu_topics import IMU
@@ -19,7 +20,7 @@ def recording(frame_stamps_ms, delay_ms=0, offset_s=0.0):
         for stamp_ms in frame_stamps_ms:
             stamps_ns = (stamp_ms - delay_ms + np.arange(-45, 5, 5)) * MILLISECOND
             imu = ImuSamples(stamps_ns, np.ones((10, 3)), None)
-            wheels = WheelSamples(stamps_ns, np.tile((-2.0, 0.5), (10, 1)), np.full(10, 0.25))
+            wheels = tuple(WheelSample(each / 1e9, (-2.0, 0.5), 0.25) for each in stamps_ns)
             yield Frame("", stamp_ms * MILLISECOND, imu=imu, wheels=wheels)
 
     calibration = ImuCalibration(np.eye(4), offset_s)

@@ -1,11 +1,8 @@
 import numpy as np
 import pytest
-from ros_harness import header
 
 from feature_matching_ros.geometry import poses
 from feature_matching_ros.odometry.estimate import Estimate, Status
-from feature_matching_ros.ros.messages.pose_topics import OdometrySample
-from feature_matching_ros.ros.messages.wheel_topics import WheelSpeed
 from feature_matching_ros.ros.tf.base_odometry import BaseOdometry, BaseState
 
 MOUNT = poses.exp(np.array([2.0, -1, 1.5, 0.1, 0.3, 2])) @ poses.BODY_FROM_OPTICAL
@@ -69,15 +66,3 @@ def test_gravity_levels_the_odometry_frame_once_at_the_first_pose():
     odometry.restart()
     for late_up in (None, up):
         assert pose_after(odometry, Status.TRACKING, late_up) == pytest.approx(np.eye(4))
-
-
-def test_the_wheels_give_the_bases_speed_at_a_stamp_while_they_are_fresh():
-    wheels = WheelSpeed()
-    assert wheels.speed_at(10.0) is None
-    for stamp, forward in ((10.0, -2.0), (10.1, -4.0)):
-        twist = np.array([forward, 0, 0, 0, 0, 2])
-        wheels.add(
-            header(stamp), OdometrySample("base_link", np.eye(4), np.eye(6), twist, np.eye(6))
-        )
-    assert wheels.speed_at(10.05) == pytest.approx(3)
-    assert wheels.speed_at(12.0) is None

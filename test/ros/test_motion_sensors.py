@@ -7,9 +7,8 @@ from sensor_msgs.msg import Imu
 from feature_matching_ros.geometry import poses
 from feature_matching_ros.geometry.frames import CameraMount, FrameTree
 from feature_matching_ros.geometry.imu import ImuCalibration, ImuNoise
+from feature_matching_ros.geometry.wheels import WheelVelocities
 from feature_matching_ros.ros.messages.imu_topics import IMU, IMU_CALIBRATION, ImuSample
-from feature_matching_ros.ros.messages.pose_topics import OdometrySample
-from feature_matching_ros.ros.sensors.wheels import WheelVelocities
 from feature_matching_ros.ros.tf.extrinsics import optical_from_frame
 from feature_matching_ros.support.errors import InputError
 
@@ -26,7 +25,9 @@ def test_imu_messages_are_read_and_written_as_rclpy_does(frame_id):
     assert (message.header, rate.x, rate.z) == (header(7.5, frame_id), 0.1, 0.3)
     assert (acceleration.x, acceleration.z, message.orientation_covariance[0]) == (4, -9, -1)
     assert IMU.decode(serialize_message(message)) == (message.header, sample)
-    message.linear_acceleration_covariance[0] = -1
+    acceleration.x = acceleration.y = acceleration.z = 0.0
+    assert IMU.decode(serialize_message(message))[1] == (sample[0], None)
+    acceleration.z, message.linear_acceleration_covariance[0] = 9.8, -1
     assert IMU.decode(serialize_message(message))[1] == (sample[0], None)
     message.angular_velocity_covariance[0] = -1
     assert IMU.decode(serialize_message(message))[1] == (None, None)
@@ -66,8 +67,7 @@ def wheel_samples(has_pose, twist, variances=(0.0,) * 6):
     wheels = WheelVelocities()
     for stamp in (10.0, 10.1, 10.2):
         pose = poses.exp(stamp * REVERSING) if has_pose else np.eye(4)
-        odometry = OdometrySample("base_link", pose, np.eye(6), twist, np.diag(variances))
-        yield wheels.add(stamp, odometry)
+        yield wheels.add(stamp, pose, twist, np.diag(variances))
 
 
 @pytest.mark.parametrize(
@@ -90,6 +90,6 @@ def test_the_wheels_give_what_their_driver_fills_in(has_pose, twist, variances, 
 def test_an_empty_twist_is_a_standstill_only_once_that_is_known():
     assert next(wheel_samples(True, np.zeros(6))) is None
     wheels, zeros = WheelVelocities(), np.zeros((6, 6))
-    wheels.add(1.0, OdometrySample("", BASE_FROM_IMU, zeros, REVERSING, zeros))
-    reset = wheels.add(1.1, OdometrySample("", np.eye(4), zeros, np.zeros(6), zeros))
+    wheels.add(1.0, BASE_FROM_IMU, REVERSING, zeros)
+    reset = wheels.add(1.1, np.eye(4), np.zeros(6), zeros)
     assert (*reset.velocity_mps, reset.yaw_rate) == (0, 0, 0)

@@ -17,11 +17,13 @@ def vector_of(vector: Any) -> tuple[float, float, float]:
     return vector.x, vector.y, vector.z
 
 
-def pose_of(message: Any) -> np.ndarray:
-    """A `Pose` or a `Transform` as a 4x4 matrix."""
+def pose_of(message: Any, may_be_unset: bool = False) -> np.ndarray:
+    """A `Pose` or a `Transform` as a 4x4 matrix. An unset quaternion is all zeros."""
     is_pose = hasattr(message, "position")
     position = vector_of(message.position if is_pose else message.translation)
     quaternion = message.orientation if is_pose else message.rotation
     if not all(map(math.isfinite, position)):
         raise InputError(f"the position {position} is not finite")
+    if may_be_unset and not (quaternion.w or any(vector_of(quaternion))):
+        return pose_from(np.eye(3), position)
     return pose_from(rotation_from_quaternion(*vector_of(quaternion), quaternion.w), position)

@@ -7,13 +7,14 @@ from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
 from feature_matching_ros.geometry.calibration import Calibration
+from feature_matching_ros.geometry.wheels import WheelVelocities
 from feature_matching_ros.imaging.compressed import decompress
 from feature_matching_ros.imaging.encodings import luma_plane, pixel_view
 from feature_matching_ros.imaging.video import Decoded, VideoDecoder, codec_of
 from feature_matching_ros.recordings.bags.cameras import Choice
 from feature_matching_ros.recordings.bags.fields import stamp_ns_of
 from feature_matching_ros.recordings.bags.files import Bag
-from feature_matching_ros.recordings.bags.motion import WheelReader, imu_samples
+from feature_matching_ros.recordings.bags.motion import imu_samples, wheel_samples
 from feature_matching_ros.recordings.bags.transforms import Joints
 from feature_matching_ros.recordings.exposures import exposures, no_partner
 from feature_matching_ros.recordings.recording import (
@@ -51,14 +52,14 @@ class BagFrames:
         self._streams = [stream for stream in self.choice[1:] if stream]
 
     def __call__(self) -> Iterator[Frame]:
-        wheels, joints = WheelReader(), Joints(self.bag, self.joints)
+        wheels, joints = WheelVelocities(), Joints(self.bag, self.joints)
         for number, (image, second) in enumerate(self._exposures()):
             frame = Frame(
                 str(number),
                 image.stamp_ns,
                 messages=self._passed_on(image.others),
                 imu=imu_samples(self._of_sensor("imu", image.others)),
-                wheels=wheels.samples(self._of_sensor("wheel_odometry", image.others)),
+                wheels=wheel_samples(self._of_sensor("wheel_odometry", image.others), wheels),
                 transforms=joints.at(image.stamp_ns),
             )
             try:

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from feature_matching_ros.geometry import poses
+from feature_matching_ros.geometry.wheels import WheelSample, WheelVelocities
 from feature_matching_ros.recordings.bags.fields import pose_of, stamp_ns_of, vector_of
-from feature_matching_ros.recordings.motion import ImuSamples, WheelSamples
+from feature_matching_ros.recordings.motion import ImuSamples, to_seconds
 from feature_matching_ros.support.errors import InputError
 
 
@@ -26,33 +26,15 @@ def imu_samples(messages: Sequence[Any]) -> ImuSamples | None:
     )
 
 
-class WheelReader:
-    """Some drivers fill in only the pose. Its changes then serve for the twist."""
-
-    def __init__(self) -> None:
-        self._has_twist = False
-        self._last: tuple[int, np.ndarray] | None = None
-
-    def samples(self, messages: Sequence[Any]) -> WheelSamples | None:
-        stamps_ns, twists = [], []
-        for message in messages:
-            if (twist := self._twist(message)) is not None:
-                stamps_ns.append(stamp_ns_of(message))
-                twists.append(twist)
-        if not twists:
-            return None
-        table = np.array(twists)
-        return WheelSamples(np.array(stamps_ns, np.int64), table[:, :2], table[:, 5])
-
-    def _twist(self, message: Any) -> np.ndarray | None:
-        given = message.twist.twist
+def wheel_samples(messages: Sequence[Any], velocities: WheelVelocities) -> tuple[WheelSample, ...]:
+    """A message whose pose is not finite is left out."""
+    samples = []
+    for message in messages:
+        given, covariance = message.twist.twist, np.reshape(message.twist.covariance, (6, 6))
         twist = np.array([*vector_of(given.linear), *vector_of(given.angular)])
-        self._has_twist |= bool(twist.any())
-        if not self._has_twist:
-            with contextlib.suppress(InputError):  # no pose either: the vehicle stands still
-                stamp_ns, pose = stamp_ns_of(message), pose_of(message.pose.pose)
-                last, self._last = self._last, (stamp_ns, pose)
-                if last is None or stamp_ns <= last[0]:
-                    return None
-                return poses.log(poses.inverse(last[1]) @ pose) * 1e9 / (stamp_ns - last[0])
-        return twist
+        with contextlib.suppress(InputError):
+            pose = pose_of(message.pose.pose, may_be_unset=True)
+            samples.append(
+                velocities.add(to_seconds(stamp_ns_of(message)), pose, twist, covariance)
+            )
+    return tuple(sample for sample in samples if sample)

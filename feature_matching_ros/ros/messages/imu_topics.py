@@ -45,10 +45,11 @@ def _encode_sample(header: Header, sample: ImuSample) -> bytes:
 def _decode_sample(message: bytes) -> tuple[Header, ImuSample]:
     reader = Reader(message)
     header, numbers = reader.header(), reader.numbers("d", 37)
-    # The orientation, then each vector followed by its covariance.
+    # The orientation, then each vector followed by its covariance. A RealSense's gyro topic leaves
+    # the acceleration at zero, which no accelerometer reads, and does not mark it.
     return header, ImuSample(
         None if numbers[16] == _NOT_MEASURED else numbers[13:16],
-        None if numbers[28] == _NOT_MEASURED else numbers[25:28],
+        None if numbers[28] == _NOT_MEASURED or not any(numbers[25:28]) else numbers[25:28],
     )
 
 

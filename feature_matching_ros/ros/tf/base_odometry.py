@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from feature_matching_ros.geometry import poses
+from feature_matching_ros.geometry.frames import levelled
 from feature_matching_ros.geometry.poses import UNKNOWN_VARIANCE
 from feature_matching_ros.odometry.estimate import Estimate, Status
 from feature_matching_ros.odometry.inertial.motion_model import (
@@ -85,7 +86,7 @@ class BaseOdometry:
             self._first_up = up
         if self.odom_from_first_camera is None or frame != self._frame:
             if self._first_up is not None:
-                self._start = _levelled(base_from_camera[:3, :3] @ self._first_up)
+                self._start = levelled(base_from_camera[:3, :3] @ self._first_up)
             self._frame, previous_mount = frame, base_from_camera
             self.odom_from_first_camera = self._start @ base_from_camera
         odometry = self._odometry(estimate, self.odom_from_first_camera, previous_mount)
@@ -120,13 +121,6 @@ class BaseOdometry:
             jacobian = self._base_from_camera_twist / estimate.step_seconds
             twist_covariance = _propagated(jacobian, estimate.step_covariance) + _FLOOR
         return OdometrySample(self._frame, pose, covariance, twist, twist_covariance)
-
-
-def _levelled(up: np.ndarray) -> np.ndarray:
-    """The pose, with no yaw, of a base in whose frame `up` points against gravity."""
-    x, y, z = up
-    roll, pitch = math.atan2(y, z), math.atan2(-x, math.hypot(y, z))
-    return poses.pose_from(poses.rotation_from_rpy(roll, pitch, 0.0), 0)
 
 
 def _transformed(rotation: np.ndarray, lever_arm: np.ndarray, covariance: np.ndarray) -> np.ndarray:
