@@ -46,16 +46,15 @@ class _Link:
             del self.stamps[0], self.poses[0]
 
     def is_moving(self) -> bool:
-        return len(self.poses) > 1 and not np.array_equal(*self.poses[-2:])
+        return len(self.poses) > 1 and not np.array_equal(self.poses[-2], self.poses[-1])
 
     def at(self, stamp: float | None) -> np.ndarray:
         """Interpolates, and extrapolates by up to one period. Another clock gets the latest."""
         if stamp is None or len(self.stamps) < 2 or abs(stamp - self.stamps[-1]) > 2 * HISTORY_S:
             return self.poses[-1]
         after = min(max(bisect.bisect_left(self.stamps, stamp), 1), len(self.stamps) - 1)
-        (start, end), (first, second) = (
-            each[after - 1 : after + 1] for each in (self.stamps, self.poses)
-        )
+        start, end = self.stamps[after - 1 : after + 1]
+        first, second = self.poses[after - 1 : after + 1]
         share = max((stamp - start) / (end - start), 0.0)
         if share > 3 or np.array_equal(first, second):  # a publisher that fell silent has stopped
             return second
