@@ -2,7 +2,6 @@
 
 import argparse
 import os
-import pkgutil
 import subprocess
 import sys
 import time
@@ -29,13 +28,8 @@ OTHER_CPUS = {
 
 def benchmark_names() -> list[str]:
     """The modules here that have a `main`. The others are what they share."""
-    folder = Path(__file__).parent
-    names = (module.name for module in pkgutil.iter_modules([str(folder)]))
-    return [
-        name
-        for name in names
-        if name != "__main__" and "\ndef main(" in (folder / f"{name}.py").read_text()
-    ]
+    files = sorted(Path(__file__).parent.glob("[!_]*.py"))
+    return [file.stem for file in files if "\ndef main(" in file.read_text()]
 
 
 def main() -> None:

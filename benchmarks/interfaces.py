@@ -17,10 +17,10 @@ from pathlib import Path
 
 from ros_harness import Graph
 
-from benchmarks import jobs
 from benchmarks.commands import run_command
 from benchmarks.feeding import Feed
-from benchmarks.jobs import Job, Nodes
+from benchmarks.jobs import maps, motion, vehicles, viewing
+from benchmarks.jobs.common import PERIOD_S, Job, Nodes
 from benchmarks.workloads import Workload
 from feature_matching_ros.cli.main import COMMANDS
 from feature_matching_ros.nodes import wiring
@@ -33,24 +33,24 @@ USUAL, FRAMES, PHOTOS = {}, {"frames": 10}, {"photos": 10}
 LARGE = 2560, 1440  # smaller images have no room for so many keypoints or vehicles
 KEYPOINTS, VEHICLES = {"size": LARGE, "keypoints": 10}, {"size": LARGE, "objects": 10}
 FEATURES: dict[str, tuple[Callable[[Workload], Job], list[dict]]] = {
-    "stereo odometry": (functools.partial(jobs.odometry, "stereo"), [*IMAGES, KEYPOINTS, FRAMES]),
-    "stereo odometry with an IMU": (jobs.inertial_odometry, [*IMAGES, KEYPOINTS, FRAMES]),
-    "RGB-D odometry": (functools.partial(jobs.odometry, "rgbd"), [*IMAGES, KEYPOINTS, FRAMES]),
-    "mono odometry": (functools.partial(jobs.odometry, "mono"), [*IMAGES, KEYPOINTS, FRAMES]),
-    "two photos": (jobs.two_photos, [*IMAGES, KEYPOINTS]),
-    "image motion": (jobs.image_motion, [*IMAGES, KEYPOINTS, FRAMES]),
-    "vehicles in stills": (jobs.vehicles_in_stills, [*IMAGES, VEHICLES, FRAMES]),
-    "vehicles followed": (jobs.vehicles_followed, [*IMAGES, VEHICLES, FRAMES]),
-    "training": (jobs.training, [*IMAGES, FRAMES]),
-    "SLAM": (jobs.slam, [*IMAGES, FRAMES]),
-    "map of a drive": (jobs.map_of_a_drive, [*IMAGES, FRAMES]),
-    "map of photos": (jobs.map_of_photos, [*IMAGES, PHOTOS]),
-    "localisation": (jobs.localisation, [*IMAGES, PHOTOS, FRAMES]),
-    "navigation filter": (jobs.navigation, [USUAL, FRAMES]),
-    "separate scenes": (jobs.separate_scenes, [USUAL, {"objects": 10}, FRAMES]),
-    "two vehicles": (jobs.two_vehicles, [USUAL, {"objects": 10}, FRAMES]),
-    "visualizer": (jobs.visualizer, [*IMAGES, KEYPOINTS, FRAMES]),
-    "video": (jobs.video, [*IMAGES, FRAMES]),
+    "stereo odometry": (functools.partial(motion.odometry, "stereo"), [*IMAGES, KEYPOINTS, FRAMES]),
+    "stereo odometry with an IMU": (motion.inertial_odometry, [*IMAGES, KEYPOINTS, FRAMES]),
+    "RGB-D odometry": (functools.partial(motion.odometry, "rgbd"), [*IMAGES, KEYPOINTS, FRAMES]),
+    "mono odometry": (functools.partial(motion.odometry, "mono"), [*IMAGES, KEYPOINTS, FRAMES]),
+    "two photos": (motion.two_photos, [*IMAGES, KEYPOINTS]),
+    "image motion": (motion.image_motion, [*IMAGES, KEYPOINTS, FRAMES]),
+    "vehicles in stills": (vehicles.vehicles_in_stills, [*IMAGES, VEHICLES, FRAMES]),
+    "vehicle tracking": (vehicles.vehicle_tracking, [*IMAGES, VEHICLES, FRAMES]),
+    "training": (vehicles.training, [*IMAGES, FRAMES]),
+    "SLAM": (maps.slam, [*IMAGES, FRAMES]),
+    "map of a drive": (maps.map_of_a_drive, [*IMAGES, FRAMES]),
+    "map of photos": (maps.map_of_photos, [*IMAGES, PHOTOS]),
+    "localisation": (maps.localisation, [*IMAGES, PHOTOS, FRAMES]),
+    "navigation filter": (maps.navigation, [USUAL, FRAMES]),
+    "separate scenes": (vehicles.separate_scenes, [USUAL, {"objects": 10}, FRAMES]),
+    "two vehicles": (vehicles.two_vehicles, [USUAL, {"objects": 10}, FRAMES]),
+    "visualizer": (viewing.visualizer, [*IMAGES, KEYPOINTS, FRAMES]),
+    "video": (viewing.video, [*IMAGES, FRAMES]),
 }
 HEADER = (
     "feature",
@@ -94,7 +94,7 @@ def through_topics(nodes: Nodes, count: int, composed: bool) -> list[object]:
         )
         latencies_ms, cpu_s = [], []
         for index in range(count):
-            latencies_ms.append(feed.step(first_ns + round(1e9 * index * jobs.PERIOD_S)))
+            latencies_ms.append(feed.step(first_ns + round(1e9 * index * PERIOD_S)))
             cpu_s.append(sum(map(graph.cpu_seconds, counted)))
         if cause := feed.answer()[0].values["cause"]:
             raise RuntimeError(f"{last} could not use the last frame: {cause}")

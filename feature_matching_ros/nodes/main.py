@@ -62,13 +62,13 @@ def run(parameters: Mapping[str, Sequence[str]], argv: list[str]) -> NoReturn:
             nodes = {}
             for name in names:
                 nodes[name] = stack.enter_context(_started(name, parameters[name]))
-            must_shed_compiler = has_compiled() and not os.environ.get(_SECOND_START)
-            if not must_shed_compiler:
+            must_restart = has_compiled() and not os.environ.get(_SECOND_START)
+            if not must_restart:
                 _serve(nodes, watchdog)
     except (InputError, OSError) as error:
         print(f"{name}: {error}", file=sys.stderr, flush=True)
         os._exit(REFUSED)
-    if must_shed_compiler and not watchdog.is_stopping:
+    if must_restart and not watchdog.is_stopping:
         # The compiler keeps hundreds of MB. A fresh process only loads its results.
         os.execve(sys.executable, sys.orig_argv, os.environ | {_SECOND_START: "1"})
     os._exit(0)  # unloading Numba takes longer than all the rest of ending
@@ -121,13 +121,13 @@ def _serve(nodes: Mapping[str, "PerceptionNode"], watchdog: Watchdog) -> None:
 def _server(chain: Sequence["PerceptionNode"], watchdog: Watchdog) -> Callable[[], None]:
     from feature_matching_ros.ros.node.spin import spin
 
-    def say_stuck(stuck_s: float) -> None:
+    def report_stall(stalled_s: float) -> None:
         for node in chain:
-            node.say_stuck(stuck_s)
+            node.diagnostics.report_stall(stalled_s)
 
     def serve() -> None:
         timeout_s = max(node.node_settings.stall_timeout_s for node in chain)
-        goes_on = watchdog.watch(timeout_s, say_stuck)
+        goes_on = watchdog.watch(timeout_s, report_stall)
         for node in chain:
             node.get_logger().info("ready")
         try:

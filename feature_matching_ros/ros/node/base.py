@@ -12,35 +12,19 @@ from rclpy.node import Node
 from std_msgs.msg import Header
 from std_srvs.srv import Empty
 
-from feature_matching_ros.ros.messages.topics import (
-    Output,
-    Topic,
-    Value,
-    header_at,
-    header_of,
-    seconds,
-)
-from feature_matching_ros.ros.node.health import MAX_WARNINGS, Health
+from feature_matching_ros.ros.messages.topics import Output, Topic, Value, header_of, seconds
+from feature_matching_ros.ros.node.health import Health
 from feature_matching_ros.ros.node.inputs import Input, Source
 from feature_matching_ros.ros.node.intra_process import SHARED_RESULTS, Result
 from feature_matching_ros.ros.node.parameters import Parameters, SomeSettings
+from feature_matching_ros.ros.node.reporting import DiagnosticsPublisher, StatusPublisher
 from feature_matching_ros.ros.node.settings import NodeSettings
 from feature_matching_ros.ros.node.stamps import Jump, StampOrder
-from feature_matching_ros.ros.node.status import (
-    DIAGNOSTICS,
-    DROPPED,
-    ERROR,
-    OK,
-    SKIPPED,
-    STATUS,
-    WARN,
-    Report,
-)
+from feature_matching_ros.ros.node.status import DROPPED, SKIPPED
 from feature_matching_ros.support.errors import InputError
 from feature_matching_ros.support.settings import Settings
 
 SILENCE_S = 2.5
-DIAGNOSTICS_EVERY_S = 0.9  # so that housekeeping once a second never just misses it
 MIN_DEPTH = 5
 SIDE_DEPTH = 100
 
@@ -72,15 +56,13 @@ class PerceptionNode(Node):  # type: ignore[misc]
         # From the clock, so that a restarted node does not repeat one.
         self._epochs = itertools.count(time.time_ns() // 10**6)
         self.epoch = next(self._epochs)
-        self.diagnostics = Output(self, DIAGNOSTICS)
-        self._status = Output(self, STATUS, SIDE_DEPTH)
+        self.diagnostics = DiagnosticsPublisher(self)
+        self._status = StatusPublisher(self)
         self._outcome: tuple[str, str, dict[str, object]] = ("ok", "", {})
-        self._unreported: dict[str, None] = {}  # warnings, for the next status
         self._is_handling_message = False
         self._wake_up = self.create_guard_condition(lambda: None)
         self._stamp_at_check: float | None = None
         self._uses_sim_time = False
-        self._diagnosed: tuple[float, dict[str, str]] = (0.0, {})
         self.create_service(Empty, "~/reset", self._on_reset)
 
     def declare_settings(self, kind: type[SomeSettings]) -> SomeSettings:
@@ -176,8 +158,8 @@ class PerceptionNode(Node):  # type: ignore[misc]
         One that a message gave rise to is also in the next status.
         """
         self.health.warn(cause)
-        if self._is_handling_message and len(self._unreported) < MAX_WARNINGS:
-            self._unreported[cause] = None
+        if self._is_handling_message:
+            self._status.add_warning(cause)
 
     def once(self, key: Hashable, message: bytes, compute: Callable[[], Result]) -> Result:
         """Shares a result among composed nodes. It may depend only on `key` and `message`."""
@@ -235,22 +217,22 @@ class PerceptionNode(Node):  # type: ignore[misc]
         if cause and not failure:
             self.warn(cause)
         milliseconds = 1000 * (time.perf_counter() - started)
-        now = self._now()
+        now = self.now_s()
         self.health.count_frame(state, milliseconds, now - stamp if now else None)
-        if self._status.wanted:
+        if self._status.output.wanted:
             pairs = zip(self.outputs, counts, strict=False)
             names = [output.topic.name for output, count in pairs if output.published > count]
-            self._publish_status(header, state, cause, milliseconds, ",".join(names), values)
-        self._unreported.clear()
+            self._status.publish(header, state, cause, milliseconds, names, values)
+        self._status.forget_warnings()
 
     def skip(self, header: Header, cause: str) -> None:
         """Accounts for a frame that cannot be worked on."""
         self.health.count_frame(SKIPPED, 0.0, None)
-        self._publish_status(header, SKIPPED, cause, 0.0, "", {})
+        self._status.publish(header, SKIPPED, cause)
 
     def drop(self, header: Header) -> None:
         self.health.count_drops(1)
-        self._publish_status(header, DROPPED, "a newer frame was waiting", 0.0, "", {})
+        self._status.publish(header, DROPPED, "a newer frame was waiting")
 
     def attempt(self, work: Callable[[], object]) -> str:
         """Does the work. If that fails, warns of the cause and returns it."""
@@ -271,7 +253,7 @@ class PerceptionNode(Node):  # type: ignore[misc]
         if not source.subscription or time.monotonic() - source.heard_at < SILENCE_S:
             return False
         if self._uses_sim_time and source.received and self.frame_stamp is not None:
-            return self._now() - self.frame_stamp > SILENCE_S
+            return self.now_s() - self.frame_stamp > SILENCE_S
         return True
 
     def housekeeping(self) -> bool:
@@ -279,33 +261,17 @@ class PerceptionNode(Node):  # type: ignore[misc]
 
         Returns whether the node is steady: frames have come, and no connection has changed.
         """
-        has_frames, self._stamp_at_check = (
-            self.frame_stamp != self._stamp_at_check,
-            self.frame_stamp,
-        )
+        has_frames = self.frame_stamp != self._stamp_at_check
+        self._stamp_at_check = self.frame_stamp
         self._uses_sim_time = self.get_parameter("use_sim_time").value
         # Counted before connecting, since an input may open only once an output has a subscriber.
-        outputs = (*self.outputs, self._status)
-        counts = [
-            f"{out.publisher.topic_name}={out.subscribers}" for out in outputs if out.publisher
-        ]
+        outputs = (*self.outputs, self._status.output)
+        counts = {out.publisher.topic_name: out.subscribers for out in outputs if out.publisher}
         for source in self.inputs:
             self.attempt(source.connect)
         for check in self.checks:
             self.attempt(check)
-        inputs = [source for source in self.inputs if source.subscription]
-        links = {
-            "inputs": ",".join(each.source.topic for each in inputs),
-            "publishers": ",".join(f"{each.source.topic}={each.publishers}" for each in inputs),
-            "subscribers": ",".join(counts),
-        }
-        now, has_changed = time.monotonic(), links != self._diagnosed[1]
-        if now - self._diagnosed[0] >= DIAGNOSTICS_EVERY_S or has_changed:
-            self._diagnosed = now, links
-            values = {"epoch": str(self.epoch), **links}
-            self.attempt(lambda: values.update(self.diagnostic_values()))
-            report = self.health.report(values)
-            self.diagnostics.publish(header_at(int(1e9 * self._now())), [report])
+        has_changed = self.diagnostics.update(counts)
         return has_frames and not has_changed
 
     def destroy_node(self) -> None:
@@ -313,13 +279,7 @@ class PerceptionNode(Node):  # type: ignore[misc]
             self.attempt(work)
         super().destroy_node()
 
-    def say_stuck(self, stuck_s: float) -> None:
-        """For the watchdog's thread."""
-        cause = f"the node has stopped answering for {stuck_s:.0f} s, and will end if that lasts"
-        report = Report(self.full_name, ERROR, cause, {"state": "stuck"})
-        self.diagnostics.publish(header_at(int(1e9 * self._now())), [report])
-
-    def _now(self) -> float:
+    def now_s(self) -> float:
         """ROS time in seconds; zero until a simulated clock has been heard."""
         return 1e-9 * self.get_clock().now().nanoseconds if self._uses_sim_time else time.time()
 
@@ -354,24 +314,6 @@ class PerceptionNode(Node):  # type: ignore[misc]
                 self.warn(f"{topic} has fallen silent: its publisher is stuck or has no input")
             else:
                 self.warn(f"nothing has arrived on {topic} yet")
-
-    def _publish_status(
-        self,
-        header: Header,
-        state: str,
-        cause: str,
-        milliseconds: float,
-        published: str,
-        more: dict[str, object],
-    ) -> None:
-        values = {"state": state, "cause": cause, "milliseconds": f"{milliseconds:.3f}"}
-        values |= {"epoch": str(self.epoch), "published": published}
-        values |= {key: str(value) for key, value in more.items()}
-        self._unreported.pop(cause, None)
-        if self._unreported:
-            values["warnings"], self._unreported = "\n".join(self._unreported), {}
-        report = Report(self.full_name, WARN if cause else OK, cause or state, values)
-        self._status.publish(header, [report])
 
     def _apply_settings(self, settings: Settings) -> None:
         for name, member in list(vars(self).items()):
