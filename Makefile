@@ -24,6 +24,7 @@ setup: .venv/compiled .venv/installed-train
 	touch $@
 
 .venv/compiled: .venv/installed $(shell find feature_matching_ros -name '*.py')
+	$(BIN)/python -m compileall -q feature_matching_ros
 	$(BIN)/feature-matching compile
 	touch $@
 

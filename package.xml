@@ -27,12 +27,10 @@
   <exec_depend>vision_msgs</exec_depend>
   <exec_depend>visualization_msgs</exec_depend>
 
-  <exec_depend>python3-av</exec_depend>
   <exec_depend>python3-jinja2</exec_depend>
-  <exec_depend>python3-lz4</exec_depend>
   <exec_depend>python3-matplotlib</exec_depend>
   <exec_depend>python3-natsort</exec_depend>
-  <!-- Later Ubuntu releases have no Numba. It comes, with rosbags and mcap, from the README's pip line. -->
+  <!-- Later Ubuntu releases have no Numba. It comes, with rosbags, mcap and av, from the README's pip line. -->
   <exec_depend condition="$ROS_DISTRO == humble">python3-numba</exec_depend>
   <exec_depend>python3-numpy</exec_depend>
   <exec_depend>python3-opencv</exec_depend>
