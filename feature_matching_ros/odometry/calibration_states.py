@@ -37,7 +37,7 @@ _PARAMETERS = (
     _Parameter(
         CAMERA + camera_model.STEREO_FOCAL_LENGTH, "stereo focal length", _PERCENT, 0.0005, 0.01
     ),
-    _Parameter(CAMERA + camera_model.STEREO_ROLL, "stereo roll", _DEGREES, 0.0005, 0.01),
+    _Parameter(CAMERA + camera_model.STEREO_KEYSTONE, "stereo keystone", _DEGREES, 0.001, 0.02),
     _Parameter(CAMERA + camera_model.STEREO_LAG, "stereo lag", _MILLISECONDS, 0.002, 0.004),
     _Parameter(error_state.WHEEL_SCALE, "wheel scale", _PERCENT, 0.015, 0.1),
     _Parameter(error_state.WHEEL_YAW_SCALE, "wheel yaw scale", _PERCENT, 0.05, 0.5),
@@ -102,7 +102,7 @@ def reopen_stereo_yaw(state: State, jump: float) -> None:
     """After a knock, which has added about `jump` radians to every disparity."""
     state.values[CAMERA + camera_model.STEREO_YAW] += jump
     state.variances[:, CAMERA + camera_model.STEREO_YAW] += jump**2
-    state.variances[:, CAMERA + camera_model.STEREO_ROLL] += (jump / 2) ** 2
+    state.variances[:, CAMERA + camera_model.STEREO_KEYSTONE] += (jump / 4) ** 2
 
 
 def as_diagnostics(state: State) -> dict[str, float]:

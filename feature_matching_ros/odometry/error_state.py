@@ -35,7 +35,7 @@ from feature_matching_ros.support.kernels import inlined, kernel
 ANCHOR, BODY, VELOCITY, ANGULAR_VELOCITY = 0, 6, 12, 15
 GYRO_BIAS, ACCELEROMETER_BIAS, GRAVITY, IMU_ROTATION, TIME_OFFSET = 18, 21, 24, 27, 30
 WHEEL_SCALE, WHEEL_YAW_SCALE, WHEEL_ROTATION, GROUND_HEIGHT = 31, 32, 33, 36
-CAMERA = 40  # the 12 columns of `visual.camera_model`
+CAMERA = 40  # the 11 parameters of `visual.camera_model`, and a spare for the residuals
 CLONES = 52  # a camera pose for each slot of the window
 # Indices of the array of poses.
 ANCHOR_POSE, BODY_POSE, FIRST_CLONE_POSE = 0, 1, 2

@@ -10,9 +10,7 @@ class Status(str, enum.Enum):
     """Compares equal to its text."""
 
     TRACKING = "tracking"
-    DEAD_RECKONING = (
-        "dead_reckoning"  # the camera is of no use: the IMU or the wheels give the pose
-    )
+    DEAD_RECKONING = "dead_reckoning"  # the IMU or the wheels give the pose, without the camera
     LOST = "lost"  # the pose is the last good one
     NO_SCALE = "no_scale"  # one camera and no source of scale: only the rotation is known
 
@@ -47,6 +45,9 @@ class Estimate:
             step_covariance=both @ self.step_covariance @ both.T,
             up=None if self.up is None else rotation @ self.up,
         )
+
+    def with_warnings(self, warnings: tuple[str, ...]) -> "Estimate":
+        return dataclasses.replace(self, warnings=warnings + self.warnings) if warnings else self
 
     def __repr__(self) -> str:
         x, y, z = self.pose[:3, 3]

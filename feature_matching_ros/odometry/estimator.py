@@ -10,7 +10,13 @@ from numpy.typing import ArrayLike
 
 from feature_matching_ros.geometry import poses
 from feature_matching_ros.geometry.imu import ImuCalibration
-from feature_matching_ros.odometry import calibration_states, error_state, factors, mono_scale
+from feature_matching_ros.odometry import (
+    calibration_states,
+    drift,
+    error_state,
+    factors,
+    mono_scale,
+)
 from feature_matching_ros.odometry.estimate import Estimate, Status
 from feature_matching_ros.odometry.inertial import motion_model
 from feature_matching_ros.odometry.prediction import Interval, Predicted, Predictor
@@ -204,12 +210,22 @@ class PoseEstimator:
         gauge = self._observe(frame, reference, tracks, scene, predicted, is_keyframe)
         window.optimize(state, gauge)
         calibration_states.reopen_contradicted(state)
+        self._drift = self._add_drift(previous, interval) if scene.world else 0.0
 
         estimate = self._publish(frame, reference, tracks, scene, predicted)
         self._reference = self._next_reference(frame, reference, tracks, scene)
         if previous not in self._keyframes:
             window.drop(state, previous, self._reference.slot)
         return estimate
+
+    def _add_drift(self, previous: int, interval: Interval) -> np.ndarray:
+        state, slot = self._state, self._state.slots[-1]
+        variance, inverse_depth = landmarks.typical_landmark(self._window.problem(state), slot)
+        added = drift.step_drift(
+            state.twists, (previous, slot), interval.seconds, variance, inverse_depth
+        )
+        drift.add_drift(state.covariances, state.values, state.camera_poses[slot], added[1])
+        return added[0]
 
     def _read(self, matches: np.ndarray) -> Frame:
         if matches.dtype != MATCH or len(matches) > MAX_KEYPOINTS:
@@ -458,7 +474,9 @@ class PoseEstimator:
             status, cause = Status.NO_SCALE, _NO_SCALE_YET
         elif not scene.is_still:
             self._has_had_scale = True
-        return self._trajectory.publish(state, step_from, status, cause, inliers)
+        estimate = self._trajectory.publish(state, step_from, status, cause, inliers)
+        estimate.step_covariance[:] += self._drift
+        return estimate
 
     def _next_reference(
         self, frame: Frame, reference: _Reference, tracks: Correspondences, scene: Scene

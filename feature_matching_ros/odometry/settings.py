@@ -11,7 +11,7 @@ _FROM_FILE = "0 takes it from the calibration, or else assumes a cheap IMU."
 
 @dataclasses.dataclass(frozen=True)
 class EstimatorSettings(GroundSettings):
-    window: int = setting(4, "How many keyframes the sliding window holds.", limits=(2, 20))
+    window: int = setting(3, "How many keyframes the sliding window holds.", limits=(2, 20))
     planar: bool = setting(False, "The vehicle stays on a flat floor.")
     use_imu: bool = setting(True, "Fuse the IMU, whenever it arrives and its mount is known.")
     gyroscope_noise_density: float = setting(0.0, f"In rad/s/√Hz. {_FROM_FILE}", limits=(0.0, 1.0))

@@ -1,7 +1,6 @@
 """The three nodes' stages in a row, without ROS."""
 
 import contextlib
-import dataclasses
 import os
 
 import numpy as np
@@ -104,7 +103,9 @@ class VisualOdometry:
                 "another size needs its own Camera"
             )
         matches = self.tracker.follow(keypoints, stamp)
-        return self.estimator.update(matches, stamp, speed_mps)
+        return self.estimator.update(matches, stamp, speed_mps).with_warnings(
+            self.extractor.warnings
+        )
 
 
 class _RawImageOdometry(VisualOdometry):
@@ -148,8 +149,7 @@ class _RawImageOdometry(VisualOdometry):
             mask=images.mask,
             speed_mps=speed_mps,
         )
-        estimate = estimate.in_frame(self._optical_from_rectified)
-        return dataclasses.replace(estimate, warnings=images.warnings + estimate.warnings)
+        return estimate.in_frame(self._optical_from_rectified).with_warnings(images.warnings)
 
     def _rectified(
         self,

@@ -10,6 +10,7 @@ from feature_matching_ros.support.errors import InputError
 from feature_matching_ros.support.kernels import kernel
 from feature_matching_ros.support.lanes import WINDOW
 from feature_matching_ros.support.settings import Settings, setting
+from feature_matching_ros.tracking import projector
 from feature_matching_ros.tracking.corners import BORDER, corner_strength, find_peaks
 from feature_matching_ros.tracking.depth import sample_depth
 from feature_matching_ros.tracking.description import describe
@@ -43,7 +44,8 @@ class FeatureExtractor:
             raise InputError(f"camera must be a geometry.Camera, not {type(camera).__name__}")
         self.camera = camera
         self.settings = settings or ExtractorSettings()
-        self._stereo = StereoDepth()
+        self.warnings: tuple[str, ...] = ()  # of the last frame
+        self._stereo, self._dots = StereoDepth(), projector.DotDetector()
 
     def extract(
         self,
@@ -115,17 +117,26 @@ class FeatureExtractor:
         peaks = find_peaks(corner_strength(pyramid.coarse), radius, least)
         if mask is not None:
             peaks = peaks[_clear_of_mask(peaks, pyramid, np.asarray(mask))]
-        if len(peaks) > wanted:
-            peaks = peaks.take(np.argpartition(peaks[:, 2], -wanted)[-wanted:], axis=0)
-        return peaks.take(np.argsort(peaks[:, 1]), axis=0)
+        strongest, self.warnings = _strongest(peaks, wanted), ()
+        if self._dots.has_dots(pyramid, strongest):
+            is_clear = projector.clear_of_dots(pyramid, peaks)
+            strongest, self.warnings = _strongest(peaks[is_clear], wanted), (projector.WARNING,)
+        return strongest
 
 
 def warm_up() -> None:
     """Compiles or loads every kernel."""
-    image = np.zeros((500, 500), np.uint8)  # large enough to be halved
+    image = np.random.default_rng(0).integers(0, 256, (500, 500), np.uint8)  # it gets halved
     extractor = FeatureExtractor(Camera(1.0, 1.0, 0.0, 0.0, 1.0))
     extractor.extract(image, image)
     extractor.extract(image, depth_m=image.astype(np.float32))
+
+
+def _strongest(peaks: np.ndarray, count: int) -> np.ndarray:
+    """From the top of the image down."""
+    if len(peaks) > count:
+        peaks = peaks.take(np.argpartition(peaks[:, 2], -count)[-count:], axis=0)
+    return peaks.take(np.argsort(peaks[:, 1]), axis=0)
 
 
 def _check_sizes(left: np.ndarray, others: dict[str, np.ndarray | None]) -> None:

@@ -51,6 +51,10 @@ class RowOffset:
         self.plane.clip(-2 * MAX_OFFSET * focal_px, 2 * MAX_OFFSET * focal_px, out=self.plane)
         return measured
 
+    def roll(self, shape: tuple[int, ...]) -> float:
+        """The angle in radians by which the right image is turned clockwise."""
+        return 2 * float(self.plane[1]) / shape[1]
+
     def _search(self, measure: Measure, windows: np.ndarray, reach_px: float, step: int) -> bool:
         probes = windows[:: len(windows) // _PROBES + 1].copy()
         reach = int(min(reach_px / step, 16)) + 1

@@ -49,7 +49,10 @@ class StereoDepth:
         pair, plane = MeasuredPair(left, right, windows, disparities), self._rows.plane
         measure = functools.partial(in_range, plane=plane)
         per_pixel = left.fine_step / (camera.fx * camera.baseline_m)
-        found, row_offset = _store_disparity(pair.disparities, at_infinity, per_pixel, keypoints)
+        by_roll = self._rows.roll(left.fine.shape) * focal_px
+        found, row_offset = _store_disparity(
+            pair.disparities, at_infinity, by_roll, per_pixel, keypoints
+        )
         if late := self._lags.late_side(pair, found / max(len(windows), 1), measure):
             raise InputError(
                 f"the {late} image is a frame older than the other, though their stamps agree: "
@@ -68,14 +71,22 @@ class StereoDepth:
 
 @kernel
 def _store_disparity(
-    measured: np.ndarray, at_infinity: float, per_pixel: float, keypoints: np.ndarray
+    measured: np.ndarray,
+    at_infinity: float,
+    by_roll: float,
+    per_pixel: float,
+    keypoints: np.ndarray,
 ) -> tuple[int, float]:
-    """Returns how many keypoints have a depth, and how far their rows are off on average."""
+    """Returns how many keypoints have a depth, and how far their rows are off on average.
+
+    `by_roll` is the disparity that the right camera's roll adds at y = 1.
+    """
     found, row_offsets = 0, 0.0
     for index in range(len(measured)):
         if not np.isnan(measured[index, 0]):
             keypoint = keypoints[index]
-            keypoint["inverse_depth"] = (measured[index, 0] - at_infinity) * per_pixel
+            disparity = measured[index, 0] - at_infinity - by_roll * keypoint["y"]
+            keypoint["inverse_depth"] = disparity * per_pixel
             floor_px = _DISPARITY_FLOOR_PX * off_axis_factor(keypoint["x"], keypoint["y"])
             sigma_px = np.sqrt(measured[index, 1] + floor_px**2)
             keypoint["inverse_depth_sigma"] = sigma_px * per_pixel

@@ -9,6 +9,7 @@ _OFFSETS_S = np.linspace(-MAX_TIME_OFFSET_S, MAX_TIME_OFFSET_S, 61)
 _MAX_BIAS = 0.15  # rad/s, about each axis
 _LEAST_FRAMES = 5
 _CAMERA_NOISE = 0.001  # rad, of a frame's rotation
+_LEAST_RATE = 0.04  # rad/s: a smaller misfit may be vibration, and says nothing of the mount
 _MISFIT_SHARE = 0.35  # of the rotation that the two sensors measure
 
 
@@ -46,7 +47,7 @@ def align(samples: np.ndarray, rotations: np.ndarray) -> Alignment | None:
         np.square(each - each.mean(axis=0)).sum() for each in (by_gyro[best], by_camera)
     )
     energy = max(gyro_energy, camera_energy)
-    if misfits[best] > _MISFIT_SHARE**2 * energy + noise:
+    if misfits[best] > _MISFIT_SHARE**2 * energy + noise + np.square(_LEAST_RATE * seconds).sum():
         if np.square(by_gyro[best]).sum() > 20**2 * np.square(by_camera).sum():
             return Alignment("its gyro reads far too much: is it in degrees a second?", 0.0)
         cause = "its gyro disagrees with the camera: is its mount wrong, or an axis flipped?"

@@ -20,6 +20,7 @@ from feature_matching_ros.odometry.visual.pose_solver import (
     refine_step,
     twist_between,
 )
+from feature_matching_ros.odometry.visual.reprojection import LEAST_PARALLAX, UNKNOWN_DEPTH_VARIANCE
 from feature_matching_ros.ransac import AbsolutePose, Essential, ransac
 from feature_matching_ros.support.kernels import kernel
 
@@ -27,7 +28,7 @@ MIN_INLIERS = 12
 _VOTES = np.array([0.05, 0.1, 0.15, 0.25, 1.0, 2.0, 4.0])  # from FIXED_IN_IMAGE to STATIC
 _SAMPLE = 100
 _FAR_INVERSE_DEPTH = 1 / 25  # beyond this, a track stands for no more surface than at this
-_INFINITE_INVERSE_DEPTH = 1 / 2000
+_INFINITE_INVERSE_DEPTH, _UNKNOWN_INVERSE_DEPTH = 1 / 2000, 1.0
 _KNOWN_DEPTH_SIGMA, _KNOWN_DEPTH_SHARE = 0.03, 0.25  # in 1/m, and of the inverse depth
 _CLEAR_MAJORITY = 0.7
 _IMPLAUSIBLE_WEIGHT = 0.3
@@ -74,7 +75,7 @@ def find_consensus(
     tracks: Correspondences, eligible: np.ndarray, prediction: Prediction
 ) -> Consensus | None:
     has_depth = have_depth(tracks.before)
-    sample = _draw_by_votes(tracks.before, tracks.scores, has_depth, eligible)
+    sample = _draw_by_votes(tracks.before, tracks.now, tracks.scores, has_depth, eligible)
     if len(sample) < MIN_INLIERS:
         return None
     predicted = _refine(tracks, sample, prediction.step)
@@ -174,13 +175,20 @@ def _derotated(before: np.ndarray, step: np.ndarray) -> np.ndarray:
 
 @kernel
 def _draw_by_votes(
-    points: np.ndarray, scores: np.ndarray, has_depth: np.ndarray, eligible: np.ndarray
+    points: np.ndarray,
+    now: np.ndarray,
+    scores: np.ndarray,
+    has_depth: np.ndarray,
+    eligible: np.ndarray,
 ) -> np.ndarray:
     """Systematic sampling, in which no track is drawn twice."""
     votes, total, candidates = np.zeros(len(eligible)), 0.0, 0
     for index in range(len(eligible)):
         if eligible[index]:
-            inverse_depth = points[index, INVERSE_DEPTH] if has_depth[index] else 1.0
+            inverse_depth = points[index, INVERSE_DEPTH]
+            is_measured = now[index, DEPTH_VARIANCE] < UNKNOWN_DEPTH_VARIANCE
+            if not (has_depth[index] and (is_measured or inverse_depth > LEAST_PARALLAX)):
+                inverse_depth = _UNKNOWN_INVERSE_DEPTH
             votes[index] = _VOTES[scores[index] - FIXED_IN_IMAGE]
             votes[index] /= inverse_depth**2 + _FAR_INVERSE_DEPTH**2
             total, candidates = total + votes[index], candidates + 1

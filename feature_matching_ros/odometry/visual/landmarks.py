@@ -12,6 +12,7 @@ from feature_matching_ros.odometry.visual.reprojection import (
     DEPTH_VARIANCE,
     DEPTH_WEIGHT,
     INVERSE_DEPTH,
+    LEAST_PARALLAX,
     OBSERVATION_COLUMNS,
     WEIGHT,
     Problem,
@@ -19,7 +20,7 @@ from feature_matching_ros.odometry.visual.reprojection import (
 from feature_matching_ros.optimization.lie import rotation_of, translation_of
 from feature_matching_ros.optimization.vectors import inner, plus, times, transposed
 from feature_matching_ros.support.formulas import dot
-from feature_matching_ros.support.kernels import kernel
+from feature_matching_ros.support.kernels import inlined, kernel
 
 _OUTLIER_CHI_SQUARED = 25.0
 _CARRIED_DEPTH_SHARE = 0.03  # the error that a frame's motion adds to a triangulated depth
@@ -38,9 +39,10 @@ def observe(
     most: int,
 ) -> None:
     """Continues the inliers' landmarks, and starts new ones, evenly spread, up to `most`."""
-    is_candidate, continued, measured = np.zeros(len(inliers), np.bool_), 0, 0
+    is_candidate, continued = np.zeros(len(inliers), np.bool_), 0
+    may_start, may_continue = _not_keeping_pace(new, tracks.rows, inliers, depths, most // 6)
     for index in range(len(inliers)):
-        if inliers[index]:
+        if may_continue[index]:
             landmark, x = (
                 old.landmarks[tracks.old_rows[index]],
                 old.observations[tracks.old_rows[index], 0],
@@ -52,13 +54,8 @@ def observe(
                 and problem.observations[landmark, old_slot, 0] == x
             ):
                 new.landmarks[tracks.rows[index]], continued = landmark, continued + 1
-            measured += new.observations[tracks.rows[index], DEPTH_WEIGHT] > 0
-    for index in range(len(inliers)):
-        row = tracks.rows[index]
-        # Without a depth, a vehicle that keeps pace with ours passes for the far distance.
-        has_enough = new.observations[row, DEPTH_WEIGHT] > 0 or measured < most // 3
-        is_free = new.landmarks[row] < 0 and tracks.scores[index] >= NEW
-        is_candidate[index] = inliers[index] and is_free and has_enough
+            else:
+                is_candidate[index] = may_start[index] and tracks.scores[index] >= NEW
     share, credit, free = (most - continued) / max(is_candidate.sum(), 1), 0.5, 0
     for index in range(len(inliers)):
         row, credit = tracks.rows[index], credit + min(share, 1.0) * is_candidate[index]
@@ -81,6 +78,24 @@ def observe(
             problem.landmarks[landmark, 1] = new.points[row, 1]
             problem.landmarks[landmark, INVERSE_DEPTH] = depths[index, 0]
             problem.landmarks[landmark, CHI_SQUARED] = 0.0
+
+
+@inlined
+def _not_keeping_pace(
+    frame: Frame, rows: np.ndarray, inliers: np.ndarray, depths: np.ndarray, enough: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """The inliers that may start a landmark, and those that may continue one.
+
+    A measured depth is preferred, and then parallax.
+    """
+    is_measured, has_parallax = inliers.copy(), inliers.copy()
+    for index in range(len(rows)):
+        is_measured[index] &= frame.observations[rows[index], DEPTH_WEIGHT] > 0
+        has_parallax[index] &= is_measured[index] or depths[index, 0] > LEAST_PARALLAX
+    if np.count_nonzero(is_measured) >= 2 * enough:
+        return is_measured, has_parallax
+    usable = has_parallax if np.count_nonzero(has_parallax) >= enough else inliers
+    return usable, usable
 
 
 @kernel
@@ -147,6 +162,18 @@ def compare_views(problem: Problem, first: int, second: int) -> tuple[float, flo
     inverse_depth /= max(count, 1)
     trace = inner(rotation_of(problem.poses, first), rotation_of(problem.poses, second))
     return inverse_depth * np.sqrt(dot(shift, shift)), np.sqrt(max(3 - trace, 0.0)), inverse_depth
+
+
+@kernel
+def typical_landmark(problem: Problem, slot: int) -> tuple[float, float]:
+    """The harmonic mean of the variances of a slot's observations, and their mean inverse depth."""
+    count, weight, inverse_depth = 0, 0.0, 0.0
+    for index in range(len(problem.hosts)):
+        if problem.hosts[index] == slot:
+            count += 1
+            weight += problem.observations[index, slot, WEIGHT] * problem.image_weight
+            inverse_depth += max(problem.landmarks[index, INVERSE_DEPTH], 0.0)
+    return (count / weight, inverse_depth / count) if count else (0.0, 0.0)
 
 
 @kernel

@@ -26,7 +26,7 @@ from feature_matching_ros.odometry.visual.frame import (
 
 STILL_FLOW = 0.0012  # about half a pixel
 _ATTEMPTS = 3
-_REST_SPEED_MPS = 0.3
+_REST_SPEED_MPS, _SAME_SPEED_SHARE = 0.3, 0.15
 _HARDEST_BRAKING, _COLLISION_SPEED_MPS = 10.0, 3.0  # m/s², and what may stop at once
 _LONGEST_PASSING_S = 8.0  # what fills the view and moves for longer is the world
 _TRAVELS_WITH_US = "what is in view travels with the camera"
@@ -109,14 +109,21 @@ def _objection(
         counts.sum(),
     )
     is_established = static >= max(MIN_INLIERS, moving, total / 5)
-    is_measured = expected.has_trusted_imu or expected.has_trusted_wheels
+    # Rolling wheels that agree with a consensus need no earlier proof.
+    has_wheels = expected.has_trusted_wheels or (expected.has_wheels and not stays)
+    is_measured = expected.has_trusted_imu or has_wheels
     if (
         not stays
         and expected.unseen_s > _LONGEST_PASSING_S
         and not _may_be_aliased(found, expected)
     ):
         return "", False
-    if moving > max(static, total / 4) and not (is_predicted and _is_sharp(expected, is_measured)):
+    # One frame's mismatches mark good tracks too. An object leaves the static tracks out.
+    has_static = static >= max(MIN_INLIERS, moving / 4, np.sum(tracks.scores == STATIC) * 0.7)
+    is_confirmed = is_predicted and (
+        _is_sharp(expected, is_measured) or _keeps_speed(found, expected)
+    )
+    if moving > max(static, total / 4) and not (has_static or is_confirmed):
         return (_TRAVELS_WITH_US if stays else "a moving object fills the view"), True
     if stays:
         speed = _speed(expected.inertial, expected)
@@ -142,8 +149,16 @@ def _objection(
 
 def _is_sharp(expected: Expectation, is_measured: bool) -> bool:
     """Whether the prediction could tell a slow object from the world."""
-    variance = expected.fused.covariance[:3, :3].trace()
-    return is_measured and variance < (_REST_SPEED_MPS * expected.seconds) ** 2
+    step, covariance = expected.fused.step, expected.fused.covariance[:3, :3]
+    along, slow_m = step[:3, 3] @ step[:3, :3], _REST_SPEED_MPS * expected.seconds
+    weights = along[:, None] * along + slow_m**2 * np.eye(3)  # in motion, the speed decides
+    return is_measured and np.vdot(covariance, weights) / weights.trace() < slow_m**2 / 3
+
+
+def _keeps_speed(found: Consensus, expected: Expectation) -> bool:
+    """An object would hardly move as the world was expected to."""
+    predicted = expected.fused.step[:3, 3]
+    return math.dist(found.step[:3, 3], predicted) < _SAME_SPEED_SHARE * math.hypot(*predicted)
 
 
 def _may_be_aliased(found: Consensus, expected: Expectation) -> bool:

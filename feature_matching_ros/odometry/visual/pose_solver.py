@@ -48,6 +48,7 @@ def refine_step(
     width = INLIER_CHI_SQUARED
     while width < 1e7 and np.sum(fit_tracks(before, now, pose[0])[0] < width) < len(now) / 3:
         width *= 8
+    width *= 8  # far tracks fit a wrong mix of rotation and translation too, so the near must pull
     for _ in range(_MAX_ITERATIONS):
         rotation, translation = rotation_of(pose, 0), translation_of(pose, 0)
         normal[:] = 0.0
@@ -68,7 +69,7 @@ def refine_step(
             offset[row] += step[row]
         translation = plus(translation, 1.0, times(rotation, vector_at(step, 0)))
         store_pose(product(rotation, rotation_exp(vector_at(step, 3))), translation, pose, 0)
-        if width == INLIER_CHI_SQUARED and decrease < len(now) / 4:
+        if width == INLIER_CHI_SQUARED and decrease < len(now) / 10:
             break
         width = max(width / 8, INLIER_CHI_SQUARED)
     whitening, inverse, covariance = np.empty((6, 6)), np.zeros((6, 6)), np.zeros((6, 6))

@@ -36,6 +36,8 @@ RESIDUAL = PARAMETERS  # the system's column after the calibration's; the slots'
 UNKNOWN_DEPTH_VARIANCE = 4.0  # (1/m)²
 # Below this many variances, parallax may be noise, and would invent information on translation.
 SIGNIFICANT_DEPTH = 9.0
+# Triangulation cannot tell a point with a smaller inverse depth from a vehicle that keeps pace.
+LEAST_PARALLAX = 1 / 200
 
 _SHARED, _ROW = RESIDUAL + 1, 20
 _CAUCHY_CHI_SQUARED = 6.0
