@@ -1,8 +1,11 @@
 """Habits of ROS and DDS that once broke the nodes."""
 
 import contextlib
+import itertools
 import os
 import signal
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -15,6 +18,8 @@ from sensor_msgs.msg import CompressedImage, Image
 from feature_matching_ros.geometry import poses
 from feature_matching_ros.ros.messages.pose_topics import TF, TF_STATIC, Transform
 from feature_matching_ros.ros.node import saved_state
+from feature_matching_ros.ros.supervision.dds_profile import SHIPPED_PROFILE, use_profile
+from feature_matching_ros.ros.supervision.domain import isolated_domain
 
 needs_tf = pytest.mark.skipif(TF.message_type is None, reason="tf2_msgs is not installed")
 
@@ -62,6 +67,21 @@ def test_a_joint_is_placed_at_the_images_stamp_and_frames_may_have_a_prefix():
         np.testing.assert_allclose(np.diff(headings), -0.1, atol=0.002)
 
 
+def test_fast_dds_accepts_the_profiles_of_the_nodes_and_of_a_camera():
+    """Fast DDS 2 and 3 name some elements differently, and ignore a file that they cannot read."""
+    node = "import rclpy; rclpy.init(); rclpy.create_node('camera')"
+    with isolated_domain():
+        profiles = {path for name, path in os.environ.items() if name.endswith("_PROFILES_FILE")}
+        (variable,) = (name for name, path in os.environ.items() if path in profiles)
+        use_profile()
+        for profile in (*profiles, os.environ[variable], SHIPPED_PROFILE, __file__):
+            environment = os.environ | {variable: str(profile)}
+            ended = subprocess.run(
+                [sys.executable, "-c", node], env=environment, capture_output=True
+            )
+            assert (b"XMLPARSER" in ended.stdout + ended.stderr) == (profile == __file__)
+
+
 def test_names_are_remapped_once():
     remappings = {"wheel_odometry": "/odometry", "odometry": "/visual/odometry"}
     remappings |= {"image": "/right/image", "right/image": "/image"}
@@ -107,10 +127,11 @@ def test_a_best_effort_camera_that_loses_frames_is_named_with_the_cure():
         images = graph.node.create_publisher(Image, "image", BEST_EFFORT)
         graph.wait(images.get_subscription_count, "a best-effort subscription")
         small, large = np.zeros((60, 80), np.uint8), np.zeros((3000, 4000), np.uint8)
-        stamps = iter(range(1, 10_000))
+        stamps = itertools.count(1)
 
         def send_small_ones():
             images.publish(image_message(small, next(stamps)))
+            graph.spin(0.2)
             return graph.statuses["image_motion"]
 
         graph.wait(send_small_ones, "a first frame")

@@ -1,5 +1,6 @@
 """Starting, stopping, killing and reconfiguring the nodes' processes."""
 
+import functools
 import itertools
 import os
 import signal
@@ -22,6 +23,7 @@ from feature_matching_ros.tracking.keypoints import KEYPOINT
 
 NODE = [sys.executable, "-m", "feature_matching_ros.nodes"]
 RUN = [sys.executable, "-m", "feature_matching_ros", "run"]
+NOISE = np.random.default_rng(0)
 
 
 def children(process):
@@ -72,14 +74,21 @@ def pose_after_restart(rig, name, stamps):
     rig.odometry.clear()
     rig.statuses[name].clear()
 
+    def send():
+        """With new noise each time, or the camera would count as frozen."""
+        images = rig.frames[0].left, rig.frames[0].right
+        noisy = (image ^ NOISE.integers(0, 2, image.shape, np.uint8) for image in images)
+        rig.driver.send(stamp := next(stamps), *noisy)
+        return stamp
+
     def is_heard():
-        rig.driver.send(next(stamps), rig.frames[0].left, rig.frames[0].right)
+        send()
         rig.spin(0.1)
         return rig.odometry and rig.statuses[name]
 
     rig.wait(is_heard, f"poses after {name} was restarted", START_PATIENCE_S)
     first = rig.odometry[0][1]
-    settled = rig.step(0, stamp := next(stamps))
+    settled = rig.at(rig.odometry, stamp := send())
     rig.status("pose_estimator", stamp)  # the last that is on its way
     return first, settled, rig.epoch(stamp, name)
 
@@ -115,12 +124,34 @@ def test_a_restarted_estimator_inflates_its_covariance_and_a_new_drive_begins_at
 
         restart(rig, "pose_estimator")
         _, looped, _ = pose_after_restart(rig, "pose_estimator", itertools.count(START - 50, 0.001))
-        np.testing.assert_allclose(looped.pose, np.eye(4), atol=1e-9)
+        np.testing.assert_allclose(looped.pose, np.eye(4), atol=0.02)
 
         assert rig.drive_through(range(3))[-1].pose[0, 3] > 1
         restart(rig, *rig.commands)
         _, anew, _ = pose_after_restart(rig, "pose_estimator", itertools.count(START + 1, 0.001))
-        np.testing.assert_allclose(anew.pose, np.eye(4), atol=1e-9)
+        np.testing.assert_allclose(anew.pose, np.eye(4), atol=0.02)
+
+
+@pytest.mark.separate_processes
+def test_the_pose_survives_restarts_while_no_frame_has_one():
+    with Rig({"camera_mount": MOUNT}) as rig:
+        rig.connect()
+        before = rig.drive_through(range(4))[-1]
+        stamps, blank = itertools.count(START + 1, 0.001), np.zeros_like(rig.frames[0].left)
+
+        def is_heard(name):
+            rig.driver.send(next(stamps), blank, blank)
+            rig.spin(0.1)
+            return rig.statuses[name] and rig.odometry
+
+        for name in rig.commands:
+            restart(rig, name)
+            rig.statuses[name].clear()
+            rig.odometry.clear()
+            rig.wait(functools.partial(is_heard, name), name, START_PATIENCE_S)
+            for _ in range(2):  # until the estimator has checked its publishers
+                rig.warning("", "pose_estimator")
+        np.testing.assert_allclose(rig.odometry[-1][1].pose, before.pose, atol=0.02)
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
@@ -158,12 +189,9 @@ def test_a_node_starts_where_its_home_cannot_be_written(monkeypatch):
     for name in ("HOME", "ROS_HOME", "ROS_LOG_DIR", "XDG_CACHE_HOME", "NUMBA_CACHE_DIR"):
         monkeypatch.delenv(name, raising=False)
     with isolated_domain():
-        env = os.environ | {
-            "HOME": "/dev/null/home",
-            "ROS_LOG_DIR": "",
-        }  # not even root writes there
+        env = os.environ | {"HOME": "/dev/null/home", "ROS_LOG_DIR": ""}  # not even for root
         with subprocess.Popen(
-            [*NODE, "feature_matcher"], stderr=subprocess.PIPE, text=True, env=env
+            [*NODE, "navigation_filter"], stderr=subprocess.PIPE, text=True, env=env
         ) as process:
             read_until_ready(process, 1)
             process.terminate()

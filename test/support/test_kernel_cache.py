@@ -49,9 +49,9 @@ def tools(tmp_path):
     return tools
 
 
-def run(folder):
+def run(folder, **settings):
     """The kernel's result, and whether it had to be compiled."""
-    environment = os.environ | {"NUMBA_CACHE_DIR": str(folder / "cache")}
+    environment = os.environ | {"NUMBA_CACHE_DIR": str(folder / "cache")} | settings
     command = [sys.executable, "-Bc", SCRIPT]
     return subprocess.check_output(command, cwd=folder, env=environment, text=True).strip()
 
@@ -75,3 +75,10 @@ def test_a_damaged_cache_is_rebuilt(tools, tmp_path):
         file.write(bytes(1000))
     assert run(tmp_path) == "11 True"
     assert run(tmp_path) == "11 False"
+
+
+def test_a_cache_that_cannot_be_written_moves_to_the_temporary_folder(tools, tmp_path):
+    (temporary := tmp_path / "temporary").mkdir()
+    settings = {"NUMBA_CACHE_DIR": "/dev/null/cache", "TMPDIR": str(temporary)}
+    assert [run(tmp_path, **settings) for _ in range(2)] == ["11 True", "11 False"]
+    assert list(temporary.rglob("*outer*.nbc"))

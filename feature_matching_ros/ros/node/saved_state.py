@@ -77,6 +77,8 @@ class SavedState:
         counts = [self._node.count_publishers(source.topic) for source in self._sources]
         if stamp == self._checked[0] or counts != self._checked[1]:
             self._identify_graph()
+            if self._file is not None:  # a node that is lost saves nothing else for a long time
+                os.pwrite(self._file, self._graph.tobytes(), 0)
         self._checked = stamp, counts
 
     def _identify_graph(self) -> None:
