@@ -98,7 +98,7 @@ def test_each_node_is_killed_and_the_chain_resumes_where_it_was():
     with Rig({"camera_mount": MOUNT}) as rig:
         rig.connect()
         for index in (3, 2, 1, 0):
-            before = rig.step(index, START - index / 10)
+            before = rig.step(index, START - 2 * index)  # slowly, so that it can stop at once
         assert before.pose[0, 3] < -2
         epochs = {name: rig.epoch(START, name) for name in rig.commands}
         stamps = itertools.count(START + 1, 0.001)
