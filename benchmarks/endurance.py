@@ -2,18 +2,21 @@
 
 import time
 
-from benchmarks.timing import SIZES, STREET, print_table, run_parts  # isort: skip
+from benchmarks.timing import SIZES, print_table, run_parts  # isort: skip
 
 import numpy as np
 from ros_harness import Graph
 
 from benchmarks.drives import Footage
 from benchmarks.feeding import SETTLING_S, Feed, camera_channels
+from feature_matching_ros.geometry.poses import BODY_FROM_OPTICAL, inverse
 from feature_matching_ros.simulation import Drive
 
 OVERLOAD = 5
+PACED_FRAMES = 50
 OVERLOAD_FRAMES = 400
 SOAK_FRAMES = 20_000
+SLOW_DRIVE = Drive(200, size=(320, 120), speed_mps=0.5)  # so that it can reverse at once
 
 
 def total_cpu_seconds(graph: Graph) -> float:
@@ -22,38 +25,38 @@ def total_cpu_seconds(graph: Graph) -> float:
 
 def overload() -> None:
     """A fast camera on the simulated street, as PNG, whose decoding makes a frame slow enough."""
-    street = Footage.simulated(Drive(OVERLOAD_FRAMES, size=SIZES[1], rate_hz=50))
+    drive = Drive(PACED_FRAMES + OVERLOAD_FRAMES + 1, size=SIZES[1], rate_hz=50)
+    channels = camera_channels(Footage.simulated(drive), compressed=True)
     with Graph("odometry", statuses=False, quiet=True) as graph:
-        feed = Feed(graph, camera_channels(street, compressed=True))
+        feed = Feed(graph, channels, period_s=1 / drive.rate_hz)
         graph.connect()
         feed.step()
         before = {name: graph.cpu_seconds(name) for name in graph.processes.running}
-        for _ in range(OVERLOAD_FRAMES - 1):  # the way there, at the nodes' own pace
+        for _ in range(PACED_FRAMES - 1):  # at the nodes' own pace, to measure their work
             feed.step()
-        work_s = [(graph.cpu_seconds(name) - at) / OVERLOAD_FRAMES for name, at in before.items()]
-        far_end = feed.answer().pose
+        work_s = [(graph.cpu_seconds(name) - at) / PACED_FRAMES for name, at in before.items()]
         started = time.monotonic()
-        feed.play(OVERLOAD_FRAMES - 1, OVERLOAD / max(work_s))
+        feed.play(OVERLOAD_FRAMES, OVERLOAD / max(work_s))
         rate_hz = OVERLOAD_FRAMES / (time.monotonic() - started - SETTLING_S)
         latency_ms, answered = np.percentile(feed.latencies_ms, 95), len(feed.latencies_ms)
-        feed.position = 0  # the way back ends at the first frame, whose pose is the origin
         feed.step()
-        error_m = np.linalg.norm(feed.answer().pose[:3, 3])
+        position = feed.answer().pose[:3, 3]  # of the camera's body frame
+    truth = BODY_FROM_OPTICAL[:3, :3] @ (inverse(drive.poses[0]) @ drive.poses[-1])[:3, 3]
+    error = np.linalg.norm(position - truth) / np.linalg.norm(truth)
     rows = [
         ["a frame's work in the three nodes, ms", 1000 * sum(work_s)],
         ["frames sent, × what the extractor can take", rate_hz * max(work_s)],
         ["frames that got a pose, %", 100 * answered / OVERLOAD_FRAMES],
         ["latency of 95 % of poses, in frames' work", latency_ms / 1000 / sum(work_s)],
-        ["error at the end, % of the way back", 100 * error_m / np.linalg.norm(far_end[:3, 3])],
+        ["error at the end, % of the distance", 100 * error],
     ]
     print_table("Overload", ["", ""], rows)
 
 
 def soak() -> None:
     """On small images, so that it ends in a minute."""
-    drive = Drive(60, size=(320, 120))
     with Graph("odometry", statuses=False, quiet=True) as graph:
-        feed = Feed(graph, camera_channels(Footage.simulated(drive)))
+        feed = Feed(graph, camera_channels(Footage.simulated(SLOW_DRIVE)))
         graph.connect()
         rows = []
         for frames in (1000, *[(SOAK_FRAMES - 1000) // 4] * 4):
@@ -74,7 +77,7 @@ def soak() -> None:
 
 def restarts() -> None:
     with Graph("odometry", statuses=False, quiet=True) as graph:
-        feed, rows = Feed(graph, camera_channels(Footage.recorded(STREET))), []
+        feed, rows = Feed(graph, camera_channels(Footage.simulated(SLOW_DRIVE))), []
         graph.connect()
         for name in graph.processes.running:
             outages_s = []

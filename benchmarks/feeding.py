@@ -23,6 +23,7 @@ from feature_matching_ros.ros.messages.imu_topics import IMU, ImuSample
 from feature_matching_ros.ros.messages.pose_topics import ODOMETRY
 from feature_matching_ros.ros.messages.topics import Topic, header_at, nanoseconds
 
+PERIOD_S = 0.1
 SETTLING_S = 0.3
 IMU_LEAD_NS = 30_000_000  # an image takes longer to read out and send than a sample does
 
@@ -90,7 +91,8 @@ def camera_channels(footage: Footage, sensor: str = "stereo", compressed: bool =
 class Feed:
     """Publishers, and a subscription to `answers`, in a graph that is not yet connected.
 
-    It plays the frames forwards, then backwards, and so on, so that it lasts with no cut.
+    It plays the frames forwards, then backwards, and so on, so that it lasts with no cut. The
+    stamps are `period_s` apart, or as the IMU's recording has them, however fast the frames are sent.
     """
 
     def __init__(
@@ -99,9 +101,11 @@ class Feed:
         channels: Sequence[Channel],
         answers: Topic = ODOMETRY,
         imu: Inertial | None = None,
+        period_s: float = PERIOD_S,
     ) -> None:
         self.latencies_ms: list[float] = []
         self.position = 0
+        self._first_ns, self._period_ns = time.time_ns(), round(1e9 * period_s)
         self._graph, self._answers, self._answer = graph, answers, b""
         self._sent_at: dict[int, float] = {}
         self._last = len(channels[0].messages) - 1
@@ -111,7 +115,7 @@ class Feed:
         ]
         self._imu, self._imu_messages = imu, []
         if imu:
-            self._shift_ns = time.time_ns() - imu.frame_stamps_ns[0]
+            self._shift_ns = self._first_ns - imu.frame_stamps_ns[0]
             self._imu_publisher = graph.node.create_publisher(IMU.message_type, IMU.name, 100)
             frames = range(len(imu.frame_stamps_ns))
             self._imu_messages = [imu.messages_before(frame, self._shift_ns) for frame in frames]
@@ -119,14 +123,14 @@ class Feed:
             answers.message_type, answers.name, self._on_answer, 100, raw=True
         )
 
-    def send(self, stamp_ns: int | None = None) -> None:
+    def send(self) -> None:
         """The latency includes the driver's share, as its clock starts before publishing."""
         index = self._last - abs(self.position % (2 * self._last) - self._last)
+        stamp_ns = self._first_ns + self.position * self._period_ns
         if self._imu:
             self._send_imu_until(0.0)
             stamp_ns = self._imu.frame_stamps_ns[self.position] + self._shift_ns
         self.position += 1
-        stamp_ns = stamp_ns or time.time_ns()
         self._sent_at[stamp_ns] = time.monotonic()
         stamp = struct.pack("<iI", *divmod(stamp_ns, 10**9))
         for publisher, messages in self._publishers:
@@ -142,10 +146,10 @@ class Feed:
             self._graph.spin(due - time.monotonic())
         self._graph.spin(SETTLING_S)
 
-    def step(self, stamp_ns: int | None = None) -> float:
+    def step(self) -> float:
         """Sends a frame, waits for its answer, and returns the latency in ms."""
         self.latencies_ms.clear()
-        self.send(stamp_ns=stamp_ns)
+        self.send()
         return self._graph.wait(lambda: self.latencies_ms, f"an answer on {self._answers.name}")[0]
 
     def answer(self) -> Any:

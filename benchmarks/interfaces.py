@@ -20,7 +20,7 @@ from ros_harness import Graph
 from benchmarks.commands import run_command
 from benchmarks.feeding import Feed
 from benchmarks.jobs import maps, motion, vehicles, viewing
-from benchmarks.jobs.common import PERIOD_S, Job, Nodes
+from benchmarks.jobs.common import Job, Nodes
 from benchmarks.workloads import Workload
 from feature_matching_ros.cli.main import COMMANDS
 from feature_matching_ros.nodes import wiring
@@ -88,13 +88,10 @@ def through_topics(nodes: Nodes, count: int, composed: bool) -> list[object]:
         for topic in nodes.outputs:
             graph.node.create_subscription(topic.message_type, topic.name, len, 10, raw=True)
         graph.connect()
-        counted, first_ns = (
-            [last] if nodes.only_last_counts else graph.processes.running,
-            time.time_ns(),
-        )
+        counted = [last] if nodes.only_last_counts else graph.processes.running
         latencies_ms, cpu_s = [], []
-        for index in range(count):
-            latencies_ms.append(feed.step(first_ns + round(1e9 * index * PERIOD_S)))
+        for _ in range(count):
+            latencies_ms.append(feed.step())
             cpu_s.append(sum(map(graph.cpu_seconds, counted)))
         if cause := feed.answer()[0].values["cause"]:
             raise RuntimeError(f"{last} could not use the last frame: {cause}")

@@ -66,7 +66,7 @@ def measure(
         reports = graph.readiness.reports
         return Run(
             f"{'composed' if composed else 'separate'}, {rate_hz:g} Hz",
-            dict(zip(names, 1000 * (after - before) / frames, strict=True)),
+            dict(zip(names, (1000 * (after - before) / frames).tolist(), strict=True)),
             feed.latencies_ms,
             private_mb,
             100 * float((cpu_seconds() - after).sum()) / IDLE_S,

@@ -11,7 +11,6 @@ from feature_matching_ros.ros.messages.topics import Topic
 from feature_matching_ros.tracking.extractor import ExtractorSettings
 
 CAMERA_HEIGHT_M = 1.65
-PERIOD_S = 0.1
 
 
 @dataclasses.dataclass(frozen=True)

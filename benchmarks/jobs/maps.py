@@ -9,9 +9,8 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.drives import Footage
-from benchmarks.feeding import Channel, camera_channels
+from benchmarks.feeding import PERIOD_S, Channel, camera_channels
 from benchmarks.jobs.common import (
-    PERIOD_S,
     Job,
     Nodes,
     replay_command,

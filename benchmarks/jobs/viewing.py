@@ -4,8 +4,8 @@ import functools
 from collections.abc import Iterator
 
 from benchmarks.drives import Footage
-from benchmarks.feeding import camera_channels
-from benchmarks.jobs.common import CAMERA_HEIGHT_M, PERIOD_S, Job, Nodes, keypoint_parameters
+from benchmarks.feeding import PERIOD_S, camera_channels
+from benchmarks.jobs.common import CAMERA_HEIGHT_M, Job, Nodes, keypoint_parameters
 from benchmarks.jobs.vehicles import tracked_vehicles
 from benchmarks.workloads import Workload
 from feature_matching_ros.drawing.overlay import Overlay, annotate

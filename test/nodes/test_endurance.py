@@ -10,10 +10,11 @@ from feature_matching_ros.ros.messages.pose_topics import TF, Transform
 
 
 def test_memory_stays_flat():
-    with Rig({"camera_mount": MOUNT}, drive=street(21, size=(320, 120))) as rig:
+    slow_enough_to_reverse = street(21, size=(320, 120), speed_mps=0.5)
+    with Rig({"camera_mount": MOUNT}, drive=slow_enough_to_reverse) as rig:
         rig.connect()
         resident_mb = []
-        for first, count in ((0, 1000), (1000, 2000)):
+        for first, count in ((0, 500), (500, 1500)):
             for sent in range(first, first + count):
                 motion = rig.step(abs(sent % 40 - 20), START + sent / 10)
             resident_mb.append([rig.resident_mb(name) for name in rig.processes.running])

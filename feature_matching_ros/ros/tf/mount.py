@@ -5,7 +5,7 @@ import dataclasses
 import functools
 import math
 import time
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 
 import numpy as np
 from rclpy.publisher import Publisher
@@ -66,9 +66,10 @@ class Transforms:
     """What others publish on `/tf` and `/tf_static`, where `tf2_msgs` is installed.
 
     A robot's `/tf` is busy. It never wakes the node, and only the frames that matter are decoded.
+    With `when`, the node subscribes to `/tf` only while that holds.
     """
 
-    def __init__(self, node: PerceptionNode) -> None:
+    def __init__(self, node: PerceptionNode, when: Callable[[], bool] | None = None) -> None:
         self.tree = FrameTree()
         self.changes = 0
         self.wanted: set[str] = set()  # the frames whose parents are sought on /tf
@@ -77,7 +78,9 @@ class Transforms:
         self._sent: collections.deque[bytes] = collections.deque(maxlen=2 * TF_DEPTH)
         self._publisher: Publisher | None = None
         self._static = Input(node, [node.source_of(TF_STATIC)], depth=TF_STATIC_DEPTH, latched=True)
-        self._moving = Input(node, [node.source_of(TF)], depth=TF_DEPTH, best_effort=True)
+        self._moving = Input(
+            node, [node.source_of(TF)], depth=TF_DEPTH, best_effort=True, when=when
+        )
         if TF.message_type is not None:
             node.inputs += [self._static, self._moving]
             node.checks += [self.read_static, self.read_moving]
@@ -151,10 +154,12 @@ class Mount:
     It comes from the parameter `camera_mount`, or else from the topic of that name, or from TF.
     """
 
-    def __init__(self, node: PerceptionNode, required: bool = True) -> None:
-        """With `required`, an unknown mount gives a warning."""
+    def __init__(
+        self, node: PerceptionNode, required: bool = True, when: Callable[[], bool] | None = None
+    ) -> None:
+        """With `required`, an unknown mount gives a warning. `when` is as for `Transforms`."""
         self.settings = node.declare_settings(MountSettings)
-        self.transforms = Transforms(node)
+        self.transforms = Transforms(node, when)
         self._node, self._required = node, required
         self._topic = Input(node, [node.source_of(CAMERA_MOUNT)], depth=1, latched=True)
         self._published: Transform | None = None
@@ -162,7 +167,7 @@ class Mount:
         self._asked: tuple[object, ...] = ()
         self._joints: set[str] = set()  # the frames that move, as on a pan-tilt head
         node.inputs.append(self._topic)
-        node.checks.append(self._remark)
+        node.checks.append(self._warn_of_mount)
 
     def of(self, image_frame: str, optical_from_rectified: np.ndarray = NO_ROTATION) -> CameraMount:
         """The mount of the rectified camera, at the stamp of the node's present frame.
@@ -195,6 +200,6 @@ class Mount:
         self._joints = self.transforms.follow(base_frame, image_frame)
         return self.transforms.tree.mount(base_frame, image_frame, self._node.frame_stamp)
 
-    def _remark(self) -> None:
+    def _warn_of_mount(self) -> None:
         if self._mount and self._mount.remark and (self._required or self._mount.is_known):
             self._node.warn(self._mount.remark)
