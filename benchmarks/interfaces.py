@@ -21,7 +21,7 @@ from benchmarks.commands import run_command
 from benchmarks.feeding import Feed
 from benchmarks.jobs import maps, motion, vehicles, viewing
 from benchmarks.jobs.common import Job, Nodes
-from benchmarks.workloads import Workload
+from benchmarks.jobs.workloads import Workload
 from feature_matching_ros.cli.main import COMMANDS
 from feature_matching_ros.nodes import wiring
 from feature_matching_ros.ros.node.status import status_topic
@@ -32,11 +32,14 @@ IMAGES = [{"size": size} for size in SIZES]
 USUAL, FRAMES, PHOTOS = {}, {"frames": 10}, {"photos": 10}
 LARGE = 2560, 1440  # smaller images have no room for so many keypoints or vehicles
 KEYPOINTS, VEHICLES = {"size": LARGE, "keypoints": 10}, {"size": LARGE, "objects": 10}
+ODOMETRY_CASES = [*IMAGES, KEYPOINTS, FRAMES]
 FEATURES: dict[str, tuple[Callable[[Workload], Job], list[dict]]] = {
-    "stereo odometry": (functools.partial(motion.odometry, "stereo"), [*IMAGES, KEYPOINTS, FRAMES]),
-    "stereo odometry with an IMU": (motion.inertial_odometry, [*IMAGES, KEYPOINTS, FRAMES]),
-    "RGB-D odometry": (functools.partial(motion.odometry, "rgbd"), [*IMAGES, KEYPOINTS, FRAMES]),
-    "mono odometry": (functools.partial(motion.odometry, "mono"), [*IMAGES, KEYPOINTS, FRAMES]),
+    "stereo odometry": (functools.partial(motion.odometry, "stereo"), ODOMETRY_CASES),
+    "RGB-D odometry": (functools.partial(motion.odometry, "rgbd"), ODOMETRY_CASES),
+    "mono odometry": (functools.partial(motion.odometry, "mono"), ODOMETRY_CASES),
+    "stereo with an IMU": (functools.partial(motion.inertial_odometry, "stereo"), ODOMETRY_CASES),
+    "mono with an IMU": (functools.partial(motion.inertial_odometry, "mono"), ODOMETRY_CASES),
+    "stereo with wheels": (motion.wheel_odometry, ODOMETRY_CASES),
     "two photos": (motion.two_photos, [*IMAGES, KEYPOINTS]),
     "image motion": (motion.image_motion, [*IMAGES, KEYPOINTS, FRAMES]),
     "vehicles in stills": (vehicles.vehicles_in_stills, [*IMAGES, VEHICLES, FRAMES]),
@@ -112,10 +115,11 @@ def measure(job: Job, is_first: bool) -> list[object]:
 
 
 def feature_rows(
-    names: Sequence[str], usual: Workload, failed: list[str]
+    names: Sequence[str], usual: Workload, only_usual: bool, failed: list[str]
 ) -> Iterator[list[object]]:
     for name in names:
         job_of, cases = FEATURES[name]
+        cases = [USUAL] if only_usual else cases
         for case in cases:
             words = [
                 cell_text(value) if key == "size" else f"10× {key}" for key, value in case.items()
@@ -142,12 +146,15 @@ def main() -> None:
     known = [*FEATURES, "commands"]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", nargs="+", choices=known, default=known, metavar="FEATURE")
+    parser.add_argument("--usual", action="store_true", help="only the usual size and load")
     parser.add_argument("--seed", type=int, default=SEED, help="of the simulated street")
     arguments, failed = parser.parse_args(), []
     run_command("compile")  # so that no row pays for it
     with tempfile.TemporaryDirectory() as folder:
         if names := [name for name in arguments.only if name in FEATURES]:
-            rows = feature_rows(names, Workload(Path(folder), arguments.seed), failed)
+            rows = feature_rows(
+                names, Workload(Path(folder), arguments.seed), arguments.usual, failed
+            )
             print_table(
                 "Every feature: ms are CPU for each frame, photo or scene of the work",
                 HEADER + COMMAND_HEADER,

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks.feeding import Channel, Inertial
-from benchmarks.workloads import Workload
+from benchmarks.jobs.workloads import Workload
 from feature_matching_ros.ros.messages.topics import Topic
 from feature_matching_ros.tracking.extractor import ExtractorSettings
 

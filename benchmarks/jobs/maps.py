@@ -15,7 +15,7 @@ from benchmarks.jobs.common import (
     Nodes,
     replay_command,
 )
-from benchmarks.workloads import FRAMES, Workload
+from benchmarks.jobs.workloads import FRAMES, Workload
 from feature_matching_ros.localization.building import build_map
 from feature_matching_ros.localization.dead_reckoning import OdometryReading
 from feature_matching_ros.localization.localizer import Localizer

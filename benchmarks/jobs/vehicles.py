@@ -9,7 +9,7 @@ from benchmarks import two_views
 from benchmarks.drives import Footage
 from benchmarks.feeding import PERIOD_S, Channel, camera_channels
 from benchmarks.jobs.common import CAMERA_HEIGHT_M, Job, Nodes, replay_command
-from benchmarks.workloads import FRAMES, Workload
+from benchmarks.jobs.workloads import FRAMES, Workload
 from feature_matching_ros.correspondence import View, correspond
 from feature_matching_ros.correspondence.sightings import Sighting
 from feature_matching_ros.correspondence.streams import ObjectStreams

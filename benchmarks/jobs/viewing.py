@@ -7,7 +7,7 @@ from benchmarks.drives import Footage
 from benchmarks.feeding import PERIOD_S, camera_channels
 from benchmarks.jobs.common import CAMERA_HEIGHT_M, Job, Nodes, keypoint_parameters
 from benchmarks.jobs.vehicles import tracked_vehicles
-from benchmarks.workloads import Workload
+from benchmarks.jobs.workloads import Workload
 from feature_matching_ros.drawing.overlay import Overlay, annotate
 from feature_matching_ros.drawing.video import video_file
 from feature_matching_ros.odometry import VisualOdometry

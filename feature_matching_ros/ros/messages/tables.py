@@ -9,7 +9,7 @@ from sensor_msgs.msg import PointCloud2, PointField
 from std_msgs.msg import Header
 
 from feature_matching_ros.ros.messages.cdr import Reader, Writer
-from feature_matching_ros.ros.messages.topics import Parcel, Topic
+from feature_matching_ros.ros.messages.topics import LocalMessage, Topic
 from feature_matching_ros.support.errors import InputError
 
 MAX_ROWS = 100_000
@@ -72,8 +72,8 @@ class _TableCodec:
     def copy(self, rows: np.ndarray) -> np.ndarray:
         return self._bytes_of(rows).copy().view(self._dtype)  # NumPy would go field by field
 
-    def decode(self, message: bytes | Parcel) -> tuple[Header, np.ndarray]:
-        if isinstance(message, Parcel):
+    def decode(self, message: bytes | LocalMessage) -> tuple[Header, np.ndarray]:
+        if isinstance(message, LocalMessage):
             if message.topic.decode == self.decode:
                 return message.header, message.value
             return self.decode(message.topic.encode(message.header, message.value))  # by remapping

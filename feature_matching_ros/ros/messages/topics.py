@@ -26,10 +26,10 @@ class Topic(Generic[Value]):
     encode: Callable[[Header, Value], Any]  # to a message, serialised or not
     decode: Callable[[bytes], tuple[Header, Value]]  # raises InputError
     latched: bool = False  # the last message also reaches those who subscribe later
-    copy: Callable[[Value], Value] | None = None  # with it, `decode` takes a `Parcel` too
+    copy: Callable[[Value], Value] | None = None  # with it, `decode` takes a `LocalMessage` too
 
 
-class Parcel(NamedTuple):
+class LocalMessage(NamedTuple):
     """A message that was not serialised, for a subscriber in the publisher's process."""
 
     topic: Topic[Any]
@@ -37,8 +37,8 @@ class Parcel(NamedTuple):
     value: Any
 
 
-def header_of(message: bytes | Parcel) -> Header:
-    return message.header if isinstance(message, Parcel) else Reader(message).header()
+def header_of(message: bytes | LocalMessage) -> Header:
+    return message.header if isinstance(message, LocalMessage) else Reader(message).header()
 
 
 def message_topic(name: str, message_type: Any, latched: bool = False) -> Topic[Any]:
@@ -107,14 +107,14 @@ class Output(Generic[Value]):
         self.published += 1
         if self.publisher is None:
             return
-        mailboxes = tuple(self._channel.mailboxes)
-        if self.topic.latched or self.subscribers > len(mailboxes):
+        local_queues = tuple(self._channel.local_queues)
+        if self.topic.latched or self.subscribers > len(local_queues):
             self.publisher.publish(self.topic.encode(header, value))  # reaches our own nodes too
         elif self.topic.copy:
-            for mailbox in mailboxes:
-                mailbox.put(Parcel(self.topic, header, self.topic.copy(value)))
-        elif mailboxes:
+            for local_queue in local_queues:
+                local_queue.put(LocalMessage(self.topic, header, self.topic.copy(value)))
+        elif local_queues:
             message = self.topic.encode(header, value)
             serialised = message if isinstance(message, bytes) else serialize_message(message)
-            for mailbox in mailboxes:
-                mailbox.put(serialised)
+            for local_queue in local_queues:
+                local_queue.put(serialised)

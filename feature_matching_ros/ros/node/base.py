@@ -92,7 +92,7 @@ class PerceptionNode(Node):  # type: ignore[misc]
         """Takes the node's frames from a topic: each gets a status, and stamps only go forward.
 
         The newest frame wins, unless `every` is needed. Silence is warned of if it is `required`.
-        Gaps in a `sparse` topic reset nothing. With `when`, it listens only while that holds.
+        Gaps in a `sparse` topic reset nothing. With `when`, it subscribes only while that holds.
         """
         if topic.message_type is None:
             return
@@ -250,7 +250,7 @@ class PerceptionNode(Node):  # type: ignore[misc]
 
     def is_silent(self, source: Input) -> bool:
         """Whether messages are overdue. They are not while a bag is paused."""
-        if not source.subscription or time.monotonic() - source.heard_at < SILENCE_S:
+        if not source.subscription or time.monotonic() - source.received_at < SILENCE_S:
             return False
         if self._uses_sim_time and source.received and self.frame_stamp is not None:
             return self.now_s() - self.frame_stamp > SILENCE_S
@@ -280,7 +280,7 @@ class PerceptionNode(Node):  # type: ignore[misc]
         super().destroy_node()
 
     def now_s(self) -> float:
-        """ROS time in seconds; zero until a simulated clock has been heard."""
+        """ROS time in seconds; zero until a simulated clock has been received."""
         return 1e-9 * self.get_clock().now().nanoseconds if self._uses_sim_time else time.time()
 
     def _deliver(

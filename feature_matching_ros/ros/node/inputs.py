@@ -60,16 +60,16 @@ class Input:
         self.on_ready = on_ready
         self.source = sources[0]
         self.subscriptions: dict[_Link, Any] = {}  # two, if only some of the publishers latch
-        self.mailbox = intra_process.Mailbox(depth, self._on_local_message)
+        self.local_queue = intra_process.LocalQueue(depth, self._on_local_message)
         self.publishers = 0  # as of the last `connect`
         self.received = 0
-        self.heard_at = time.monotonic()
+        self.received_at = time.monotonic()
         self._node, self._sources, self._depth = node, sources, depth
         self._latched, self._best_effort, self._when = latched, best_effort, when
         self._channel: intra_process.Channel | None = None
         self._loss: LossMonitor | None = None
         self._counts: dict[str, int] = {}
-        self._received_at_check = self._silent_checks = 0
+        self._count_at_check = self._silent_checks = 0
         self._sequence_number = 0
         self._overrun = 0
 
@@ -83,7 +83,7 @@ class Input:
         return self.publishers > 0
 
     def take(self) -> list[Any]:
-        """What has arrived, oldest first: bytes, or a `Parcel` for a table from this process."""
+        """What has arrived, oldest first: bytes, or a `LocalMessage` from this process."""
         arrived: list[tuple[int, Any]] = []
         for subscription in self.subscriptions.values():
             for _ in range(self._depth):
@@ -92,22 +92,22 @@ class Input:
                     break
                 arrived.append((taken[1]["source_timestamp"], taken[0]))
                 self._count_overrun(taken[1].get("publication_sequence_number") or 0)
-        if self.mailbox.messages:
-            arrived = sorted(self.mailbox.take() + arrived, key=lambda sent: sent[0])
+        if self.local_queue.messages:
+            arrived = sorted(self.local_queue.take() + arrived, key=lambda sent: sent[0])
         if arrived:
             self.received += len(arrived)
-            self.heard_at = time.monotonic()
+            self.received_at = time.monotonic()
         return [message for _, message in arrived]
 
     def take_overrun(self) -> int:
         """How many messages were lost since the last call. Humble does not tell."""
-        overrun = self._overrun + self.mailbox.overwritten
-        self._overrun = self.mailbox.overwritten = 0
+        overrun = self._overrun + self.local_queue.overwritten
+        self._overrun = self.local_queue.overwritten = 0
         return overrun
 
     def connect(self) -> None:
         """Subscribes, or subscribes again if the publishers have changed."""
-        is_flowing, self._received_at_check = self.received > self._received_at_check, self.received
+        is_flowing, self._count_at_check = self.received > self._count_at_check, self.received
         if self._when and not self._when():
             self._subscribe([])
             return
@@ -138,7 +138,7 @@ class Input:
             ]
             if links:
                 self.publishers = len(links)
-                # A latched subscription hears no volatile publisher, so each kind gets its own.
+                # A latched subscription matches no volatile publisher: each kind needs its own.
                 return [
                     _Link(source, _Link(source, False, latched) not in links, latched)
                     for latched in (True, False)
@@ -151,11 +151,11 @@ class Input:
         if set(links) == self.subscriptions.keys():
             return
         if self._channel:
-            self._channel.mailboxes.remove(self.mailbox)
+            self._channel.local_queues.remove(self.local_queue)
         if not links or links[0].source != self.source:
-            self.mailbox.take()
+            self.local_queue.take()
         self._channel, self._loss, self._sequence_number = None, None, 0
-        self.heard_at = time.monotonic()
+        self.received_at = time.monotonic()
         for link in self.subscriptions.keys() - links:
             self._node.destroy_subscription(self.subscriptions.pop(link))
         for link in links:
@@ -164,7 +164,7 @@ class Input:
                 self.subscriptions[link] = self._create_subscription(link)
             if not link.latched:
                 self._channel = intra_process.channel(self._node, source.topic, source.message_type)
-                self._channel.mailboxes.append(self.mailbox)
+                self._channel.local_queues.append(self.local_queue)
 
     def _create_subscription(self, link: _Link) -> Any:
         qos, source = QoSProfile(depth=self._depth), link.source

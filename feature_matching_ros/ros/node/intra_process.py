@@ -14,7 +14,7 @@ Result = TypeVar("Result")
 KEPT_RESULTS = 12  # a few frames' images, for a node that is a little behind the others
 
 
-class Mailbox:
+class LocalQueue:
     """The queue of one subscription for messages from its own process."""
 
     def __init__(self, depth: int, on_message: Callable[[], None]) -> None:
@@ -36,7 +36,7 @@ class Mailbox:
 class Channel:
     """The two ends of one topic within this process."""
 
-    mailboxes: list[Mailbox] = dataclasses.field(default_factory=list)
+    local_queues: list[LocalQueue] = dataclasses.field(default_factory=list)
     has_publisher: bool = False
 
 

@@ -13,25 +13,25 @@ DEPTH = 50
 
 
 def watch_listeners(node: PerceptionNode, output: Output[Any]) -> None:
-    """Warns when a node of ours that listens to `output` has stopped sending its diagnostics."""
+    """Warns when a node of ours that subscribes to `output` has stopped sending its diagnostics."""
     diagnostics = Input(node, [node.source_of(DIAGNOSTICS)], depth=DEPTH)
     topic = node.resolve_topic_name(output.topic.name)
-    heard_at: dict[str, float] = {}
+    received_at: dict[str, float] = {}
 
     def check() -> None:
         now = time.monotonic()
         for message in diagnostics.take():
             for report in DIAGNOSTICS.decode(message)[1] if topic.encode() in message else ():
                 if topic in report.values.get("inputs", "").split(","):
-                    heard_at[report.node] = now
-        for name in [name for name, at in heard_at.items() if now - at > SILENCE_S]:
-            listeners = node.get_subscriptions_info_by_topic(topic)
+                    received_at[report.node] = now
+        for name in [name for name, at in received_at.items() if now - at > SILENCE_S]:
+            subscribers = node.get_subscriptions_info_by_topic(topic)
             if name in (
-                f"{each.node_namespace.rstrip('/')}/{each.node_name}" for each in listeners
+                f"{each.node_namespace.rstrip('/')}/{each.node_name}" for each in subscribers
             ):
-                node.warn(f"{name} has stopped answering, though it listens to {topic}")
+                node.warn(f"{name} has stopped answering, though it subscribes to {topic}")
             else:
-                del heard_at[name]
+                del received_at[name]
 
     node.inputs.append(diagnostics)
     node.checks.append(check)

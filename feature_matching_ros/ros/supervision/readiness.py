@@ -11,7 +11,7 @@ Link = tuple[str, int]  # one end of a topic, and how many of its other ends tha
 
 
 class Readiness:
-    """Listens to `/diagnostics` through `player`, which the caller spins.
+    """Subscribes to `/diagnostics` through `player`, which the caller spins.
 
     Make the player's publishers and subscriptions first. `nodes` are full names: "/visualizer".
     """

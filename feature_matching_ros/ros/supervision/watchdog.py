@@ -13,7 +13,7 @@ from collections.abc import Callable
 from feature_matching_ros.ros.supervision.processes import SUPERVISOR_VARIABLE
 
 GRACE_S = 1.5
-STUCK_S = 3.0
+STALL_WARNING_S = 3.0
 SLOW_START_S = 3.0
 CHECK_EVERY_S = 1.0
 
@@ -21,7 +21,7 @@ CHECK_EVERY_S = 1.0
 @dataclasses.dataclass
 class _WatchedThread:
     timeout_s: float
-    on_stuck: Callable[[float], None]
+    on_stall: Callable[[float], None]
     fed_at: float = dataclasses.field(default_factory=time.monotonic)
 
 
@@ -41,12 +41,12 @@ class Watchdog:
                 signal.signal(number, lambda *_: None)
         threading.Thread(target=self._run, daemon=True).start()
 
-    def watch(self, timeout_s: float, on_stuck: Callable[[float], None]) -> Callable[[], bool]:
+    def watch(self, timeout_s: float, on_stall: Callable[[float], None]) -> Callable[[], bool]:
         """Returns a function that one thread must call often, and that says whether to go on.
 
-        `on_stuck` is told for how long it has not been called.
+        `on_stall` is told for how long it has not been called.
         """
-        self._threads.append(thread := _WatchedThread(timeout_s, on_stuck))
+        self._threads.append(thread := _WatchedThread(timeout_s, on_stall))
 
         def goes_on() -> bool:
             thread.fed_at = time.monotonic()
@@ -77,5 +77,5 @@ class Watchdog:
         # Prints where the node is stuck and exits, even if the stuck code holds the GIL.
         faulthandler.dump_traceback_later(max(left_s + CHECK_EVERY_S, 1e-3), exit=True)
         for thread in self._threads:
-            if (waited_s := now - thread.fed_at) > min(STUCK_S, thread.timeout_s / 3):
-                thread.on_stuck(waited_s)
+            if (waited_s := now - thread.fed_at) > min(STALL_WARNING_S, thread.timeout_s / 3):
+                thread.on_stall(waited_s)

@@ -1,17 +1,13 @@
 """Simulated inputs of any size, as files, so that every interface is given the same pixels."""
 
 import dataclasses
-import itertools
 import math
 import types
-from collections.abc import Iterator
 from pathlib import Path
 
 import cv2
 import numpy as np
 from bag_writing import PERIOD_NS, START_NS, BagWriter
-from scipy.interpolate import CubicSpline
-from scipy.spatial.transform import Rotation, RotationSpline
 
 from benchmarks.drives import Footage
 from benchmarks.timing import SIZES
@@ -19,11 +15,12 @@ from feature_matching_ros.geometry.calibration import Calibration
 from feature_matching_ros.imaging.images import write_image
 from feature_matching_ros.recordings import pose_files
 from feature_matching_ros.simulation import Drive, Light, Street, write_kitti
+from feature_matching_ros.simulation.sensors import SimulatedImu
 
 FRAMES = 30
 PHOTOS = 10
 ROAD_M = 500
-IMU_SAMPLES_A_FRAME = 20
+IMU = SimulatedImu()
 LOOKING_DOWN = (0, 0, 40, 0, math.pi / 2, 0)
 
 
@@ -91,14 +88,17 @@ class Workload:
             pose_files.write_kitti(path / "poses.txt", drive.poses)
         return path
 
-    def inertial_bag(self) -> Path:
-        """A stereo pair, and an IMU at the base frame."""
+    def stereo_bag(self, sensor: str) -> Path:
+        """A stereo pair, with the "imu" or with the "wheels"."""
         drive = self.drive()
-        if not (path := self._path("inertial", drive)).exists():
-            samples = iter(_imu_samples(drive))
+        if not (path := self._path(sensor, drive)).exists():
             with BagWriter(path) as bag:
                 bag.transform("base_link", "camera_optical", drive.base_from_camera)
-                bag.transform("base_link", "imu_link", np.eye(4))
+                bag.transform("base_link", "imu_link", IMU.base_from_imu)
+                if sensor == "imu":
+                    samples = IMU.samples(drive.world_from_base, 0, len(drive) / drive.rate_hz)
+                    for stamp, *vectors in zip(*samples, strict=True):
+                        bag.imu("/imu", START_NS + round(1e9 * stamp), *vectors)
                 for frame in drive:
                     stamp_ns = START_NS + frame.index * PERIOD_NS
                     sides = ("left", "right"), (frame.left, frame.right), drive.camera.projections()
@@ -106,8 +106,8 @@ class Workload:
                         calibration = Calibration.from_matrices(*self.size, p=projection)
                         bag.info(f"/{side}/camera_info", stamp_ns, calibration)
                         bag.image(f"/{side}/image_rect", stamp_ns, _raw(image, "mono8"))
-                    for sample in itertools.islice(samples, IMU_SAMPLES_A_FRAME):
-                        bag.imu("/imu", *sample)
+                    if sensor == "wheels":
+                        bag.wheel_speed("/wheel_odometry", stamp_ns, frame.speed_mps)
             pose_files.write_kitti(path / "poses.txt", drive.poses)
         return path
 
@@ -117,19 +117,6 @@ class Workload:
 
     def _path(self, name: str, drive: Drive) -> Path:
         return self.scratch / "{}-{}x{}-{}".format(name, *self.size, len(drive))
-
-
-def _imu_samples(drive: Drive) -> Iterator[tuple[int, np.ndarray, np.ndarray]]:
-    """The derivatives of a spline through the base's poses, with noise."""
-    poses = np.array([frame.world_from_base for frame in drive])
-    knots_s = 1e-9 * PERIOD_NS * np.arange(len(poses))
-    offsets_ns = PERIOD_NS // IMU_SAMPLES_A_FRAME * np.arange(len(poses) * IMU_SAMPLES_A_FRAME)
-    rotations = RotationSpline(knots_s, Rotation.from_matrix(poses[:, :3, :3]))
-    in_world = CubicSpline(knots_s, poses[:, :3, 3])(1e-9 * offsets_ns, 2) + np.array([0, 0, 9.81])
-    random = np.random.default_rng(drive.seed)
-    rates = random.normal(rotations(1e-9 * offsets_ns, 1), 0.003)
-    forces = random.normal(rotations(1e-9 * offsets_ns).inv().apply(in_world), 0.03)
-    return zip((START_NS + offsets_ns).tolist(), rates, forces, strict=True)
 
 
 def _raw(pixels: np.ndarray, encoding: str) -> types.SimpleNamespace:
