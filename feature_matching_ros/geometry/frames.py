@@ -13,6 +13,7 @@ from feature_matching_ros.geometry import poses
 MAX_FRAMES = 10_000
 HISTORY_S = 2.0  # of each moving link
 MAX_SAMPLES = 2000
+MAX_TILT_RAD = math.pi / 4
 _LINK_NAME = re.compile(r"(^|[_/:])link($|[_/:\d])", re.IGNORECASE)
 
 
@@ -190,6 +191,14 @@ class FrameTree:
         for frame in frames:
             pose = self._links[frame].at(stamp) @ pose
         return pose
+
+
+def can_level(up: np.ndarray, mount: CameraMount) -> bool:
+    """Whether gravity is plausible. `up` (3,) is a unit vector in the camera's frame.
+
+    No vehicle starts as steeply as a wrong IMU mount suggests, but a bare camera may face any way.
+    """
+    return not mount.is_known or bool(mount.base_from_camera[2, :3] @ up > math.cos(MAX_TILT_RAD))
 
 
 def levelled(up: np.ndarray) -> np.ndarray:

@@ -181,7 +181,8 @@ class Rectifier:
             is_likely = intrinsics.has_lens_of_a_larger_image(declared)
             lenses = {"undistorted": None} | lenses if is_likely else lenses | {"undistorted": None}
         if all(map(lens_model.relabelled, self._declared)):
-            lenses["relabelled"] = lens_model.relabelled(declared)
+            other = {"relabelled": lens_model.relabelled(declared)}
+            lenses = other | lenses if lens_model.has_fisheye_terms(declared) else lenses | other
         return lenses
 
     def _check_lens(self, image: np.ndarray) -> None:
@@ -190,7 +191,8 @@ class Rectifier:
             presumed = next(iter(lenses), "")
             best = lens_model.best_lens(image, lenses) if len(lenses) > 1 else presumed
             self._lens_schedule.is_done = best == presumed
-            if best and best != (self._lens or presumed):
+            best = best or self._lens or presumed
+            if best != (self._lens or presumed) or (best == "relabelled" and not self._lens):
                 self._lens, self._calibrations = best, self._declared
                 if best == "relabelled":
                     self._calibrations = [*filter(None, map(lens_model.relabelled, self._declared))]
@@ -265,6 +267,6 @@ class Rectifier:
         )
         return (
             *warnings,
-            f"the distortion model is given as {declared}, but straight edges show that the "
-            f"coefficients are of the {found} model, which is used: correct distortion_model",
+            f"the distortion model is given as {declared}, but its coefficients fit this lens "
+            f"only as those of the {found} model, which is used: correct distortion_model",
         )

@@ -9,6 +9,7 @@ from typing import Any, Generic, NamedTuple, TypeVar
 import numpy as np
 
 from feature_matching_ros.imaging.images import MAX_SIDE_PX
+from feature_matching_ros.support.errors import InputError
 
 Tag = TypeVar("Tag")
 
@@ -33,7 +34,10 @@ class VideoDecoder(Generic[Tag]):
     """Must be given every packet of one stream, in order, as Annex B."""
 
     def __init__(self, codec: str, colour: bool = False) -> None:
-        import av  # slow to import, and seldom needed
+        try:
+            import av  # slow to import, and seldom needed
+        except ImportError as error:
+            raise InputError("decoding H.264 and H.265 needs PyAV: pip install av") from error
 
         self.codec, self._colour, self._av = codec, colour, av
         self._context: Any = av.CodecContext.create(codec, "r")

@@ -42,6 +42,8 @@ class FeatureExtractor(PerceptionNode):
             self.rectified_camera.publish(header, _camera_info(frame))
         keypoints = self.extractor.extract(frame.image, frame.right, frame.depth_m, frame.mask)
         self.keypoints.publish(header, keypoints)
+        for warning in self.extractor.warnings:
+            self.warn(warning)
         self.report("ok", keypoints=len(keypoints))
 
 

@@ -26,7 +26,8 @@ class FeatureMatcher(PerceptionNode):
     def __init__(self) -> None:
         super().__init__("feature_matcher")
         self.tracker = Tracker(self.declare_settings(TrackerSettings))
-        self.imu = ImuInput(self, Mount(self, required=False))
+        mount = Mount(self, required=False, when=lambda: self.imu.queue.input.has_publisher)
+        self.imu: ImuInput = ImuInput(self, mount)
         self.optical_from_rectified = np.eye(4)
         self.matches = self.advertise(MATCHES)
         self.listen(KEYPOINTS, self.on_keypoints)

@@ -7,7 +7,7 @@ import numpy as np
 from sensor_msgs.msg import CameraInfo
 from std_msgs.msg import Header
 
-from feature_matching_ros.geometry.frames import CameraMount
+from feature_matching_ros.geometry.frames import CameraMount, can_level
 from feature_matching_ros.odometry import estimator
 from feature_matching_ros.odometry.estimate import Estimate, Status
 from feature_matching_ros.ros.camera.input import SensorSettings
@@ -93,7 +93,7 @@ class PoseEstimator(PerceptionNode):
         self.report(str(estimate.status), estimate.cause, **values)
 
     def publish_odometry(self, header: Header, estimate: Estimate, mount: CameraMount) -> None:
-        up = None if self.estimator.settings.planar else estimate.up  # the floor defines z then
+        up = self.usable_up(estimate, mount)
         odometry = self.base.update(
             estimate, seconds(header), mount.frame, mount.base_from_camera, up
         )
@@ -106,6 +106,19 @@ class PoseEstimator(PerceptionNode):
         self.pose.publish(in_odom, UncertainPose(odometry.pose, odometry.covariance))
         if self.frames.publish_tf and estimate.status in _HAS_METRIC_POSE:
             self.mount.transforms.publish(in_odom, odometry.child_frame, odometry.pose)
+
+    def usable_up(self, estimate: Estimate, mount: CameraMount) -> np.ndarray | None:
+        """A wrong mount is only found later, and the odometry frame cannot be levelled again."""
+        if estimate.up is None or self.estimator.settings.planar:  # the floor defines z then
+            return None
+        if can_level(estimate.up, mount):
+            return estimate.up
+        if self.base.odom_from_first_camera is None:
+            self.warn(
+                f"the odometry frame is not levelled: by the IMU, {mount.frame} is tilted by over "
+                "45°. Is the IMU's or the camera's mount wrong?"
+            )
+        return None
 
     def add_imu_for_frame(self, header: Header) -> None:
         self.imu.wait_for(seconds(header) + self.estimator.imu_time_offset_s)

@@ -8,12 +8,14 @@ from typing import NamedTuple
 import numpy as np
 
 from feature_matching_ros.geometry.poses import pose_from, quaternion, rotation_from_quaternion
-from feature_matching_ros.recordings.text_tables import read_headed_numbers
+from feature_matching_ros.recordings.text_tables import Row, headed_numbers, read_rows
 from feature_matching_ros.support.errors import InputError
 from feature_matching_ros.support.files import written_whole
 
 _KITTI_WIDTH, _TUM_WIDTH, _EUROC_WIDTH = 12, 8, 17
 _MAX_STAMP_S = 1e10  # larger stamps are in nanoseconds
+_MAX_HEADINGS = 100
+_OTHER_COLUMN = re.compile(r"^[vbwa](_|[xyz]$)|vel|bias|twist|acc|cov|std|sigma")
 _TUM_COLUMNS = ("stamp", "x", "y", "z", "qx", "qy", "qz", "qw")
 
 
@@ -24,9 +26,12 @@ class Trajectory(NamedTuple):
 
 def read_poses(path: str | Path) -> Trajectory:
     """Any of the formats, told apart by the length of its rows and by its header."""
-    headings, rows = read_headed_numbers(path, (_KITTI_WIDTH, _TUM_WIDTH, _EUROC_WIDTH))
-    if rows.shape[1] != _KITTI_WIDTH:
-        columns = _named_columns(headings)
+    lines = read_rows(path)
+    columns, width = _named_columns(lines[:_MAX_HEADINGS])
+    headings, rows = headed_numbers(path, lines, {_KITTI_WIDTH, _TUM_WIDTH, _EUROC_WIDTH, width})
+    if columns and max(columns) >= rows.shape[1]:
+        raise InputError(f"{path} has rows of {rows.shape[1]} values, and a header of {width}")
+    if rows.shape[1] != _KITTI_WIDTH or width == _KITTI_WIDTH:
         is_euroc = rows.shape[1] == _EUROC_WIDTH
         in_nanoseconds = abs(rows[:, columns[0] if columns else 0]).max() > _MAX_STAMP_S
         if columns is None and in_nanoseconds and not is_euroc:
@@ -66,20 +71,23 @@ def tum_cells(stamp_ns: int, pose: np.ndarray) -> list[str]:
     return [f"{seconds}.{nanoseconds:09d}", *(f"{number:.9f}" for number in numbers)]
 
 
-def _named_columns(headings: list[list[str]]) -> list[int] | None:
-    """Where a header puts each of TUM's columns. Many tools put qw first."""
-    for cells in headings:
-        words = re.sub(r"#|\[.*?\]|\(.*?\)", " ", " ".join(cells).lower()).split()  # no units
-        meanings = list(map(_meaning, words[:_TUM_WIDTH]))
-        if sorted(meanings) == sorted(_TUM_COLUMNS):
-            return [meanings.index(name) for name in _TUM_COLUMNS]
-    return None
+def _named_columns(lines: list[Row]) -> tuple[list[int] | None, int]:
+    """Where a header puts each of TUM's columns, and its width. Many tools put qw first."""
+    for line in lines:
+        words = re.sub(r"#|\[.*?\]|\(.*?\)", " ", " ".join(line.cells).lower()).split()  # no units
+        for names in (words, words[:_TUM_WIDTH]):
+            meanings = [_meaning(name, is_tum=len(names) == _TUM_WIDTH) for name in names]
+            if sorted(filter(None, meanings)) == sorted(_TUM_COLUMNS):
+                return [meanings.index(name) for name in _TUM_COLUMNS], len(names)
+    return None, _TUM_WIDTH
 
 
-def _meaning(name: str) -> str:
-    """Of a column that is called like tx, p_x, q_w or pose.orientation.w."""
+def _meaning(name: str, is_tum: bool) -> str:
+    """Of a column that is called like tx, p_x, q_w or pose.orientation.w. Empty for others."""
     if name[-1] not in "xyzw":
-        return "stamp"
+        return "stamp" if is_tum or re.search("time|stamp|^t$", name) else ""
+    if not is_tum and (_OTHER_COLUMN.search(name) or name in ("index", "yaw")):
+        return ""
     return ("q" if re.search("q|orient|rot", name) else "") + name[-1]
 
 

@@ -83,15 +83,15 @@ def read_columns(path: str | Path, names: Sequence[str]) -> list[Row]:
 
 def read_numbers(path: str | Path, widths: Collection[int]) -> np.ndarray:
     """A table of numbers with one of these widths. Titles, a header and comments are left out."""
-    return read_headed_numbers(path, widths)[1]
+    return headed_numbers(path, read_rows(path), widths)[1]
 
 
-def read_headed_numbers(
-    path: str | Path, widths: Collection[int]
+def headed_numbers(
+    path: str | Path, rows: Iterable[Row], widths: Collection[int]
 ) -> tuple[list[list[str]], np.ndarray]:
     """The rows above the table, of which one may be its header, and the table."""
     headings, table = list[list[str]](), list[list[float]]()
-    for row in read_rows(path):
+    for row in rows:
         expected = [len(table[0])] if table else sorted(widths)
         if _is_remark(row.cells, expected, may_be_heading=not table):
             if not table:

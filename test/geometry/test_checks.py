@@ -14,6 +14,7 @@ from feature_matching_ros.recordings import Request, open_recording, rectified_f
 from feature_matching_ros.support.errors import InputError
 
 SIZE = 640, 480
+RESOLUTIONS = (320, 240), (640, 360), (640, 480), (848, 480), (1280, 720), (1920, 1080)
 
 
 def pinhole(focal_px, cx=319.5, cy=239.5, size=SIZE):
@@ -64,6 +65,27 @@ def test_a_fisheye_that_is_labelled_plumb_bob_is_corrected_and_named(seed):
     assert "equidistant" in result.warnings[0]
 
 
+@pytest.mark.parametrize(
+    ("focal_px", "terms", "is_fisheye"),
+    [
+        (240, (-0.007, 0.04, -0.04, 0.007), True),
+        (200, (0.08, -0.02, 0.01, 0), True),
+        (260, (-0.04, 0.01, 3e-4, -1e-3), False),  # wide, with little distortion
+        (260, (-0.3, 0.07, 0.01, 0.01), False),  # wide, and poorly calibrated
+        (600, (0.05, -0.1, 0.02, 0.01), False),  # a poorly calibrated webcam
+    ],
+)
+def test_without_edges_the_coefficients_tell_a_fisheye(focal_px, terms, is_fisheye):
+    labelled = dataclasses.replace(pinhole(focal_px), d=terms)
+    warnings = Rectifier(labelled).rectify(np.zeros(SIZE[::-1], np.uint8)).warnings
+    assert ["equidistant" in each for each in warnings] == [True] * is_fisheye
+
+
+def test_straight_edges_overrule_coefficients_that_suggest_a_fisheye():
+    true = dataclasses.replace(pinhole(260), d=(0.01, 0, 0.006, 0))
+    assert not Rectifier(true).rectify(habits.distorted(room(0)[0], true)).warnings
+
+
 def test_a_fisheye_without_coefficients_is_refused():
     true = dataclasses.replace(lens("equidistant"), k=pinhole(260).k, p=pinhole(150).p)
     with pytest.raises(InputError, match="fisheye"):
@@ -79,9 +101,7 @@ def test_images_that_were_cropped_from_a_larger_sensor_are_not_rectified_again()
 
 @pytest.mark.parametrize(
     ("calibrated", "used"),
-    list(
-        itertools.permutations([(320, 240), (640, 480), (848, 480), (1280, 720), (1920, 1080)], 2)
-    ),
+    list(itertools.permutations(RESOLUTIONS, 2)),
 )
 def test_intrinsics_of_another_resolution_are_refused(calibrated, used):
     stale = pinhole(0.8 * calibrated[0], 0.505 * calibrated[0], 0.49 * calibrated[1], used)
@@ -89,6 +109,11 @@ def test_intrinsics_of_another_resolution_are_refused(calibrated, used):
     with pytest.raises(InputError, match="another resolution"):
         Rectifier(stale).rectify(image)
     assert Rectifier(stale, check=False).rectify(image).image is image
+
+
+def test_a_side_by_side_image_with_one_views_intrinsics_is_named():
+    with pytest.raises(InputError, match="side by side"):
+        Rectifier(pinhole(500, 325, 236, (1280, 480))).rectify(np.zeros((480, 1280), np.uint8))
 
 
 @pytest.mark.parametrize(

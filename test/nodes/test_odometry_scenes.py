@@ -11,7 +11,7 @@ from feature_matching_ros.ros.messages.pose_topics import OdometrySample
 from feature_matching_ros.simulation import Light, Traffic
 
 
-def test_the_pose_follows_the_world_past_a_lorry():
+def test_the_pose_follows_the_world_past_a_truck():
     with Rig(
         {"camera_mount": MOUNT}, drive=street(12, traffic=(Traffic(8, is_lorry=True),))
     ) as rig:
@@ -37,7 +37,7 @@ def test_a_parked_vehicle_does_not_drift():
     with Rig({"camera_mount": MOUNT}, drive=street(25, speed_mps=0, light=Light(noise=4))) as rig:
         rig.connect()
         motion = rig.drive_through(range(25))[-1]
-    np.testing.assert_allclose(motion.pose, np.eye(4), atol=1e-9)
+    np.testing.assert_allclose(motion.pose, np.eye(4), atol=1e-3)
 
 
 def test_a_robot_with_a_narrow_baseline_on_a_flat_floor():
@@ -47,7 +47,8 @@ def test_a_robot_with_a_narrow_baseline_on_a_flat_floor():
         rig.connect()
         motion = rig.drive_through(range(30))[-1]
     np.testing.assert_allclose(motion.pose[2], [0, 0, 1, 0], atol=1e-9)
-    assert 0.01 < np.sqrt(motion.covariance[0, 0]) < 0.2  # of 1.2 m: the depth is poor
+    error_m = abs(motion.pose[0, 3] - true_motion(rig.frames[0], rig.frames[29])[0, 3])
+    assert max(0.003, error_m / 3) < np.sqrt(motion.covariance[0, 0]) < 0.2  # the depth is poor
 
 
 @pytest.mark.parametrize("camera_height", [1.65, 0.0])

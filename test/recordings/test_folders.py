@@ -35,7 +35,7 @@ def sequence(tmp_path):
 
 def test_a_kitti_sequence(sequence):
     frames = list(rectified_frames(open_recording(sequence)))
-    assert [frame.stamp for frame in frames] == [0, 0.1037829, 0.2, 0.3]
+    assert [frame.stamp for frame in frames] == pytest.approx([0, 0.1037829, 0.2, 0.3], abs=1e-12)
     last = frames[-1].images
     assert (frames[-1].name, last.camera, last.image[0, 0], last.right[0, 0]) == (
         "000003",

@@ -116,3 +116,13 @@ def test_drift_agrees_with_an_independent_scorer(shared_data, tmp_path):
     )
     expected = theirs["translation_percent"], theirs["rotation_deg_per_100m"]
     assert drift(estimate, truth)[:2] == pytest.approx(expected, abs=1e-3)
+
+
+@pytest.mark.parametrize("others", [["speed"], ["index", "v_x", "v_y", "v_z"]])
+def test_a_header_finds_the_pose_among_other_columns(tmp_path, others):
+    header = [*others, "q_w", "q_x", "q_y", "q_z", "timestamp [ns]", "p_x", "p_y", "p_z"]
+    row = [9] * len(others) + [0, 0, 0, 1, 1_500_000_000, 1, 2, 3]
+    (tmp_path / "poses.csv").write_text(f"{','.join(header)}\n{','.join(map(str, row))}\n")
+    (pose,), stamps = read_poses(tmp_path / "poses.csv")
+    assert stamps.tolist() == [1.5]
+    assert pose[:3].tolist() == [[-1, 0, 0, 1], [0, -1, 0, 2], [0, 0, 1, 3]]

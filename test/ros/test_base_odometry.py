@@ -25,8 +25,8 @@ def test_both_covariances_fit_the_spread_that_the_cameras_errors_cause():
         turned = poses.rotation_from_vector(error[3:]) @ pose[:3, :3]
         off_pose = poses.pose_from(turned, pose[:3, 3] + error[:3])
         off = motion_of(off_pose, step @ poses.exp(error), root @ root.T)
-        turn = poses.rotation_vector(off.pose[:3, :3] @ exact.pose[:3, :3].T)
-        pose_errors.append([*(off.pose - exact.pose)[:3, 3], *turn])
+        rotation = poses.rotation_vector(off.pose[:3, :3] @ exact.pose[:3, :3].T)
+        pose_errors.append([*(off.pose - exact.pose)[:3, 3], *rotation])
         twist_errors.append(off.twist - exact.twist)
     for errors, stated in ((pose_errors, exact.covariance), (twist_errors, exact.twist_covariance)):
         sigmas = np.sqrt(np.diag(stated))
@@ -42,12 +42,12 @@ def test_the_covariance_after_a_gap_covers_a_bend_that_was_missed_however_far_th
     odometry, exact = BaseOdometry(), 1e-9 * np.eye(6)
     odometry.resume(last, gap_s)
     for distance_m in (0.0, 20.0, 500.0):
-        way = poses.pose_from(np.eye(3), (distance_m, 0, 0))
-        of_camera = poses.inverse(MOUNT) @ way @ MOUNT
+        driven = poses.pose_from(np.eye(3), (distance_m, 0, 0))
+        of_camera = poses.inverse(MOUNT) @ driven @ MOUNT
         estimate = Estimate(of_camera, exact, Status.TRACKING, "", np.eye(4), exact, 0, np.zeros(0))
         motion = odometry.update(estimate, 1.0, "base_link", MOUNT)
-        np.testing.assert_allclose(motion.pose, START @ way, atol=1e-9)
-        error = (START @ missed @ way - motion.pose)[:3, 3]
+        np.testing.assert_allclose(motion.pose, START @ driven, atol=1e-9)
+        error = (START @ missed @ driven - motion.pose)[:3, 3]
         assert 0.1 < error @ np.linalg.solve(motion.covariance[:3, :3], error) < 7.8
 
 

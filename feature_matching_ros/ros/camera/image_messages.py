@@ -18,6 +18,7 @@ from feature_matching_ros.ros.node.inputs import Input, Source
 from feature_matching_ros.support.errors import InputError
 
 _IMAGE_TYPES = {"sensor_msgs/msg/Image", "sensor_msgs/msg/CompressedImage"}
+_NO_HEADER = Header()  # of a message that cannot be read; making one is slow
 
 
 @dataclasses.dataclass(eq=False)
@@ -90,7 +91,7 @@ class ImageInput:
             raise InputError(f"{self.topic}: {error}") from error
 
     def _parsed(self, message: bytes) -> ImageMessage:
-        reader, image = Reader(message), ImageMessage(Header(), serialised=message)
+        reader, image = Reader(message), ImageMessage(_NO_HEADER, serialised=message)
         try:
             header = reader.header()
             if nanoseconds(header) < 0:  # message_filters would raise
