@@ -3,6 +3,7 @@
 import argparse
 import itertools
 import json
+import os
 import subprocess
 import sys
 import time
@@ -18,6 +19,15 @@ SHARED = Path(__file__).parents[2] / "shared"
 DATA = SHARED / "data"
 STREET = DATA / "drives" / "street"
 SIZES = (320, 240), (1242, 375), (1920, 1080)
+
+
+def larger_set(name: str) -> Path | None:
+    """A recording that is too large for the shared data. Says so if it is not there."""
+    folder = os.environ.get("FEATURE_MATCHING_DATA")
+    if folder and (path := Path(folder, name)).exists():
+        return path
+    print(f"\n{name} is skipped: it is not in the folder that FEATURE_MATCHING_DATA names.")
+    return None
 
 
 def cpu_ms(work: Callable[[], object], seconds: float = 0.3) -> float:
