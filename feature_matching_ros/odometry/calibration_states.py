@@ -6,9 +6,10 @@ from typing import NamedTuple
 import numpy as np
 
 from feature_matching_ros.odometry import error_state
-from feature_matching_ros.odometry.error_state import CAMERA, CLONES
+from feature_matching_ros.odometry.error_state import CAMERA, CLONES, GROUND_HEIGHT
 from feature_matching_ros.odometry.state import POSTERIOR, PRIOR, State
 from feature_matching_ros.odometry.visual import camera_model
+from feature_matching_ros.support.kernels import kernel
 
 _DEGREES, _PERCENT, _MILLISECONDS = ("°", math.degrees(1)), ("%", 100.0), ("ms", 1000.0)
 _UNIT_NAMES = {"°": "deg", "%": "percent", "ms": "ms"}
@@ -32,7 +33,6 @@ _PARAMETERS = (
     _Parameter(CAMERA + camera_model.CENTER_Y, "principal point y", _DEGREES, 0.002, 0.04),
     _Parameter(CAMERA + camera_model.RADIAL_DISTORTION, "distortion", _PERCENT, 0.002, 0.08),
     _Parameter(CAMERA + camera_model.READOUT_TIME, "rolling shutter", _MILLISECONDS, 0.005, 0.2),
-    _Parameter(CAMERA + camera_model.DEPTH_SCALE, "depth scale", _PERCENT, 0.004, 0.05),
     _Parameter(CAMERA + camera_model.STEREO_YAW, "stereo yaw", _DEGREES, 0.001, 0.004),
     _Parameter(
         CAMERA + camera_model.STEREO_FOCAL_LENGTH, "stereo focal length", _PERCENT, 0.0005, 0.01
@@ -41,17 +41,19 @@ _PARAMETERS = (
     _Parameter(CAMERA + camera_model.STEREO_LAG, "stereo lag", _MILLISECONDS, 0.002, 0.004),
     _Parameter(error_state.WHEEL_SCALE, "wheel scale", _PERCENT, 0.015, 0.1),
     _Parameter(error_state.WHEEL_YAW_SCALE, "wheel yaw scale", _PERCENT, 0.05, 0.5),
-    _Parameter(error_state.GROUND_HEIGHT, "camera height", _PERCENT, 0.015, 0.2),
 )
 
+_SCALE_SIGMAS = {CAMERA + camera_model.DEPTH_SCALE: 0.004, GROUND_HEIGHT: 0.015}
+
 PRIOR_VARIANCES = np.zeros(CLONES)
+PRIOR_VARIANCES[list(_SCALE_SIGMAS)] = np.square(list(_SCALE_SIGMAS.values()))
 for _parameter in _PARAMETERS:
     PRIOR_VARIANCES[_parameter.index] = _parameter.sigma**2
 DRIFT = PRIOR_VARIANCES / _FORGETTING_S  # variance a second
 _INTRINSICS = range(CAMERA, CAMERA + camera_model.READOUT_TIME)
 _CONSIDERED = {
     (is_excited, is_levelled): np.array(
-        [*range(3 if is_levelled else 6), *(() if is_excited else _INTRINSICS)]
+        [*range(3 if is_levelled else 6), *_SCALE_SIGMAS, *(() if is_excited else _INTRINSICS)]
     )
     for is_excited in (False, True)
     for is_levelled in (False, True)
@@ -69,8 +71,9 @@ class Observability:
     """Chooses the consider states, which widen the covariance and are not corrected.
 
     The intrinsics are observable only while the camera rotates about two axes (Sturm, 1997).
-    Otherwise they would absorb a real lens's other errors. The way so far is never corrected, so
-    the odometry frame does not jump; its rotation is, where gravity or a flat floor measures it.
+    Otherwise they would absorb a real lens's other errors. The camera's scale is the reference for
+    the other sensors. The translation so far is never corrected, so the odometry frame does not
+    jump. Its rotation is, where gravity or a flat floor measures it.
     """
 
     def __init__(self) -> None:
@@ -80,11 +83,20 @@ class Observability:
         self, angular_velocity: np.ndarray, seconds: float, is_levelled: bool
     ) -> np.ndarray:
         share = min(seconds / _EXCITATION_S, 1.0)
-        self._scatter += share * (angular_velocity[:, None] * angular_velocity - self._scatter)
-        trace = self._scatter.trace()
-        # The sum of the eigenvalues' products in pairs, over their sum: about the second largest.
-        second = (trace**2 - np.vdot(self._scatter, self._scatter)) / (2 * trace + 1e-30)
-        return _CONSIDERED[bool(second > _EXCITING_RATE**2), is_levelled]
+        second = _update_scatter(self._scatter, angular_velocity, share)
+        return _CONSIDERED[second > _EXCITING_RATE**2, is_levelled]
+
+
+@kernel
+def _update_scatter(scatter: np.ndarray, vector: np.ndarray, share: float) -> float:
+    """Moves the mean outer product towards a vector's, and returns about its second eigenvalue."""
+    trace = squares = 0.0
+    for row in range(3):
+        for column in range(3):
+            scatter[row, column] += share * (vector[row] * vector[column] - scatter[row, column])
+            squares += scatter[row, column] ** 2
+        trace += scatter[row, row]
+    return (trace**2 - squares) / (2 * trace + 1e-30)
 
 
 def reopen_contradicted(state: State) -> None:
@@ -113,11 +125,13 @@ def as_diagnostics(state: State) -> dict[str, float]:
     }
 
 
-def warnings(state: State) -> list[str]:
+def warnings(state: State, is_pair: bool) -> list[str]:
+    """A depth camera's states take up its misregistration too, and mean little by themselves."""
     values, variances = state.values.tolist(), state.variances[POSTERIOR].tolist()
     return [
-        f"the {name} differs from the calibration by {values[index] * factor:.1g} {symbol}: "
-        "it is corrected, but check the sensor"
+        f"the {name} differs from the calibration by over {alarming * factor:.2g} {symbol}: "
+        "it is corrected, but calibrate again"
         for index, name, (symbol, factor), _, alarming in _PARAMETERS
         if abs(values[index]) - 2 * math.sqrt(abs(variances[index])) > alarming
+        and (is_pair or index < CAMERA + camera_model.STEREO_YAW)
     ]

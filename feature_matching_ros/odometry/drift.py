@@ -7,6 +7,9 @@ floor can then correct the tilt that it causes.
 import numpy as np
 
 from feature_matching_ros.odometry.error_state import ANCHOR, GRAVITY
+from feature_matching_ros.odometry.state import State
+from feature_matching_ros.odometry.visual import landmarks
+from feature_matching_ros.odometry.visual.window import Window
 from feature_matching_ros.support.kernels import kernel
 
 # Templates slide, and the lens model errs alike for neighbouring tracks. So each time the image
@@ -17,8 +20,18 @@ _FARTHEST_INVERSE_DEPTH = 0.01
 _EXPOSURE_S, _TEMPLATE_ANGLE = 0.01, 0.02
 
 
+def add_to_state(state: State, window: Window) -> np.ndarray:
+    """Adds the newest step's drift. Returns the 6x6 covariance that the step itself gains."""
+    before, now = state.slots[-2:]
+    seconds = state.seconds[now] - state.seconds[before]
+    typical = landmarks.typical_landmark(window.problem(state), now)
+    of_step, of_pose = _step_drift(state.twists, (before, now), seconds, *typical)
+    _move_anchor(state.covariances, state.values, state.camera_poses[now], of_pose)
+    return of_step
+
+
 @kernel
-def step_drift(
+def _step_drift(
     twists: np.ndarray,
     slots: tuple[int, int],
     seconds: float,
@@ -54,7 +67,7 @@ def step_drift(
 
 
 @kernel
-def add_drift(
+def _move_anchor(
     covariances: np.ndarray, values: np.ndarray, camera_pose: np.ndarray, drift: np.ndarray
 ) -> None:
     """Moves the anchor by a camera's drift. Gravity keeps its direction in the first frame."""

@@ -43,9 +43,11 @@ def planar_factor(state: State, base_from_camera: np.ndarray) -> Factor:
     return jacobian / _PLANAR_SIGMAS[:, None], residual / _PLANAR_SIGMAS
 
 
-def scale_factor(state: State, slot: int, measured: ScaleMeasurement, is_ground: bool) -> Factor:
-    """The distance from a slot to the newest frame is `measured.factor` times its estimate."""
-    step, jacobian = state.relative_pose(slot, state.slots[-1])
+def scale_factor(
+    state: State, slots: tuple[int, int], measured: ScaleMeasurement, is_ground: bool = False
+) -> Factor:
+    """The distance between two slots is `measured.factor` times its estimate."""
+    step, jacobian = state.relative_pose(*slots)
     along = step[:3, 3] @ step[:3, :3]
     row, logarithm = along @ jacobian[:3] / (along @ along + 1e-12), math.log(measured.factor)
     if is_ground:

@@ -5,60 +5,149 @@ import math
 import numpy as np
 
 from feature_matching_ros.odometry import factors
-from feature_matching_ros.odometry.error_state import BODY, CLONES, VELOCITY
+from feature_matching_ros.odometry.error_state import ANCHOR_POSE, BODY, CLONES, VELOCITY
+from feature_matching_ros.odometry.inertial.imu import Imu
 from feature_matching_ros.odometry.inertial.motion_model import INITIAL_RATE_SIGMA
+from feature_matching_ros.odometry.inertial.scale_alignment import ScaleAlignment
+from feature_matching_ros.odometry.keyframes import Reference, TrackedFrame, lacks_depths
 from feature_matching_ros.odometry.state import POSTERIOR, PRIOR, State
-from feature_matching_ros.odometry.visual.ground_scale import ScaleMeasurement
+from feature_matching_ros.odometry.trajectory import Trajectory
+from feature_matching_ros.odometry.visual import pose_solver
+from feature_matching_ros.odometry.visual.consensus import MIN_INLIERS, Consensus
+from feature_matching_ros.odometry.visual.ground_scale import ScaleMeasurement, measure_scale
+from feature_matching_ros.odometry.visual.reprojection import SIGNIFICANT_DEPTH
+from feature_matching_ros.odometry.visual.window import Window
 
 # Sigmas of the scale, as shares of it.
-_KNOWN_SIGMA = 0.25
+_KNOWN_SIGMA, RECOVERABLE_SIGMA = 0.25, 0.75  # from the second, the accelerometer brings it back
 _DRIFT, _ARBITRARY_DRIFT = 0.01, 0.3  # a keyframe
-# Holds the point of linearisation where nothing measures the scale, too weakly to pass for known.
-_GAUGE = ScaleMeasurement(1.0, 2 * _KNOWN_SIGMA)
+_INERTIAL_DRIFT = 0.003
+_GAUGE = ScaleMeasurement(1.0, 0.002)
+_SPEED_SIGMA, _SPEED_SHARE = 0.15, 0.1  # of the velocity that the camera alone gives
 _SLOW_MPS = 1.0  # below this, the speed's error counts and not its share
 
 
-def is_known(state: State, slot: int) -> bool:
-    """Whether the distance from a slot to the newest frame is known in metres."""
-    newest = state.slots[-1]
-    step, jacobian = state.relative_pose(slot, newest)
-    seconds = state.seconds[newest] - state.seconds[slot]
-    length = max(math.hypot(*step[:3, 3].tolist()), _SLOW_MPS * seconds)
-    return bool(state.covariance_of(jacobian[:3]).trace() < (_KNOWN_SIGMA * length) ** 2)
+class MonoScale:
+    """Keeps the window in an arbitrary unit until the ground or the accelerometer gives metres."""
+
+    def __init__(self, window: Window, trajectory: Trajectory, imu: Imu) -> None:
+        self.is_arbitrary = False  # the landmarks have depths, but not in metres
+        self.is_metric = False  # neither is true before one camera has moved
+        self._window, self._trajectory, self._imu = window, trajectory, imu
+        self._alignment, self._has_depths, self._had_depths = ScaleAlignment(), False, False
+        self._origin = np.zeros(3), 0.0  # where and when the present unit began
+
+    def set_metric(self) -> None:
+        self.is_metric, self.is_arbitrary = True, False
+        self._alignment.clear()
+
+    def is_known(self, state: State, slot: int, sigma: float = _KNOWN_SIGMA) -> bool:
+        """Whether the distance from a slot to the newest frame is known in metres, to a share."""
+        if not self.is_metric:
+            return False
+        newest = state.slots[-1]
+        step, jacobian = state.relative_pose(slot, newest)
+        seconds = state.seconds[newest] - state.seconds[slot]
+        length = max(math.hypot(*step[:3, 3].tolist()), _SLOW_MPS * seconds)
+        return bool(state.covariance_of(jacobian[:3]).trace() < (sigma * length) ** 2)
+
+    def note_reference(self, state: State, reference: Reference) -> None:
+        """Until a reference has depths, each frame is triangulated in a new unit."""
+        self._had_depths, self._has_depths = self._has_depths, not lacks_depths(reference.frame)
+        if not (self._has_depths and self.is_arbitrary):
+            position = state.relative_pose(-1, reference.slot)[0][:3, 3]
+            self._origin = position, state.seconds[reference.slot]
+
+    def add_drift(self, state: State, has_accelerometer: bool) -> None:
+        """The window hands its scale from keyframe to keyframe, with errors that it cannot see."""
+        drift = _INERTIAL_DRIFT if has_accelerometer else _DRIFT
+        _widen(state, _ARBITRARY_DRIFT if self.is_arbitrary else drift)
+
+    def measure_ground(
+        self,
+        state: State,
+        tracked: TrackedFrame,
+        world: Consensus,
+        height_m: float,
+        base_from_camera: np.ndarray,
+        is_known: bool,
+    ) -> bool:
+        """Returns whether the ground was found."""
+        points = np.column_stack([tracked.tracks.now[:, :2], world.depths])[world.inliers]
+        direction = world.step[:3, 3] @ world.step[:3, :3]
+        if not (ground := measure_scale(points, direction, height_m, base_from_camera)):
+            return False
+        if not is_known:
+            self._rescale(state, ground.factor)
+            world.depths[:] /= ground.factor, ground.factor**2
+            ground = ground._replace(factor=1.0)
+        # A wall or a roof may pass for the road, so a measurement that disagrees counts less.
+        slots = tracked.reference.slot, state.slots[-1]
+        jacobian, residual = factors.scale_factor(state, slots, ground, is_ground=True)
+        chi_squared = float(residual[0] ** 2 / (1 + state.covariance_of(jacobian)[0, 0]))
+        weight = 1 / math.sqrt(1 + (chi_squared / 9) ** 2)
+        state.update(PRIOR, weight * jacobian, weight * residual)
+        if weight < 0.5:  # either may be wrong, so doubt grows until one gives way
+            _widen(state, ground.sigma)
+        return True
+
+    def hold(self, state: State, reference: Reference, world: Consensus) -> factors.Factor | None:
+        """The gauge factor that keeps the present unit, once there are depths to have one."""
+        inverse_depth, variance = world.depths[world.inliers].T
+        triangulated = np.count_nonzero(inverse_depth**2 > SIGNIFICANT_DEPTH * variance)
+        if triangulated < MIN_INLIERS and not self.is_arbitrary:
+            return None
+        self.is_arbitrary, self.is_metric = True, False
+        slots = state.slots[0], state.slots[-2]  # what has been published stays put
+        if not self._has_depths or slots[0] == slots[1]:
+            slots = reference.slot, state.slots[-1]
+        return factors.scale_factor(state, slots, _GAUGE)
+
+    def align_accelerometer(self, state: State, stamp: float, world: Consensus) -> None:
+        """Takes the newest pose, which is at a stamp of the IMU's clock."""
+        if self._has_depths and not self._had_depths:
+            position, seconds = self._origin
+            age_s = state.seconds[state.slots[-1]] - seconds
+            self._alignment.rest_at(position, stamp - age_s + 1e-3)
+        self._alignment.add(stamp, state.relative_pose(-1, state.slots[-1])[0])
+        if not (self.is_arbitrary and self._has_depths):
+            return
+        samples = self._imu.samples(self._alignment.start, stamp)
+        if aligned := self._alignment.solve(samples, state.imu_position):
+            self._rescale(state, aligned.factor)
+            world.depths[:] /= aligned.factor, aligned.factor**2
+            self._imu.set_gravity(state, aligned.gravity)
+            speed_mps = math.hypot(*state.values[VELOCITY : VELOCITY + 3].tolist())
+            state.reset(VELOCITY, np.full(3, _SPEED_SIGMA + _SPEED_SHARE * speed_mps))
+            slots = state.slots[0], state.slots[-1]
+            state.update(PRIOR, *factors.scale_factor(state, slots, _GAUGE))
+            _widen(state, aligned.sigma)
+            self._window.optimize(state)
+
+    def _rescale(self, state: State, factor: float) -> None:
+        state.retract((factor - 1) * state.scale_direction())
+        state.twists[:, :3] *= factor
+        self._window.landmarks[:, pose_solver.INVERSE_DEPTH] /= factor
+        if self.is_arbitrary:
+            _forget_poses(state)
+            speed_mps = math.hypot(*state.twists[state.slots[-1], :3])
+            position, seconds = self._origin
+            moved = factor * (state.poses[ANCHOR_POSE, :3, 3] - position)
+            self._trajectory.resume_in_metres(state, speed_mps, (moved, seconds))
+        self.set_metric()
 
 
-def gauge_factor(state: State, slot: int) -> factors.Factor:
-    return factors.scale_factor(state, slot, _GAUGE, is_ground=False)
-
-
-def add_drift(state: State, is_arbitrary: bool) -> None:
-    """The window hands its scale on from keyframe to keyframe, with errors that it cannot see."""
-    direction = state.scale_direction() * (_ARBITRARY_DRIFT if is_arbitrary else _DRIFT)
+def _widen(state: State, sigma: float) -> None:
+    direction = state.scale_direction() * sigma
     state.covariances += direction[:, None] * direction
 
 
-def apply_ground(state: State, slot: int, measured: ScaleMeasurement) -> None:
-    """A wall or a roof may pass for the road, so a measurement that disagrees counts less."""
-    jacobian, residual = factors.scale_factor(state, slot, measured, is_ground=True)
-    chi_squared = float(residual[0] ** 2 / (1 + state.covariance_of(jacobian)[0, 0]))
-    weight = 1 / math.sqrt(1 + (chi_squared / 9) ** 2)
-    state.update(PRIOR, weight * jacobian, weight * residual)
-    if weight < 0.5:  # either may be wrong, so doubt grows until one gives way
-        direction = state.scale_direction() * measured.sigma
-        state.covariances += direction[:, None] * direction
-
-
-def rescale(state: State, factor: float, forget: bool) -> None:
-    """Multiplies the window's size. With `forget`, the prior's poses were in another unit."""
-    state.retract((factor - 1) * state.scale_direction())
-    state.twists[:, :3] *= factor
-    if not forget:
-        return
-    newest = state.slots[-1]
+def _forget_poses(state: State) -> None:
+    """What the prior knew of them was in another unit."""
     speed = math.hypot(*state.values[VELOCITY : VELOCITY + 3].tolist())
     extent = np.abs(state.camera_poses[state.slots, :3, 3]).max()
     for slot in state.slots[1:]:
         state.reset(CLONES + 6 * slot, np.repeat([10 * extent + 1, 0.5], 3))
     state.reset(VELOCITY, np.repeat([speed / 2 + 1, INITIAL_RATE_SIGMA], 3))
-    state.transform(BODY, np.eye(6, state.size, CLONES + 6 * newest))
+    state.transform(BODY, np.eye(6, state.size, CLONES + 6 * state.slots[-1]))
     state.means[POSTERIOR] = 0.0

@@ -12,8 +12,10 @@ from feature_matching_ros.odometry.inertial import motion_model
 from feature_matching_ros.odometry.inertial.imu import Imu
 from feature_matching_ros.odometry.inertial.preintegration import ACCELEROMETER, GYRO
 from feature_matching_ros.odometry.inertial.wheels import WheelMotion, Wheels, wheel_factor
+from feature_matching_ros.odometry.settings import EstimatorSettings
 from feature_matching_ros.odometry.state import POSTERIOR, PRIOR, State
 from feature_matching_ros.odometry.visual.consensus import Consensus, Prediction
+from feature_matching_ros.odometry.visual.moving_objects import Expectation
 
 _TRUSTED_AFTER = 5  # frames in which rolling wheels agree with the camera
 _ROLLING_MPS = 0.05
@@ -25,6 +27,10 @@ class Interval(NamedTuple):
 
     start: float  # the stamp before; NaN if the stamps give no time, and `seconds` is a guess
     seconds: float
+
+    @property
+    def end(self) -> float:
+        return self.start + self.seconds
 
 
 class Predicted(NamedTuple):
@@ -39,17 +45,28 @@ class Predictor:
     def __init__(self) -> None:
         self.imu, self.wheels = Imu(), Wheels()
         self.noise = ImuNoise()
-        self.base_from_camera = np.eye(4)
+        self.base_from_camera, self.is_mount_known = np.eye(4), False
         self.reset()
 
     def reset(self) -> None:
         self.imu.reset()
         self.wheels.buffer.clear()
         self._wheel_credit, self.wheel_fault = 0, ""
+        self._disputed_m = 0.0  # by which unconfirmed wheels have overruled the camera
+        self.uses_accelerometer = False  # it needs a state that is in metres
 
     @property
     def has_trusted_wheels(self) -> bool:
         return self._wheel_credit >= _TRUSTED_AFTER
+
+    def supervise_imu(self, state: State, stamp: float, settings: EstimatorSettings) -> None:
+        if self.imu.calibration:
+            self.noise = settings.imu_noise(self.imu.calibration.noise)
+        if math.isfinite(stamp):
+            self.imu.supervise(state, stamp, settings.use_imu)
+
+    def wheel_motion(self, interval: Interval) -> WheelMotion | None:
+        return self.wheels.motion(interval.start, interval.end)
 
     def advance(
         self, state: State, interval: Interval, with_imu: bool, agility: float = 1.0
@@ -63,7 +80,7 @@ class Predictor:
         samples = motion_model.NO_SAMPLES
         if with_imu and self.imu.is_fused and math.isfinite(start):
             samples = self.imu.samples(start, start + seconds)
-            if not self.imu.has_gravity:
+            if not self.uses_accelerometer:
                 samples[:, 4:] = math.nan
         steps = motion_model.integration_steps(
             samples, start if len(samples) else 0.0, seconds, self.noise, agility
@@ -91,8 +108,7 @@ class Predictor:
         self, inertial: Predicted, interval: Interval, reference: int, with_tilt: bool = False
     ) -> Predicted:
         """The same object if the wheels are silent."""
-        motion = self.wheels.motion(interval.start, interval.start + interval.seconds)
-        if motion is None:
+        if (motion := self.wheel_motion(interval)) is None:
             return inertial
         state = inertial.state.copy()
         factor = wheel_factor(state, motion, self.base_from_camera, with_tilt)
@@ -100,6 +116,43 @@ class Predictor:
             state.update(which, *factor)
         state.retract(state.means[POSTERIOR].copy())
         return inertial._replace(state=state, step=_step(state, reference), wheels=motion)
+
+    def expectation(
+        self, fused: Predicted, inertial: Predicted, reference: int, seen_seconds: float
+    ) -> Expectation:
+        """`seen_seconds` is when the world was last in view, on the state's clock."""
+        seconds, has_wheels = fused.state.seconds, fused.wheels is not None
+        now = seconds[fused.state.slots[-1]]
+        return Expectation(
+            fused.step,
+            inertial.step,
+            now - seconds[reference],
+            has_trusted_imu=fused.has_gyro and self.imu.is_trusted,
+            has_new_imu=fused.has_gyro and not self.imu.is_trusted,
+            has_wheels=has_wheels,
+            has_trusted_wheels=has_wheels and self.has_trusted_wheels,
+            unseen_s=now - seen_seconds,
+        )
+
+    def dead_reckoned(
+        self,
+        fused: Predicted,
+        inertial: Predicted,
+        rejected: Consensus | None,
+        interval: Interval,
+        reference: int,
+    ) -> Predicted:
+        """The prediction for a frame in which the camera has not found the world."""
+        if fused.wheels is None:
+            return fused
+        if not fused.has_gyro:
+            fused = self.with_wheels(inertial, interval, reference, with_tilt=True)
+        if rejected and not self.has_trusted_wheels:
+            # Nothing has confirmed the wheels, so the camera may be right after all.
+            before = self._disputed_m
+            self._disputed_m += math.dist(rejected.step[:3, 3], fused.step.step[:3, 3])
+            fused.state.variances[:, :3] += (self._disputed_m**2 - before**2) / 4
+        return fused
 
     def agreeing_with(
         self,
@@ -118,13 +171,24 @@ class Predictor:
                 return candidate
         return self.inertial(state, interval, reference, False, _ABRUPT_AGILITY)
 
-    def record_wheels(self, offered: Predicted, agreed: bool, seconds: float) -> None:
+    def record_agreement(
+        self, offered: Predicted, used: Predicted, interval: Interval, has_step: bool
+    ) -> None:
+        """Notes which sensors have agreed with the camera."""
+        self._record_wheels(offered, used.wheels is not None, interval.seconds)
+        if self.imu.calibration and has_step and math.isfinite(interval.start):
+            rotation = used.state.twists[used.state.slots[-1], 3:] * interval.seconds
+            agreed = used.has_gyro if offered.has_gyro else None
+            self.imu.record(interval.start, interval.end, rotation, agreed)
+
+    def _record_wheels(self, offered: Predicted, agreed: bool, seconds: float) -> None:
         if offered.wheels is None:
             self.wheel_fault = ""
         elif not agreed:
             self._wheel_credit = max(self._wheel_credit - 1, -_TRUSTED_AFTER)
             self.wheel_fault = (
-                "they disagree with the camera: they slip, or their sign or unit is wrong"
+                "they disagree with the camera: they slip, their sign or unit is wrong, "
+                "or the baseline, the depth's unit or camera_height is"
             )
         else:
             is_rolling = offered.wheels.distance_m > _ROLLING_MPS * seconds

@@ -105,6 +105,8 @@ class State:
     def move_origin(self) -> None:
         slots = np.array(self.slots)
         self.transform(0, error_state.move_origin(self.poses, self.values, slots, self.size))
+        # The window cannot correct these later, so they keep what it knows now.
+        self.means[PRIOR, self.considered[self.considered < error_state.BODY]] = 0.0
 
     def scale_direction(self) -> np.ndarray:
         """The error that makes the window and the speed larger by a share of one."""

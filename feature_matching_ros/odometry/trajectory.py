@@ -18,6 +18,7 @@ from feature_matching_ros.odometry.inertial.motion_model import unobserved_dista
 from feature_matching_ros.odometry.state import State
 
 _LEAST = 1e-12 * np.eye(6)  # keeps every covariance positive definite
+_LONGEST_UNSCALED_S, _UNSCALED_SHARE = 6.0, 0.25  # an arbitrary unit holds so long, to this sigma
 _UNKNOWN = UNKNOWN_VARIANCE * np.eye(6)
 _UNKNOWN_POSITION = np.diag([UNKNOWN_VARIANCE] * 3 + [0.0] * 3)
 
@@ -27,20 +28,28 @@ class Trajectory:
         self.floor_mount: np.ndarray | None = None  # `base_from_camera`, to flatten the poses
         self._pose, self._position_covariance = np.eye(4), np.zeros((3, 3))
         self._metric_seconds, self._speed_mps = 0.0, 0.0
+        self._is_continuous = True  # no frame has been lost since the last one in metres
 
     def lost(self, cause: str, inliers: np.ndarray) -> Estimate:
         pose, unknown = self._pose.copy(), _UNKNOWN.copy()
+        self._is_continuous = False
         return Estimate(pose, unknown, Status.LOST, cause, np.eye(4), unknown, 0.0, inliers)
 
     def publish(
-        self, state: State, step_from: int | None, status: Status, cause: str, inliers: np.ndarray
+        self,
+        state: State,
+        step_from: int | None,
+        status: Status,
+        cause: str,
+        inliers: np.ndarray,
+        step_drift: np.ndarray = _LEAST,
     ) -> Estimate:
         """The newest clone's pose, and its step from another slot."""
         newest = state.slots[-1]
         step, step_covariance, seconds = np.eye(4), _UNKNOWN.copy(), 0.0
         if step_from is not None:
             step, jacobian = state.relative_pose(step_from, newest)
-            step_covariance = state.covariance_of(jacobian) + _LEAST
+            step_covariance = state.covariance_of(jacobian) + step_drift + _LEAST
             seconds = state.seconds[newest] - state.seconds[step_from]
         pose, covariance = self.pose_of(state, newest)
         if status is Status.NO_SCALE:
@@ -48,10 +57,8 @@ class Trajectory:
             for matrix in (covariance, step_covariance):
                 matrix[:3], matrix[:, :3] = _UNKNOWN_POSITION[:3], _UNKNOWN_POSITION[:, :3]
         else:
-            self._metric_seconds, self._position_covariance = (
-                state.seconds[newest],
-                covariance[:3, :3],
-            )
+            self._metric_seconds, self._is_continuous = state.seconds[newest], True
+            self._position_covariance = covariance[:3, :3]
             self._speed_mps = math.hypot(*step[:3, 3].tolist()) / seconds if seconds else 0.0
         self._pose, step = pose, self._flattened(step)
         return Estimate(
@@ -79,13 +86,22 @@ class Trajectory:
         covariance = state.covariance_of((pose[:3, :3] @ jacobian.reshape(2, 3, -1)).reshape(6, -1))
         return self._flattened(pose), covariance + _LEAST
 
-    def resume_in_metres(self, state: State, speed_mps: float) -> None:
-        """Puts the window where the position stood still, and allows for the missed distance."""
+    def resume_in_metres(
+        self, state: State, speed_mps: float, scaled: tuple[np.ndarray, float] | None = None
+    ) -> None:
+        """Places the window after a stretch with no scale, and allows for the error of that.
+
+        `scaled` is how far the window has moved since a time, now that its unit is known.
+        """
         if (missed_s := state.seconds[state.slots[0]] - self._metric_seconds) < 0:
             return
-        anchor = state.poses[ANCHOR_POSE]
-        anchor[:3, 3] = self._pose[:3, 3]
-        missed_m = unobserved_distance_m(max(speed_mps, self._speed_mps), missed_s)
+        anchor, speed_mps = state.poses[ANCHOR_POSE], max(speed_mps, self._speed_mps)
+        anchor[:3, 3], missed_m = self._pose[:3, 3], unobserved_distance_m(speed_mps, missed_s)
+        if scaled and self._is_continuous and missed_s < _LONGEST_UNSCALED_S:
+            moved, since = scaled
+            anchor[:3, 3] += moved
+            missed_m = _UNSCALED_SHARE * math.hypot(*moved)
+            missed_m += speed_mps * max(since - self._metric_seconds, 0.0)
         state.reset(ANCHOR, np.full(3, missed_m))
         state.covariances[:, :3, :3] += (
             anchor[:3, :3].T @ self._position_covariance @ anchor[:3, :3]

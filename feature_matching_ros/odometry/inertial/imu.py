@@ -10,6 +10,7 @@ from feature_matching_ros.geometry.imu import ImuCalibration, ImuNoise
 from feature_matching_ros.geometry.poses import rotation_from_vector
 from feature_matching_ros.odometry.error_state import (
     ACCELEROMETER_BIAS,
+    ANCHOR_POSE,
     BODY,
     BODY_POSE,
     GRAVITY,
@@ -29,6 +30,7 @@ MAX_ANGULAR_VELOCITY, MAX_ACCELERATION = 2000.0, 400.0  # degrees a second pass,
 _GYRO_BIAS_SIGMA, _ACCELEROMETER_BIAS_SIGMA = 0.05, 0.15
 _ROTATION_SIGMA, _TIME_OFFSET_SIGMA = 0.01, 0.015
 _START_ACCELERATION_SIGMA = 2.0  # what is taken for gravity may be the vehicle's acceleration
+_ALIGNED_GRAVITY_SIGMA, _GRAVITY_SIGMA = 0.3, 0.06  # m/s², across it and along it
 _MAX_ACCELEROMETER_BIAS, _MAX_ROTATION = 1.5, 0.2
 _CHECK_EVERY_S, _HISTORY_FRAMES = 0.5, 60
 _TRUSTED_AFTER = 10  # frames that agree with the camera
@@ -113,6 +115,11 @@ class Imu:
             variances[:, GYRO_BIAS : GYRO_BIAS + 3] += walks[0] ** 2 * seconds
             variances[:, ACCELEROMETER_BIAS : ACCELEROMETER_BIAS + 3] += walks[1] ** 2 * seconds
 
+    def set_gravity(self, state: State, gravity: np.ndarray) -> None:
+        """As the visual-inertial alignment found it, in the first frame."""
+        upward = -gravity @ state.poses[ANCHOR_POSE, :3, :3]
+        self._reset_gravity(state, upward, _ALIGNED_GRAVITY_SIGMA)
+
     def record(self, start: float, end: float, rotation: np.ndarray, agreed: bool | None) -> None:
         """Notes a rotation that the camera measured between two of its stamps."""
         self._rotations.append((start, end, *rotation.tolist()))
@@ -183,10 +190,15 @@ class Imu:
         state.transform(BODY, jacobian)
 
     def _start_gravity(self, state: State, force: np.ndarray) -> None:
-        up = state.poses[BODY_POSE, :3, :3] @ force / np.linalg.norm(force)
+        self._reset_gravity(
+            state, state.poses[BODY_POSE, :3, :3] @ force, _START_ACCELERATION_SIGMA
+        )
+
+    def _reset_gravity(self, state: State, upward: np.ndarray, sigma_mps2: float) -> None:
+        up = upward / np.linalg.norm(upward)
         state.values[GRAVITY : GRAVITY + 3] = -GRAVITY_MPS2 * up
         state.reset(ACCELEROMETER_BIAS, np.array([_ACCELEROMETER_BIAS_SIGMA] * 3 + [0.0] * 3))
-        tilt = _START_ACCELERATION_SIGMA**2 * (np.eye(3) - 0.999 * np.outer(up, up))
+        tilt = sigma_mps2**2 * (np.eye(3) - np.outer(up, up)) + _GRAVITY_SIGMA**2 * np.eye(3)
         state.covariances[:, GRAVITY : GRAVITY + 3, GRAVITY : GRAVITY + 3] = tilt
         self.has_gravity = True
 
@@ -219,7 +231,7 @@ def _are_alike(one: ImuCalibration, other: ImuCalibration | None) -> bool:
 
 def _accelerometer_fault(forces: np.ndarray) -> str:
     typical = float(np.median(np.linalg.norm(forces, axis=1)))
-    if not typical < GRAVITY_MPS2 / 3:  # also NaN, for a gyro alone
+    if not typical < GRAVITY_MPS2 / 2:  # also NaN, for a gyro alone
         return ""
     if 0.8 < np.linalg.norm(forces.mean(axis=0)) < 1.2:
         return f"its accelerometer reads {typical:.1f}: is it in g, and not in m/s²?"

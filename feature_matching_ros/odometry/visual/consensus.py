@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from feature_matching_ros.geometry.poses import inverse
+from feature_matching_ros.geometry.poses import inverse, pose_from, rotation_from_vector
 from feature_matching_ros.odometry.visual.frame import FIXED_IN_IMAGE, Correspondences
 from feature_matching_ros.odometry.visual.pose_solver import (
     DEPTH_VARIANCE,
@@ -21,6 +21,7 @@ from feature_matching_ros.odometry.visual.pose_solver import (
     twist_between,
 )
 from feature_matching_ros.odometry.visual.reprojection import LEAST_PARALLAX, UNKNOWN_DEPTH_VARIANCE
+from feature_matching_ros.optimization.kalman import BLOCK, factorize
 from feature_matching_ros.ransac import AbsolutePose, Essential, ransac
 from feature_matching_ros.support.kernels import kernel
 
@@ -37,29 +38,18 @@ _GATE_CHI_SQUARED = 40.0
 # Errors that neither the prediction nor two frames alone model: a share and a floor each.
 _TRANSLATION_TOLERANCE, _ROTATION_TOLERANCE = (0.02, 0.002), (0.02, 0.0005)
 _NOMINAL_INVERSE_DEPTH = 0.1
+_PRIOR_INFLATION, _PRIOR_FLOOR = 2.0, np.diag([0.002**2] * 3 + [0.0005**2] * 3)
+_LEAST_PARALLAX, _CLEARLY_BETTER = 0.001, 0.9
 
 
 class Prediction(NamedTuple):
     step: np.ndarray  # before_from_now
     covariance: np.ndarray  # of a twist on its right
 
-    def chi_squared(self, consensus: "Consensus") -> float:
-        error = twist_between(self.step, consensus.step)
-        length = math.hypot(*self.step[:3, 3].tolist())
-        angle = math.sqrt(max(3 - self.step[:3, :3].trace(), 0))
-        tolerances = [
-            (share * amount + floor) ** 2
-            for amount, (share, floor) in (
-                (length, _TRANSLATION_TOLERANCE),
-                (angle, _ROTATION_TOLERANCE),
-            )
-        ]
-        total = self.covariance + consensus.covariance
-        total.flat[::7] += tolerances[:1] * 3 + tolerances[1:] * 3
-        return float(error @ np.linalg.solve(total, error))
-
     def allows(self, consensus: "Consensus") -> bool:
-        return self.chi_squared(consensus) < _GATE_CHI_SQUARED
+        error = twist_between(self.step, consensus.step)
+        chi_squared = _chi_squared(error, self.step, self.covariance, consensus.covariance)
+        return chi_squared < _GATE_CHI_SQUARED
 
 
 class Consensus(NamedTuple):
@@ -69,6 +59,7 @@ class Consensus(NamedTuple):
     inliers: np.ndarray  # a bool for each correspondence
     depths: np.ndarray  # each one's inverse depth now under this motion, and its variance
     support: int  # how many of the sample agree
+    cost: float  # the sample's chi squared, truncated as in MSAC
 
 
 def find_consensus(
@@ -78,14 +69,18 @@ def find_consensus(
     sample = _draw_by_votes(tracks.before, tracks.now, tracks.scores, has_depth, eligible)
     if len(sample) < MIN_INLIERS:
         return None
-    predicted = _refine(tracks, sample, prediction.step)
     with_depth = sample[has_depth[sample]]
     can_use_depths = len(with_depth) >= max(MIN_INLIERS, len(sample) / 4)
-    if can_use_depths and predicted and predicted.support >= _CLEAR_MAJORITY * len(sample):
+    # Without depths, two views are often ambiguous, and the prediction must help.
+    prior = None if can_use_depths else prediction.covariance
+    predicted = _refine(tracks, sample, prediction.step, prior)
+    is_clear = predicted and predicted.support >= _CLEAR_MAJORITY * len(sample)
+    if is_clear and (can_use_depths or _is_sharp(prediction)):
         return predicted
     if can_use_depths:
         step = _absolute_pose(tracks, with_depth)
     else:
+        predicted = predicted and _best_direction(tracks, sample, predicted, prediction)
         step = _two_view_pose(tracks, sample, eligible, predicted, prediction)
     rival = None if step is None else _refine(tracks, sample, step)
     if not (rival and predicted):
@@ -106,21 +101,45 @@ def have_depth(points: np.ndarray) -> np.ndarray:
     return known
 
 
-def _refine(tracks: Correspondences, sample: np.ndarray, step: np.ndarray) -> Consensus | None:
+@kernel
+def _chi_squared(error: np.ndarray, step: np.ndarray, one: np.ndarray, other: np.ndarray) -> float:
+    """Of the twist between two estimates of a step, which have these covariances."""
+    length = np.sqrt(step[0, 3] ** 2 + step[1, 3] ** 2 + step[2, 3] ** 2)
+    angle = np.sqrt(max(3 - step[0, 0] - step[1, 1] - step[2, 2], 0.0))
+    system, chi_squared = np.zeros((6, BLOCK)), 0.0
+    for row in range(6):
+        for column in range(6):
+            system[row, column] = one[row, column] + other[row, column]
+        share, floor = _TRANSLATION_TOLERANCE if row < 3 else _ROTATION_TOLERANCE
+        system[row, row] += (share * (length if row < 3 else angle) + floor) ** 2
+        system[row, 6] = error[row]
+    factorize(system)
+    for row in range(6):
+        chi_squared += system[row, 6] ** 2
+    return chi_squared
+
+
+def _refine(
+    tracks: Correspondences, sample: np.ndarray, step: np.ndarray, prior: np.ndarray | None = None
+) -> Consensus | None:
+    """`prior` is a covariance of the initial step."""
     # Only the step's length needs holding: without depths, nothing else gives it.
     along = step[:3, 3] @ step[:3, :3]
     squared_length = float(along @ along)
     information = np.eye(6)
     information[:3, :3] /= squared_length + 0.05**2
     information[:3, :3] += along[:, None] * along * (100 / (squared_length + 1e-6) ** 2)
+    if prior is not None:
+        information += np.linalg.inv(_PRIOR_INFLATION * prior + _PRIOR_FLOOR)
     before, now = tracks.before.take(sample, 0), tracks.now.take(sample, 0)
     step, whitening, covariance = refine_step(before, now, step, information)
     chi_squared, depths = fit_tracks(tracks.before, tracks.now, step)
     inliers = chi_squared < INLIER_CHI_SQUARED
-    support = int(np.count_nonzero(inliers[sample]))
+    sampled = np.minimum(chi_squared.take(sample), INLIER_CHI_SQUARED)
+    support = int(np.count_nonzero(sampled < INLIER_CHI_SQUARED))
     if support < MIN_INLIERS:
         return None
-    return Consensus(step, covariance, whitening, inliers, depths, support)
+    return Consensus(step, covariance, whitening, inliers, depths, support, float(sampled.sum()))
 
 
 def _threshold(tracks: Correspondences, sample: np.ndarray) -> float:
@@ -137,6 +156,27 @@ def _absolute_pose(tracks: Correspondences, sample: np.ndarray) -> np.ndarray | 
         AbsolutePose(), points * depths, observed, threshold, max_iterations=_MAX_ITERATIONS
     )
     return None if fit.parameters is None else inverse(fit.parameters)
+
+
+def _best_direction(
+    tracks: Correspondences, sample: np.ndarray, found: Consensus, prediction: Prediction
+) -> Consensus:
+    """Little parallax fits several mixes of rotation and translation, so each axis is tried."""
+    parallax = _median_parallax(tracks, sample[found.inliers[sample]], found.step)
+    if parallax < _LEAST_PARALLAX:
+        return found
+    best, length = found, _length(prediction, parallax)
+    inverse_depth = found.depths[found.inliers, 0].mean()
+    for direction in np.vstack([np.eye(3), -np.eye(3)]):
+        # The rotation takes over the sideways flow that the new translation no longer gives.
+        x, y, _ = inverse_depth * found.step[:3, 3] - 2 * parallax * direction
+        rotation = found.step[:3, :3] @ rotation_from_vector(np.array([-y, x, 0]))
+        step = pose_from(rotation, length * direction)
+        rival = _refine(tracks, sample, step)
+        is_better = rival and rival.cost < min(best.cost, _CLEARLY_BETTER * found.cost)
+        if rival and is_better and prediction.allows(rival):
+            best = rival
+    return best
 
 
 def _two_view_pose(
@@ -160,17 +200,33 @@ def _two_view_pose(
     if fit.parameters is None or np.count_nonzero(fit.inliers) < max(MIN_INLIERS, len(sample) / 3):
         return None
     step = inverse(model.relative_pose(fit.parameters, before[fit.inliers], now[fit.inliers]))
-    length = math.hypot(*prediction.step[:3, 3].tolist())
-    if length**2 < prediction.covariance[:3, :3].trace() / 10:  # nothing predicts it
-        parallax = np.median(np.linalg.norm(_derotated(before, step) - now, axis=1)[fit.inliers])
-        length = max(length, 2 * parallax / _NOMINAL_INVERSE_DEPTH)
-    step[:3, 3] *= length
+    step[:3, 3] *= _length(prediction, _median_parallax(tracks, sample[fit.inliers], step))
     return step
 
 
-def _derotated(before: np.ndarray, step: np.ndarray) -> np.ndarray:
-    rays = before @ step[:2, :3] + step[2, :3]
-    return rays[:, :2] / rays[:, 2:]
+def _is_sharp(prediction: Prediction) -> bool:
+    """Whether it tells the direction of the translation."""
+    translation = prediction.step[:3, 3]
+    return bool(translation @ translation > 10 * prediction.covariance[:3, :3].trace())
+
+
+def _is_length_predicted(prediction: Prediction) -> bool:
+    translation = prediction.step[:3, 3]
+    return bool(translation @ translation > prediction.covariance[:3, :3].trace() / 10)
+
+
+def _length(prediction: Prediction, parallax: float) -> float:
+    """Of a translation that two views give only the direction of."""
+    length = math.hypot(*prediction.step[:3, 3].tolist())
+    if _is_length_predicted(prediction):
+        return length
+    return max(length, 2 * parallax / _NOMINAL_INVERSE_DEPTH)
+
+
+def _median_parallax(tracks: Correspondences, chosen: np.ndarray, step: np.ndarray) -> float:
+    rays = tracks.before[chosen, :2] @ step[:2, :3] + step[2, :3]
+    flows = np.hypot(*(rays[:, :2] / rays[:, 2:] - tracks.now[chosen, :2]).T)
+    return float(np.sort(flows)[len(flows) // 2])
 
 
 @kernel

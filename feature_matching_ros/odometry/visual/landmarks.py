@@ -125,6 +125,33 @@ def refine_points(
 
 
 @kernel
+def leaving(problem: Problem, oldest: int, newest: int) -> np.ndarray:
+    """The landmarks to marginalise with the oldest slot: those that it saw, and those that ended.
+
+    A marginalised landmark forgets its triangulated depth. So that the others can hand the scale
+    on, at most half of the live ones leave at once, and the rest only lose their oldest observation.
+    """
+    observations, hosts = problem.observations, problem.hosts
+    live = triangulated = 0
+    for index in range(len(hosts)):
+        if hosts[index] == newest and not observations[index, newest, DEPTH_WEIGHT] > 0:
+            live += 1
+            triangulated += observations[index, oldest, WEIGHT] > 0
+    chosen, count, credit = np.empty(len(hosts), np.int64), 0, 0.0
+    for index in range(len(hosts)):
+        leaves = hosts[index] >= 0 and (
+            hosts[index] != newest or observations[index, oldest, WEIGHT] > 0
+        )
+        if leaves and hosts[index] == newest and not observations[index, newest, DEPTH_WEIGHT] > 0:
+            credit += min(live / (2 * triangulated), 1.0)
+            leaves = credit >= 1
+            credit -= leaves
+        chosen[count] = index
+        count += leaves
+    return chosen[:count]
+
+
+@kernel
 def drop_slot(problem: Problem, slot: int, slots: np.ndarray, newest: int) -> None:
     """Forgets a slot's observations. `slots` are those that stay, oldest first."""
     observations, landmarks, hosts = problem.observations, problem.landmarks, problem.hosts

@@ -22,7 +22,9 @@ from feature_matching_ros.odometry.visual.frame import (
     NEW,
     STATIC,
     Correspondences,
+    Frame,
 )
+from feature_matching_ros.support.kernels import kernel
 
 STILL_FLOW = 0.0012  # about half a pixel
 _ATTEMPTS = 3
@@ -54,8 +56,14 @@ class Scene(NamedTuple):
     rejected: Consensus | None  # the largest consensus, if it is not the world
 
 
-def find_world(tracks: Correspondences, expected: Expectation) -> Scene:
+def blank_view(frame: Frame) -> str:
+    return f"only {len(frame.scores)} keypoints: a blank view"
+
+
+def find_world(frame: Frame, tracks: Correspondences, expected: Expectation) -> Scene:
     scores, count = tracks.scores.copy(), len(tracks.scores)
+    if len(frame.scores) < MIN_INLIERS:
+        return Scene(None, False, False, scores, blank_view(frame), None)
     if count < MIN_INLIERS:
         return Scene(
             None, False, False, scores, f"only {count} keypoints match the frames before", None
@@ -80,7 +88,7 @@ def find_world(tracks: Correspondences, expected: Expectation) -> Scene:
             objection, is_proven = _TRAVELS_WITH_US, True
         if not objection:
             return Scene(
-                found, stays, is_predicted, _rescored(tracks, found, is_still), "", rejected
+                found, stays, is_predicted, _rescored(scores, found.inliers, is_still), "", rejected
             )
         if is_proven:
             scores[members] = FIXED_IN_IMAGE if stays else MOVING
@@ -101,13 +109,10 @@ def _objection(
     """Why a consensus is not the world, and whether that is sure enough to remember."""
     counts = np.bincount(
         tracks.scores[members] - FIXED_IN_IMAGE, minlength=STATIC - FIXED_IN_IMAGE + 1
-    )
+    ).tolist()
     # What was fixed in the image and now moves in it was no hood or dirt.
-    moving, static, total = (
-        counts[int(not stays) : NEW - FIXED_IN_IMAGE].sum(),
-        counts[-1],
-        counts.sum(),
-    )
+    moving = sum(counts[int(not stays) : NEW - FIXED_IN_IMAGE])
+    static, total = counts[-1], sum(counts)
     is_established = static >= max(MIN_INLIERS, moving, total / 5)
     # Rolling wheels that agree with a consensus need no earlier proof.
     has_wheels = expected.has_trusted_wheels or (expected.has_wheels and not stays)
@@ -119,12 +124,11 @@ def _objection(
     ):
         return "", False
     # One frame's mismatches mark good tracks too. An object leaves the static tracks out.
-    has_static = static >= max(MIN_INLIERS, moving / 4, np.sum(tracks.scores == STATIC) * 0.7)
-    is_confirmed = is_predicted and (
-        _is_sharp(expected, is_measured) or _keeps_speed(found, expected)
-    )
-    if moving > max(static, total / 4) and not (has_static or is_confirmed):
-        return (_TRAVELS_WITH_US if stays else "a moving object fills the view"), True
+    if moving > max(static, total / 4):
+        has_static = static >= max(MIN_INLIERS, moving / 4, np.sum(tracks.scores == STATIC) * 0.7)
+        is_expected = _is_sharp(expected, is_measured) or _keeps_speed(found, expected)
+        if not (has_static or (is_predicted and is_expected)):
+            return (_TRAVELS_WITH_US if stays else "a moving object fills the view"), True
     if stays:
         speed = _speed(expected.inertial, expected)
         has_depth = np.count_nonzero(have_depth(tracks.before) & members) >= MIN_INLIERS
@@ -132,7 +136,10 @@ def _objection(
             could_stop = speed < _COLLISION_SPEED_MPS + _stopping_speed(expected)
             is_world = expected.inertial.allows(found) if expected.has_trusted_imu else could_stop
         else:  # without a depth, nothing tells the far distance from dirt or a sensor's noise
-            is_slow = _speed(expected.fused, expected) < _REST_SPEED_MPS
+            unknown_mps = (
+                math.sqrt(expected.fused.covariance[:3, :3].trace()) / expected.seconds / 4
+            )
+            is_slow = _speed(expected.fused, expected) < max(_REST_SPEED_MPS, unknown_mps)
             is_world = (is_predicted or expected.has_new_imu) and (has_depth or is_slow)
         return ("", False) if is_world else (_TRAVELS_WITH_US, True)
     if is_predicted:
@@ -195,11 +202,18 @@ def _world_shows_through(
     return bool(np.mean(sides >= 3) > 0.5)
 
 
-def _rescored(tracks: Correspondences, world: Consensus, is_still: np.ndarray) -> np.ndarray:
+@kernel
+def _rescored(old: np.ndarray, inliers: np.ndarray, is_still: np.ndarray) -> np.ndarray:
     """What is fixed in the image fits a world at rest too, so only motion can clear it."""
-    stays_fixed = is_still & (~world.inliers | (tracks.scores == FIXED_IN_IMAGE))
-    scores = np.where(world.inliers, np.minimum(tracks.scores + 1, STATIC), MOVING)
-    scores[stays_fixed] = FIXED_IN_IMAGE
-    if np.count_nonzero(scores[world.inliers] >= NEW) < np.count_nonzero(world.inliers) / 2:
-        scores[world.inliers & ~stays_fixed] = NEW  # what was taken for an object is the world
+    scores, balance = np.empty_like(old), 0
+    for index in range(len(old)):
+        scores[index] = min(old[index] + 1, STATIC) if inliers[index] else MOVING
+        if is_still[index] and (not inliers[index] or old[index] == FIXED_IN_IMAGE):
+            scores[index] = FIXED_IN_IMAGE
+        if inliers[index]:
+            balance += 1 if scores[index] >= NEW else -1
+    if balance < 0:  # what was taken for an object is the world
+        for index in range(len(old)):
+            if inliers[index] and scores[index] != FIXED_IN_IMAGE:
+                scores[index] = NEW
     return scores

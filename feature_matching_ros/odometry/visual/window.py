@@ -9,14 +9,14 @@ from feature_matching_ros.odometry.visual.frame import Frame, correct_points
 from feature_matching_ros.odometry.visual.reprojection import DEPTH_WEIGHT, WEIGHT, Problem
 from feature_matching_ros.optimization import kalman
 
-MAX_LANDMARKS = 250  # in one frame; more add little, since their errors are not independent
+MAX_LANDMARKS = 150  # in one frame; more add little, since their errors are not independent
 _MAX_ITERATIONS = 4
 # Between two frames, errors that the window models count as noise.
 _CONSENSUS_SIGMA = 0.0004
 # The front end's variances are scaled by what the residuals show (variance component estimation).
 # A depth's error mostly repeats along its track and leaves no residual, so it is never scaled down.
-_LEAST_NOISE, _MOST_NOISE = np.array([0.25, 1.0]), 50.0
-_NOISE_ADAPTATION = 0.15
+_LEAST_NOISE, _MOST_NOISE = (0.25, 1.0), 50.0
+_NOISE_ADAPTATION, _PRIOR_RESIDUALS = 0.15, 20
 _CAUCHY_MEAN = 0.64  # of the weighted chi squared a degree of freedom, under Gaussian noise
 
 
@@ -27,10 +27,10 @@ class Window:
         self.landmarks = np.zeros((rows, reprojection.LANDMARK_COLUMNS))
         self.hosts = np.full(rows, -1)
         self.baseline_m = 0.0
-        self.noise = np.ones(2)  # the variances of images and of depths, over the front end's
+        self.noise: tuple[float, ...] = 1.0, 1.0  # factors on the images' and depths' variances
 
     def problem(self, state: State) -> Problem:
-        image_noise, depth_noise = self.noise.tolist()
+        image_noise, depth_noise = self.noise
         return Problem(
             self.observations,
             self.landmarks,
@@ -45,7 +45,7 @@ class Window:
 
     def correct(self, state: State, frame: Frame, slot: int) -> None:
         """Fills in a frame's points."""
-        image_noise, depth_noise = self.noise.tolist()
+        image_noise, depth_noise = self.noise
         offset_variance = float(state.variances[POSTERIOR, CAMERA + camera_model.STEREO_YAW])
         offset_variance /= (self.baseline_m or 1.0) ** 2
         noise = image_noise, _CONSENSUS_SIGMA**2 / 2, depth_noise, 4 * offset_variance
@@ -70,14 +70,7 @@ class Window:
             change = jacobian @ error[CAMERA:]
             if change @ change <= statistics[0, 1]:  # under a sigma, in the typical residual
                 break
-        (image_sum, image_dof), (depth_sum, depth_dof) = statistics.tolist()
-        ratios = [
-            (total + 20) / (_CAUCHY_MEAN * max(dof, 0) + 20)
-            for total, dof in ((image_sum, image_dof), (depth_sum, depth_dof))
-        ]
-        self.noise = (self.noise * np.power(ratios, _NOISE_ADAPTATION)).clip(
-            _LEAST_NOISE, _MOST_NOISE
-        )
+        self.noise = tuple(map(_adapted, self.noise, statistics.tolist(), _LEAST_NOISE))
 
     def marginalize(self, state: State, chosen: np.ndarray, live_slot: int) -> None:
         """Moves the chosen landmarks' observations into the prior.
@@ -96,8 +89,9 @@ class Window:
 
     def marginalize_oldest(self, state: State, live_slot: int) -> None:
         oldest = state.slots[0]
-        is_leaving = (self.observations[:, oldest, WEIGHT] > 0) | (self.hosts != live_slot)
-        self.marginalize(state, np.flatnonzero(is_leaving & (self.hosts >= 0)), live_slot)
+        self.marginalize(
+            state, landmarks.leaving(self.problem(state), oldest, live_slot), live_slot
+        )
         self.drop(state, oldest, live_slot)
 
     def forget_depths(self, state: State, frame: Frame, slot: int) -> None:
@@ -117,3 +111,9 @@ class Window:
             self.problem(state), chosen, state.size - CAMERA
         )
         return *kalman.square_root(system, reprojection.RESIDUAL), statistics
+
+
+def _adapted(noise: float, sums: list[float], least: float) -> float:
+    """`sums` are those of the weighted chi squared and of its degrees of freedom."""
+    ratio = (sums[0] + _PRIOR_RESIDUALS) / (_CAUCHY_MEAN * max(sums[1], 0) + _PRIOR_RESIDUALS)
+    return min(max(noise * ratio**_NOISE_ADAPTATION, least), _MOST_NOISE)
