@@ -5,7 +5,9 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 
 from feature_matching_ros.geometry import poses
+from feature_matching_ros.geometry.frames import levelled
 from feature_matching_ros.geometry.poses import BODY_FROM_OPTICAL, UNKNOWN_VARIANCE
+from feature_matching_ros.geometry.rectification import RectifiedImages
 from feature_matching_ros.localization.dead_reckoning import OdometryReading
 from feature_matching_ros.mapping.slam import Mapper
 from feature_matching_ros.odometry import EstimatorSettings, VisualOdometry
@@ -37,8 +39,9 @@ def map_recording(
             mapper.commit()
         has_pose, cause = has_pose or not reading.is_lost, estimate.cause or cause
     if not has_pose:
-        cure = ": give --camera-height or --poses" if recording.sensor == "mono" else ""
-        raise InputError(f"the odometry has no pose in {recording.name} ({cause}){cure}")
+        if recording.sensor == "mono" and not (settings and settings.camera_height):
+            cause = "one camera has no scale: give --camera-height or --poses"
+        raise InputError(f"the odometry has no pose in {recording.name}: {cause}")
     return warnings
 
 
@@ -50,10 +53,10 @@ def camera_odometry(
 ) -> Iterator[tuple[RectifiedFrame, Estimate, OdometryReading, np.ndarray | None]]:
     """Readings of the rectified optical frame, and the direction against gravity if it is known.
 
-    Both are in the frame in which the base starts.
+    Both are in the frame in which the base starts, levelled if there is an IMU.
     """
-    odometry, mount, last = None, recording.base_from_camera, None
-    odom_from_camera = None
+    odometry, last, odom_from_camera, faults = None, None, None, tuple[str, ...]()
+    is_planar = bool(settings and settings.planar)
     for frame in frames:
         images = frame.images
         if last and frame.stamp <= last.stamp:
@@ -63,16 +66,56 @@ def camera_odometry(
                 )
             continue
         if odometry is None or odometry.extractor.camera != images.camera:
-            odometry = VisualOdometry(images.camera, estimator=settings)
-            base_from_camera = BODY_FROM_OPTICAL if mount is None else mount
-            base_from_camera = base_from_camera @ images.optical_from_rectified
-            odometry.estimator.base_from_camera = None if mount is None else base_from_camera
-            odom_from_first = base_from_camera if odom_from_camera is None else odom_from_camera
+            odometry, odom_from_first = _new_odometry(recording, images, settings), odom_from_camera
+        refused = _add_samples(odometry, recording, frame)
         estimate = odometry.track(
             images.image, images.right, stamp=frame.stamp, depth_m=images.depth_m, mask=images.mask
         )
-        last, odom_from_camera = frame, odom_from_first @ estimate.pose
-        yield frame, estimate, _reading(frame.stamp, odom_from_camera, estimate), None
+        last, faults = frame, refused + estimate.warnings or faults
+        up = None if is_planar else estimate.up  # on a flat floor, the floor defines z
+        if (first := odom_from_first) is None:
+            mount = recording.base_from_camera
+            first = (BODY_FROM_OPTICAL if mount is None else mount) @ images.optical_from_rectified
+            first = first if up is None else levelled(first[:3, :3] @ up) @ first
+            odom_from_first = None if estimate.status is Status.LOST else first
+        odom_from_camera = first @ estimate.pose
+        reading = _reading(frame.stamp, odom_from_camera, estimate)
+        yield frame, estimate, reading, None if up is None else first[:3, :3] @ up
+    warnings += faults
+
+
+def _new_odometry(
+    recording: Recording, images: RectifiedImages, settings: EstimatorSettings | None
+) -> VisualOdometry:
+    imu, optical_from_rectified = recording.imu_calibration, images.optical_from_rectified
+    odometry = VisualOdometry(
+        images.camera, imu=imu and imu.rectified(optical_from_rectified), estimator=settings
+    )
+    if recording.base_from_camera is not None:
+        odometry.estimator.base_from_camera = recording.base_from_camera @ optical_from_rectified
+    return odometry
+
+
+def _add_samples(
+    odometry: VisualOdometry, recording: Recording, frame: RectifiedFrame
+) -> tuple[str, ...]:
+    """Of the IMU and the wheels. Returns why any were not used."""
+    faults = []
+    # One camera has no other scale, so without a mount it is taken to face forward.
+    can_use_wheels = recording.base_from_camera is not None or recording.sensor == "mono"
+    for imu in frame.imu:
+        try:
+            odometry.add_imu(imu.stamps, imu.angular_velocity, imu.linear_acceleration)
+        except InputError as error:
+            faults.append(f"IMU samples are not used: {error}")
+    for wheels in frame.wheels:
+        try:
+            if not can_use_wheels:
+                raise InputError("the camera's mount is not known: give --camera-mount")
+            odometry.add_wheels(*wheels)
+        except InputError as error:
+            faults.append(f"wheel samples are not used: {error}")
+    return tuple(dict.fromkeys(faults))
 
 
 def _reading(stamp: float, pose: np.ndarray, estimate: Estimate) -> OdometryReading:
