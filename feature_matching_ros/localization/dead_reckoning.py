@@ -19,6 +19,8 @@ _MAX_SPEEDS = np.array([1000.0, 100.0])  # a second
 _IDLE_NOISE = np.repeat(np.square([0.003, 0.0003]), 3)  # a second, even at rest
 _UNMEASURED_NOISE = np.repeat(np.square([0.05, 0.03]), 3)  # a second: bumps, slopes and sway
 _ROTATION_NOISE = 0.003**2  # per radian
+_TRUSTED_FLOOR = 0.1
+_CORRELATION = 2.0  # successive steps share errors, so their sum is less certain than they state
 _OUT_OF_PLANE = slice(2, 5)  # z, roll and pitch
 
 
@@ -45,7 +47,9 @@ class OdometryReading:
 
 
 class DeadReckoning:
-    def __init__(self) -> None:
+    def __init__(self, trusts_covariance: bool = False) -> None:
+        """With `trusts_covariance`, a source that states one may be better than the settings."""
+        self._trusts_covariance = trusts_covariance
         self.latest: OdometryReading | None = None
         self._rate: np.ndarray | None = None
 
@@ -69,7 +73,10 @@ class DeadReckoning:
             return None
         variances = reading.twist_variances
         stated = np.where((variances > 0) & (variances < UNKNOWN_VARIANCE), variances, 0)
-        noise = _noise(self._rate, stated * seconds, settings)
+        if self._trusts_covariance and stated.all():
+            noise = _noise(self._rate, _CORRELATION * stated * seconds, settings, _TRUSTED_FLOOR)
+        else:
+            noise = _noise(self._rate, stated * seconds, settings)
         velocity = reading.twist if reading.twist.any() else self._rate
         return OdometryStep(self._rate, noise, velocity, noise / seconds)
 
@@ -102,14 +109,16 @@ def _explains(rate: np.ndarray, step: np.ndarray, seconds: float) -> bool:
     return bool(np.all(error < _JUMP + 0.2 * size + _MAX_ACCELERATION * min(seconds, 1) ** 2 / 2))
 
 
-def _noise(rate: np.ndarray, stated: np.ndarray, settings: FilterSettings) -> np.ndarray:
-    """The variance gained a second: the source's own figure, but no less than the settings'."""
+def _noise(
+    rate: np.ndarray, stated: np.ndarray, settings: FilterSettings, floor: float = 1.0
+) -> np.ndarray:
+    """The variance gained a second: the source's, but at least `floor` times the settings'."""
     speed, angular_speed = math.hypot(*rate[:3]), math.hypot(*rate[3:])
     least = (
         speed * settings.position_noise**2,
         speed * settings.heading_noise**2 + angular_speed * _ROTATION_NOISE,
     )
-    noise = np.fmax(np.repeat(least, 3) + _IDLE_NOISE, np.minimum(stated, 1.0))
+    noise = np.fmax(floor * (np.repeat(least, 3) + _IDLE_NOISE), np.minimum(stated, 1.0))
     if abs(rate[_OUT_OF_PLANE]).max() < 1e-9:  # wheels, which know only the plane
         noise[_OUT_OF_PLANE] = _UNMEASURED_NOISE[_OUT_OF_PLANE] * min(
             1.0, 0.01 + speed + angular_speed

@@ -21,6 +21,10 @@ _NO_LANDMARK = BITS + 1
 _RATIO = 0.88
 _SIZE_RATIO = 1.5
 _CELL_PX = 16
+_GROUP_SEEDS = 64  # the best matches, each of which proposes a rotation and a scale
+_GROUP_FACTOR_ERROR = 0.45
+_GROUP_COSINE = 0.6
+_GROUP_STRETCH = 0.25  # of a distance in the image: a tilted camera's scale varies
 
 
 @dataclasses.dataclass(frozen=True)
@@ -82,6 +86,35 @@ def match_by_appearance(query: Query, photo: Photo, ratio: float = _RATIO) -> Co
     points = landmarks["position"] + photo.place["origin"]
     return Correspondences(
         found.query, points, landmarks["error"].astype(float), found.query, points
+    )
+
+
+def match_on_ground(query: Query, tile: Photo) -> Correspondences:
+    """With an overhead tile. In crops and furrows few matches pass the ratio test, so this keeps
+    the largest group that agrees on a rotation and a scale instead, as Lowe (2004) does."""
+    descriptors = query.descriptors.view(np.uint8), tile.landmarks["descriptor"]
+    found = match(*descriptors, distance="hamming", ratio=1.0, max_distance=MAX_DISTANCE_BITS)
+    features, landmarks = query.features[found.query], tile.landmarks[found.train]
+    points, errors = landmarks["position"] + tile.place["origin"], landmarks["error"].astype(float)
+    matches = Correspondences(found.query, points, errors, found.query, points)
+    if not len(found):
+        return matches
+    seeds = np.argsort(found.distance, kind="stable")[:_GROUP_SEEDS, None]
+    # As complex numbers, a rotation with a scale is one factor. Image rows run south.
+    factors = (
+        landmarks["size"] / features["size"] * np.exp(1j * (landmarks["angle"] - features["angle"]))
+    )
+    pixels = features["u"] + 1j * features["v"]
+    ground = landmarks["position"][:, 0] - 1j * landmarks["position"][:, 1]
+    expected = factors[seeds] * (pixels - pixels[seeds])
+    ratios = (ground - ground[seeds]) / np.where(expected == 0, 1, expected)
+    agree = abs(factors / factors[seeds] - 1) < _GROUP_FACTOR_ERROR
+    agree &= abs(abs(ratios) - 1) < _GROUP_STRETCH
+    # A true group's ratios all have one angle: that between the tile's rows and the map's x axis.
+    sums = (ratios * agree).sum(axis=1)
+    best = abs(sums).argmax()
+    return matches.only(
+        agree[best] & ((ratios[best] * sums[best].conj()).real > _GROUP_COSINE * abs(sums[best]))
     )
 
 

@@ -4,6 +4,7 @@ import dataclasses
 import functools
 import itertools
 import math
+from collections.abc import Callable
 
 import numpy as np
 
@@ -17,7 +18,8 @@ from feature_matching_ros.localization.inverted_index import GrowingIndex
 from feature_matching_ros.localization.landmark_matching import Query, unexplained
 from feature_matching_ros.localization.map_file import PhotoMap
 from feature_matching_ros.localization.photos import LANDMARK, Photo, local_photo
-from feature_matching_ros.localization.retrieval import nearby_photos, similar_photos
+from feature_matching_ros.localization.place_sequence import PlaceSequence
+from feature_matching_ros.localization.retrieval import best_photos, nearby_photos, photo_votes
 from feature_matching_ros.localization.verification import (
     MIN_COVERAGE,
     VEHICLE_LENGTH_M,
@@ -30,9 +32,13 @@ from feature_matching_ros.localization.verification import (
 from feature_matching_ros.support.settings import Settings, setting
 
 _MIN_COVERAGE_WHILE_TRACKING = 0.25  # the last fix supports it, so more may be hidden
+_MIN_COVERAGE_FROM_ABOVE = 0.2  # no vehicle fills that view, and fields and water never match
 _SAME_PHOTOS = 0.02  # of the distance to the landmarks, and in radians
+_KEYFRAME_VIEW_CHANGE = 0.2  # radians: about that from one keyframe to the next
 _NEARBY_TRIED = 4
+_RETRY_FEATURES = 3  # times as many
 _CANDIDATES = 12
+_CANDIDATES_BY_SEQUENCE = 2
 _CANDIDATES_WITHOUT_FIX = 6
 _CANDIDATE_SHARE = 0.25  # of the best candidate's score
 _MAX_ACCELERATION = 3.0  # m/s², kept up for the whole time between two fixes
@@ -77,6 +83,7 @@ class Localizer:
         self._last: Fix | None = None
         self._last_stamp = -math.inf
         self._velocity: np.ndarray | None = None  # a twist a second, in the optical frame
+        self._sequence: PlaceSequence | None = None  # of the images since the last fix
 
     def locate(
         self, image: np.ndarray, camera: Camera, stamp: float, mask: np.ndarray | None = None
@@ -95,22 +102,46 @@ class Localizer:
             return None
         query, seconds = Query(features, camera, image.shape), stamp - self._last_stamp
         verifier = Verifier(query, functools.partial(self._nearby, query))
+
+        def with_more_features() -> Verifier:
+            more = self.map.describer.describe(image, _RETRY_FEATURES * len(features), mask)
+            return dataclasses.replace(verifier, query=Query(more, camera, image.shape))
+
         last = self._last if 0 < seconds <= self.settings.search_all_after else None
         self.cause, self._looked_up = "", None
         if last and (fix := self._track(verifier, last, seconds)):
             step = poses.inverse(last.map_from_camera) @ fix.map_from_camera
             self._velocity = poses.log(step) / seconds
-        elif (fix := self._search(verifier)) and self._is_plausible(fix, seconds):
+        elif (fix := self._search(verifier, with_more_features)) and self._is_plausible(
+            fix, seconds
+        ):
             self._velocity = None
         else:
             return None
-        self._last, self._last_stamp = fix, stamp
+        self._last, self._last_stamp, self._sequence = fix, stamp, None
         return self._with_systematic_errors(query, fix)
+
+    def candidates(self, features: np.ndarray) -> list[int]:
+        """Place recognition alone: the ids of the photos to verify for the next image, best first.
+
+        `features` are from the map's describer. The images since the last fix count too.
+        """
+        votes, by_sequence = photo_votes(self.map.index, features), []
+        if not self.map.is_overhead:  # tiles lie along no route
+            self._sequence = self._sequence or PlaceSequence(self.map.photo_count)
+            by_sequence = self._sequence.rank(votes, _CANDIDATES_BY_SEQUENCE)
+        ranked = best_photos(votes, _CANDIDATES)
+        by_image = (photo for photo, score in ranked if score >= _CANDIDATE_SHARE * ranked[0][1])
+        return list(dict.fromkeys([*by_sequence, *by_image]))
 
     def _with_systematic_errors(self, query: Query, fix: Fix) -> Fix:
         """Those of the map and the lens, which the residuals do not show."""
         photos = self._nearby(query, fix.map_from_camera, fix.depth_m)
         variances = np.max([np.zeros(2), *(photo.place["variances"] for photo in photos)], axis=0)
+        if not self.map.is_overhead:
+            # What the map measured includes a wrong lens, whose effect grows as the view changes.
+            changes = (_view_change(photo, fix) for photo in photos)
+            variances *= max(1.0, min(changes, default=0.0) / _KEYFRAME_VIEW_CHANGE) ** 2
         variances[0] += self.settings.map_sigma**2
         # A wrong focal length moves the camera along its axis. Distortion and a wrong principal
         # point rotate it and move it sideways, by about half as much.
@@ -134,16 +165,17 @@ class Localizer:
                 best = fix
         return best
 
-    def _search(self, verifier: Verifier) -> Fix | None:
+    def _search(self, verifier: Verifier, with_more_features: Callable[[], Verifier]) -> Fix | None:
         """Goes on after the first fix, to see whether the image fits elsewhere too."""
-        candidates = similar_photos(self.map.index, verifier.query.features, _CANDIDATES)
         fixes: list[Fix] = []
-        for rank, (photo_id, score) in enumerate(candidates):
-            is_hopeless = rank >= _CANDIDATES_WITHOUT_FIX and not any(map(self._is_reliable, fixes))
-            if is_hopeless or score < _CANDIDATE_SHARE * candidates[0][1]:
+        for rank, photo_id in enumerate(self.candidates(verifier.query.features)):
+            if rank >= _CANDIDATES_WITHOUT_FIX and not any(map(self._is_reliable, fixes)):
                 break
             _add_fixes(verifier, self.map.photo(photo_id), fixes)
         best = max(fixes, key=inlier_count, default=None)
+        if best and self.map.is_overhead and not self._is_reliable(best):
+            # Few of a low camera's features are coarse enough for the map, so it needs more.
+            best = with_more_features().near(best.map_from_camera, best.depth_m)
         if not (best and self._is_reliable(best)):
             self.cause = NOT_IN_MAP
         elif not self.map.is_overhead and best.rests_on_one_object():
@@ -167,6 +199,8 @@ class Localizer:
         return not self.cause
 
     def _is_reliable(self, fix: Fix, min_coverage: float = MIN_COVERAGE) -> bool:
+        if self.map.is_overhead:
+            min_coverage = _MIN_COVERAGE_FROM_ABOVE
         return fix.is_reliable(self.settings.min_inliers, min_coverage)
 
     def _nearby(self, query: Query, map_from_camera: np.ndarray, depth_m: float) -> list[Photo]:
@@ -179,6 +213,12 @@ class Localizer:
         ids = nearby_photos(self.map, map_from_camera, depth_m, spread, pixel)
         self._looked_up = map_from_camera, [self.map.photo(photo_id) for photo_id in ids]
         return self._looked_up[1]
+
+
+def _view_change(keyframe: Photo, fix: Fix) -> float:
+    """The angle between two cameras' axes, plus that between their rays to the scene."""
+    parallax = math.dist(keyframe.place["origin"], fix.map_from_camera[:3, 3]) / fix.depth_m
+    return parallax + math.dist(keyframe.place["axis"], fix.map_from_camera[:3, 2])
 
 
 def _add_fixes(verifier: Verifier, photo: Photo, fixes: list[Fix]) -> None:
@@ -206,4 +246,4 @@ def warm_up(photo_map: PhotoMap) -> None:
     photo = local_photo(landmarks)
     Verifier(Query(features, camera, (64, 64)), lambda *_: [photo]).by_appearance(photo)
     for index in (GrowingIndex(lambda _: landmarks, 1), photo_map.index):
-        similar_photos(index, features, _CANDIDATES)
+        photo_votes(index, features)

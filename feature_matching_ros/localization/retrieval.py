@@ -1,5 +1,6 @@
 """Place recognition: the photos that look like an image, and those near a known pose."""
 
+import functools
 import math
 
 import numpy as np
@@ -19,24 +20,26 @@ _TILES_NEARBY = 16
 _FINEST_USE = 3.5  # ground pixels to one of the camera's, beyond which no blob is shared
 
 
-def similar_photos(index: Index, features: np.ndarray, count: int) -> list[tuple[int, float]]:
-    """Photos' ids and scores, best first. Each feature votes for its nearest landmarks."""
-    if not index.photo_count:
-        return []
-    descriptors = packed(features["descriptor"])
-    words = index.vocabulary.words_near(descriptors)
-    wanted, lists = np.unique(words, return_inverse=True)
-    blobs = index.postings(wanted.tolist())
-    bounds = np.cumsum([0, *map(len, blobs)]) // POSTING.itemsize
-    postings = np.frombuffer(b"".join(blobs), POSTING, bounds[-1])
+def photo_votes(index: Index, features: np.ndarray) -> np.ndarray:
+    """(photos, bins of the image's rotation). Each feature votes for its nearest landmarks."""
     votes = np.zeros((index.photo_count, _ROTATION_BINS), np.float32)
-    scores = _vote(
-        descriptors, features["angle"].copy(), lists.reshape(words.shape), bounds, postings, votes
-    )
-    best = np.argpartition(-scores, min(count, len(scores) - 1))[:count]
-    return sorted(
-        ((int(at), float(scores[at])) for at in best if scores[at]), key=lambda pair: -pair[1]
-    )
+    if index.photo_count:
+        descriptors = packed(features["descriptor"])
+        words = index.vocabulary.words_near(descriptors)
+        wanted, lists = np.unique(words, return_inverse=True)
+        blobs = index.postings(wanted.tolist())
+        bounds = np.cumsum([0, *map(len, blobs)]) // POSTING.itemsize
+        postings = np.frombuffer(b"".join(blobs), POSTING, bounds[-1])
+        angles = features["angle"].copy()
+        _vote(descriptors, angles, lists.reshape(words.shape), bounds, postings, votes)
+    return votes
+
+
+def best_photos(votes: np.ndarray, count: int) -> list[tuple[int, float]]:
+    """The ids and scores of the photos with the most `photo_votes`, best first."""
+    scores = functools.reduce(np.maximum, votes.T)  # `max` is slow along a short axis
+    best = np.argsort(-scores)[:count]
+    return [(int(photo), float(scores[photo])) for photo in best if scores[photo]]
 
 
 @kernel
@@ -47,10 +50,9 @@ def _vote(
     bounds: np.ndarray,
     postings: np.ndarray,
     votes: np.ndarray,
-) -> np.ndarray:
+) -> None:
     """A feature that is near many landmarks tells little, so its vote is shared among them."""
     near, distances = np.empty(len(postings), np.int64), np.empty(len(postings), np.int64)
-    scores = np.zeros(len(votes), np.float32)
     for row in range(len(descriptors)):
         count, limit, ties = 0, _MAX_DISTANCE_BITS, 0
         for chosen in lists[row]:
@@ -69,8 +71,6 @@ def _vote(
                 for overlap in range(2):
                     sector = (math.floor(rotation * _ROTATION_BINS) + overlap) % _ROTATION_BINS
                     votes[photo, sector] += weight
-                    scores[photo] = max(scores[photo], votes[photo, sector])
-    return scores
 
 
 def nearby_photos(

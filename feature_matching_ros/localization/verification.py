@@ -13,6 +13,7 @@ from feature_matching_ros.localization.landmark_matching import (
     Query,
     match_by_appearance,
     match_by_projection,
+    match_on_ground,
 )
 from feature_matching_ros.localization.photos import Photo
 from feature_matching_ros.optimization.pose_refinement import (
@@ -112,7 +113,8 @@ class Verifier:
 
     def by_appearance(self, photo: Photo, known: Sequence[Fix] = ()) -> Fix | None:
         """With no prior. Gives none of the known fixes again."""
-        matches = match_by_appearance(self.query, photo)
+        match = match_on_ground if photo.place["ground_pixel"] else match_by_appearance
+        matches = match(self.query, photo)
         camera_from_map = ransac_pose(self.query, matches)
         rough = None if camera_from_map is None else refine(self.query, matches, camera_from_map)
         if not rough or any(fix.is_at(rough.map_from_camera) for fix in known):

@@ -1,5 +1,6 @@
 """The map while it is built: the pose graph of its keyframes, their landmarks, and its file."""
 
+import array
 import dataclasses
 import functools
 import math
@@ -15,6 +16,7 @@ from feature_matching_ros.optimization import pose_arrays
 from feature_matching_ros.optimization.pose_graph import Edge, EdgeKind, PoseGraph, RelativePose
 
 _INDEXED_PER_KEYFRAME = 300
+_JITTER_MEMORY = 0.8  # one pair of keyframes says little, so a run of them is averaged
 _EXACT = RelativePose(np.eye(4), np.zeros((6, 6)))
 
 
@@ -34,6 +36,15 @@ class Node:
     edges: list[Edge] = dataclasses.field(default_factory=list)
     is_finished: bool = False
 
+    def inherit_jitter(self, before: "Node", error: np.ndarray, explained: np.ndarray) -> None:
+        """Sets `variances` by how far the images miss the step from the node before.
+
+        `error` is that twist, and `explained` are the (6,) variances that are known already.
+        """
+        excess = np.maximum((error**2 - explained).reshape(2, 3).mean(axis=1), 0)
+        self.variances = _JITTER_MEMORY * before.variances + (1 - _JITTER_MEMORY) * excess
+        before.variances = np.maximum(before.variances, self.variances)
+
 
 class KeyframeGraph:
     """The file gets a reduced pose graph (Johannsson et al. 2013), which revisits do not grow."""
@@ -41,7 +52,7 @@ class KeyframeGraph:
     def __init__(self, store: MapStore) -> None:
         self.store, self.graph = store, PoseGraph()
         self.nodes: list[Node] = []
-        self.stored = list(range(store.keyframe_count))  # each keyframe id's node
+        self.stored = array.array("q", range(store.keyframe_count))  # each keyframe id's node
         self.changes = 0
         for keyframe, state in enumerate(store.keyframes):
             up = state["up"].astype(float) if state["up"].any() else None
@@ -111,7 +122,8 @@ class KeyframeGraph:
 
         `limit` bounds how far apart the two cameras and the two scenes are, as shares of the depth.
         """
-        nodes = np.array(self.stored, int)
+        nodes = np.array(self.stored)
+        nodes = nodes[abs(self.poses[nodes, 0, 3] - pose[0, 3]) < limit * depth_m]  # a quick cut
         offsets = (self.poses[nodes, :3, 3] - pose[:3, 3]) / depth_m
         scene_offsets = offsets + self.poses[nodes, :3, 2] - pose[:3, 2]
         costs = np.linalg.norm(offsets, axis=1) + np.linalg.norm(scene_offsets, axis=1)
@@ -166,10 +178,13 @@ class KeyframeGraph:
         self.poses[list(moved)] = correction @ self.poses[list(moved)]
         self._unsaved.update(range(len(self.stored)))
 
-    def optimize(self, trusted: list[Edge]) -> None:
-        self.graph.optimize(trusted)
+    def optimize(self, loop: list[Edge]) -> None:
+        """Given a new loop's edges, it moves only what they can affect."""
+        before = self.poses[self.stored]
+        self.graph.optimize(loop, since=min((edge.first for edge in loop), default=0))
         self.changes += 1
-        self._unsaved.update(range(len(self.stored)))
+        has_moved = (self.poses[self.stored] != before).any(axis=(1, 2))
+        self._unsaved.update(np.flatnonzero(has_moved).tolist())
 
     def commit(self) -> None:
         self.store.commit({keyframe: self._state(keyframe) for keyframe in self._unsaved})

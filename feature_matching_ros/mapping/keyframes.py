@@ -29,6 +29,7 @@ from feature_matching_ros.localization.verification import (
     ransac_pose,
     refine,
 )
+from feature_matching_ros.mapping.disparity_offset import DisparityOffset
 from feature_matching_ros.mapping.settings import MapperSettings
 from feature_matching_ros.mapping.triangulation import triangulate
 from feature_matching_ros.tracking.extractor import FeatureExtractor
@@ -55,6 +56,7 @@ class Keyframe:
     is_mono: bool
     scene_depth_m: float = _FIRST_DEPTH_M  # the median, or else that of the keyframe before
     is_static: np.ndarray | None = None  # None until it has been compared with a neighbour
+    disparity_offset_px: float | None = None  # that was subtracted, with a stereo camera
     _photo: Photo | None = None
 
     def add_depths(
@@ -118,6 +120,7 @@ class KeyframeFactory:
     def __init__(self, describer: Describer, settings: MapperSettings) -> None:
         self._describer, self.settings = describer, settings
         self._extractors: dict[Camera, FeatureExtractor] = {}
+        self.disparity_offset = DisparityOffset()
 
     def make(self, images: RectifiedImages, previous: Keyframe | None) -> Keyframe:
         camera, left = images.camera, images.image
@@ -130,12 +133,15 @@ class KeyframeFactory:
         if count >= MIN_LANDMARKS and not is_mono:
             if camera not in self._extractors:
                 self._extractors = {camera: FeatureExtractor(camera)}
+                self.disparity_offset = DisparityOffset()
             inverse_depths = self._extractors[camera].inverse_depths(
                 keyframe.query.pixels, left, images.right, images.depth_m
             )
             sigma = _DEPTH_CAMERA_SIGMA
             if images.right is not None:
                 sigma = _DISPARITY_SIGMA_PX * shrinking(left.shape) / camera.fx / camera.baseline_m
+                keyframe.disparity_offset_px = offset_px = self.disparity_offset.pixels
+                inverse_depths = inverse_depths - offset_px / camera.fx / camera.baseline_m
             keyframe.add_depths(np.arange(count), inverse_depths, np.full(count, sigma))
         return keyframe
 

@@ -17,6 +17,7 @@ GATE_CHI_SQUARED = 27.9  # of 6 degrees of freedom: 99.99 %
 _COVISIBLE = 1.0  # see `KeyframeGraph.covisible`
 _MAX_LINKS = 3
 _SAME_PASS = 3  # nodes this close in time add little to each other's links
+_RECENT_NODES = 8
 _MIN_COVERAGE = 0.3
 # What a calibration's errors do to a relative pose, as shares of its translation and its rotation.
 _SCALE_SIGMA, _LENS_SIGMA = 0.02, 0.005
@@ -58,6 +59,18 @@ class Linker:
 
     def is_reliable(self, fix: Fix) -> bool:
         return fix.is_reliable(self.factory.settings.min_loop_inliers, _MIN_COVERAGE)
+
+    def passed_lately(self, node: int) -> set[int]:
+        """The last nodes, but for those whose view is back. A link to one of them would only repeat
+        the edges in between, which come from the same images."""
+        nodes, depth_m = self.keyframes.poses, self.keyframe.scene_depth_m
+        recent = range(max(0, node - _RECENT_NODES), node)
+        steps = poses.inverse(nodes[node]) @ nodes[recent]
+        return {
+            other
+            for other, step in zip(recent, steps, strict=True)
+            if other == node - 1 or self.factory.spacings(step, depth_m) > _SAME_VIEW
+        }
 
     def near(self, pose: np.ndarray, part: int, skipped: set[int]) -> Iterator[Link]:
         """With the keyframes that should be in view from this pose, one of each earlier pass."""

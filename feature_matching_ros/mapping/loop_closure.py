@@ -8,7 +8,7 @@ import numpy as np
 
 from feature_matching_ros.geometry import poses
 from feature_matching_ros.localization.aliasing import AMBIGUOUS_SHARE, competes, repeats_of
-from feature_matching_ros.localization.retrieval import similar_photos
+from feature_matching_ros.localization.retrieval import best_photos, photo_votes
 from feature_matching_ros.localization.verification import VEHICLE_LENGTH_M, is_within
 from feature_matching_ros.mapping.drift import Drift, drift_between
 from feature_matching_ros.mapping.keyframe_graph import KeyframeGraph
@@ -60,7 +60,7 @@ class LoopCloser:
         keyframes, closure = self._keyframes, Closure()
         local, part = keyframes.neighbourhood(node, _LOCAL_HOPS), keyframes.nodes[node].part
         candidates = []
-        for link in linker.near(keyframes.poses[node], part, skipped={node - 1}):
+        for link in linker.near(keyframes.poses[node], part, skipped=linker.passed_lately(node)):
             if link.node not in local:
                 candidates.append(link)
             elif self._fits_the_graph(link, node):
@@ -87,7 +87,7 @@ class LoopCloser:
 
     def _recognise(self, linker: Linker, local: set[int]) -> list[Link]:
         features = linker.keyframe.query.features[-_QUERY_FEATURES:]
-        ranked = similar_photos(self._keyframes.index, features, _CANDIDATES)
+        ranked = best_photos(photo_votes(self._keyframes.index, features), _CANDIDATES)
         good = (keyframe for keyframe, score in ranked if score >= _CANDIDATE_SHARE * ranked[0][1])
         nodes = [node for each in good if (node := self._keyframes.stored[each]) not in local]
         links: list[Link] = []

@@ -38,7 +38,7 @@ class OdometryState:
 class OdometryHistory:
     def __init__(self) -> None:
         self.is_lost = True
-        self._reckoning, self._rate = DeadReckoning(), np.zeros(6)
+        self._reckoning, self._rate = DeadReckoning(trusts_covariance=True), np.zeros(6)
         self._states: list[OdometryState] = []
 
     @property

@@ -135,7 +135,7 @@ class Mapper:
         if closure.loop:
             self._close_loop(closure.loop)
         elif self._tension > _WORTH_OPTIMIZING and self._has_grown():
-            self._optimize([])
+            self._optimize()
         pose, part = self.keyframes.poses[node], self.keyframes.nodes[node].part
         links += closure.links + closure.recognised
         self._is_last_new = not linker.shows_nothing_new(pose, part, links)
@@ -191,7 +191,7 @@ class Mapper:
         self._store_last()
         self.commit()  # first, in case the process is ended during a long optimisation
         if len(self.keyframes.nodes) > self._optimized_count:
-            self._optimize([])
+            self._optimize()
             self.commit()
 
     def close(self) -> None:
@@ -209,16 +209,21 @@ class Mapper:
         if self._last:
             continues = odometry.gaps == self._visits[-1].odometry.gaps
             step, link = self._step_from(self._last, keyframe, odometry, base_from_camera)
+        added = Node(odometry.stamp, keyframe.scene_depth_m, part=0)
+        if step and link:
+            error = poses.log(poses.inverse(step.pose) @ link.fix.map_from_camera)
+            explained = (step.covariance + link.measurement.covariance).diagonal()
+            added.inherit_jitter(graph.nodes[link.node], error, explained)
         self._store_last()
         if step:
             before = self._visits[-1].node
-            part, pose = graph.nodes[before].part, graph.poses[before] @ step.pose
+            added.part, pose = graph.nodes[before].part, graph.poses[before] @ step.pose
         else:
-            self._last_part = part = self._last_part + 1 if graph.parts else 0
+            self._last_part = added.part = self._last_part + 1 if graph.parts else 0
             pose, self._closer.hypothesis = odom_from_camera, None
             self._starting_tries = _STARTING_TRIES
-        up = None if self.up is None else self.up @ odom_from_camera[:3, :3]
-        node = graph.add_node(Node(odometry.stamp, keyframe.scene_depth_m, part, up), pose)
+        added.up = None if self.up is None else self.up @ odom_from_camera[:3, :3]
+        node = graph.add_node(added, pose)
         if step:
             graph.add_edge(
                 Edge(node - 1, node, step, EdgeKind.ODOMETRY if continues else EdgeKind.GAP)
@@ -240,6 +245,9 @@ class Mapper:
         step = step @ visit.odometry.step_to(odometry) @ RelativePose(base_from_camera, exact)
         fix = self._factory.measure_step(last, new, step.pose)
         link = Link(visit.node, fix) if fix else None
+        if fix and last.disparity_offset_px is not None:
+            offset = self._factory.disparity_offset
+            offset.update(step, fix, last.disparity_offset_px, last.query.camera)
         if link and link.measurement.chi_squared(step) > GATE_CHI_SQUARED:
             link = None
         if odometry.gaps != visit.odometry.gaps and not link:
@@ -263,15 +271,15 @@ class Mapper:
             self.keyframes.add_edge(edge)
         self._visits[-1].loop_node = edges[-1].first
         self.loop_closures += 1
-        self._optimize(edges)
+        self.keyframes.optimize(edges)
 
     def _has_grown(self) -> bool:
         count = len(self.keyframes.nodes)
         due = max(_OPTIMIZE_EVERY_NODES, _OPTIMIZE_EVERY_SHARE * count)
         return count - self._optimized_count >= due
 
-    def _optimize(self, trusted: list[Edge]) -> None:
-        self.keyframes.optimize(trusted)
+    def _optimize(self) -> None:
+        self.keyframes.optimize([])
         self._optimized_count, self._tension = len(self.keyframes.nodes), 0.0
 
 

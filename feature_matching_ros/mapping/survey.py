@@ -18,7 +18,9 @@ from feature_matching_ros.mapping.settings import MapperSettings
 from feature_matching_ros.mapping.triangulation import triangulate
 from feature_matching_ros.support.errors import InputError
 
-_JITTER_MEMORY = 0.8  # one pair of keyframes says little, so a run of them is averaged
+# A survey need not keep up with a camera, so it can afford more keyframes and features.
+_DENSE = MapperSettings(keyframe_features=2000, keyframe_distance=0.08, keyframe_angle=0.175)
+_LAST_SPACING = 0.3  # of a keyframe: the drive's last frame is one if it is this far on
 _WRONG_STEP = 0.7  # of a step's size: real poses miss by 0.01 to 0.4, and a body frame's by 1.4
 _MIN_EPIPOLAR_INLIERS = 0.25
 _CLEAR_LEAD = 10  # contradicted steps over confirmed ones, at which it stops at once
@@ -45,11 +47,14 @@ def write_survey(
     """Creates the map file, or extends it. `source` names the poses, in the file and in errors."""
     store = MapStore(Path(path), f"the frame of {source}")
     try:
-        survey = _Survey(KeyframeGraph(store), settings or MapperSettings())
+        survey = _Survey(KeyframeGraph(store), settings or _DENSE)
+        posed = None
         for posed in drive:
             survey.add(posed)
             if survey.verdicts[False] > survey.verdicts[True] + _CLEAR_LEAD:
                 break
+        if posed:
+            survey.add(posed, _LAST_SPACING)
         survey.store_last()
         survey.keyframes.commit()
     finally:
@@ -71,11 +76,11 @@ class _Survey:
         self._last: Keyframe | None = None
         self._is_last_new = False
 
-    def add(self, posed: PosedImages) -> None:
+    def add(self, posed: PosedImages, min_spacings: float = 1.0) -> None:
         graph, pose, step = self.keyframes, posed.map_from_camera, np.eye(4)
         if self._last:
             step = poses.inverse(graph.poses[-1]) @ pose
-            if self._factory.spacings(step, self._last.scene_depth_m) < 1:
+            if self._factory.spacings(step, self._last.scene_depth_m) < min_spacings:
                 return
         keyframe = self._factory.make(posed.images, self._last)
         if len(keyframe.query.features) < MIN_LANDMARKS:
@@ -104,13 +109,12 @@ class _Survey:
 
         Poses from GNSS or odometry jitter. Fixes inherit that, so their covariance must know it.
         """
-        last_node, step, agrees = self.keyframes.nodes[-1], given, None
-        node.variances = _JITTER_MEMORY * last_node.variances
-        if fix := self._factory.measure_step(last, new, given):
-            seen, error = fix.map_from_camera, poses.inverse(given) @ fix.map_from_camera
-            excess = (poses.log(error) ** 2 - fix.covariance.diagonal()).reshape(2, 3).mean(axis=1)
-            node.variances += (1 - _JITTER_MEMORY) * np.maximum(excess, 0)
-            last_node.variances = np.maximum(last_node.variances, node.variances)
+        step, agrees, fix = given, None, self._factory.measure_step(last, new, given)
+        error = poses.inverse(given) @ fix.map_from_camera if fix else np.eye(4)
+        explained = fix.covariance.diagonal() if fix else np.zeros(6)
+        node.inherit_jitter(self.keyframes.nodes[-1], poses.log(error), explained)
+        if fix:
+            seen = fix.map_from_camera
             *sizes, miss = (
                 self._factory.spacings(each, last.scene_depth_m) for each in (given, seen, error)
             )

@@ -102,26 +102,40 @@ class PoseGraph:
             raise InputError(f"an edge joins {edge.first} and {edge.second} of {len(self)} nodes")
         self.edges.append(edge)
 
-    def optimize(self, trusted: Collection[Edge] = ()) -> list[Edge]:
+    def optimize(self, trusted: Collection[Edge] = (), since: int = 0) -> list[Edge]:
         """Moves the nodes, and returns the edges that were left out as outliers.
 
         The Cauchy loss first pulls in the loops that the other edges' covariances allow. Those
-        that still do not fit then get no weight. `trusted` edges have the quadratic loss.
+        that still do not fit then get no weight. `trusted` edges have the quadratic loss. With
+        `since`, only the edges from that node on have changed, and earlier nodes stay if they can.
         """
         if not self.edges:
             return []
-        problem = _Problem(self.poses, self.edges, np.array(self._is_fixed), self._ups)
+        ends = np.array([(edge.first, edge.second) for edge in self.edges])
+        start = self._last_cut_node(ends, since)
+        chosen = np.flatnonzero(ends.min(axis=1) >= start)
+        edges = [self.edges[index] for index in chosen]
+        ups = {node - start: up for node, up in self._ups.items() if node >= start}
+        is_fixed = np.array(self._is_fixed[start:])
+        problem = _Problem(self.poses[start:], edges, ends[chosen] - start, is_fixed, ups)
         trusted = set(trusted)
-        is_robust = np.array([edge.kind and edge not in trusted for edge in self.edges], bool)
-        is_outlier = np.zeros(len(self.edges), bool)
+        is_robust = np.array([edge.kind and edge not in trusted for edge in edges], bool)
+        is_outlier = np.zeros(len(edges), bool)
         for _ in range(2):
             chi_squared = problem.solve(is_robust, is_outlier)
             is_outlier = is_robust & (chi_squared > OUTLIER_CHI_SQUARED)
             if not is_outlier.any():
                 break
         if np.isfinite(problem.poses).all():
-            self.poses[:] = problem.poses
-        return [self.edges[index] for index in np.flatnonzero(is_outlier)]
+            self.poses[start:] = problem.poses
+        return [edges[index] for index in np.flatnonzero(is_outlier)]
+
+    def _last_cut_node(self, ends: np.ndarray, limit: int) -> int:
+        """The last node up to `limit` that no edge passes over. Those before it need not move."""
+        opened = np.bincount(ends.min(axis=1) + 1, minlength=len(self) + 1)
+        passing = np.cumsum(opened - np.bincount(ends.max(axis=1), minlength=len(self) + 1))
+        node = int(np.flatnonzero(passing[: limit + 1] <= 0)[-1])
+        return 0 if any(self._is_fixed[node + 1 :]) or node > ends.min(axis=1).max() else node
 
 
 class _Problem:
@@ -129,10 +143,15 @@ class _Problem:
     which change little, so one factorisation serves for several steps."""
 
     def __init__(
-        self, start: np.ndarray, edges: list[Edge], is_fixed: np.ndarray, ups: dict[int, np.ndarray]
+        self,
+        start: np.ndarray,
+        edges: list[Edge],
+        ends: np.ndarray,
+        is_fixed: np.ndarray,
+        ups: dict[int, np.ndarray],
     ) -> None:
         self.poses, count = start.copy(), len(start)
-        self._first, self._second = np.array([(edge.first, edge.second) for edge in edges]).T
+        self._first, self._second = ends.T
         self._measured = pose_arrays.inverse(np.array([edge.measurement.pose for edge in edges]))
         self._information = np.linalg.inv([edge.measurement.covariance for edge in edges])
         links = sparse.coo_matrix((np.ones(len(edges)), (self._first, self._second)), (count,) * 2)

@@ -22,6 +22,9 @@ _PIXELS_PER_FEATURE = 110
 _OCTAVES_PER_LAYER = 2  # larger blobs are in the next layer, whose tiles span more ground
 _SMALLEST_LAYER_PX = 48
 _PIXEL_LIMITS_M = (1e-4, 1e4)
+# A low camera shares only the finest blobs with a photo coarser than this. As in SIFT, such a photo
+# is doubled in size, so that the detector finds them.
+_COARSE_PIXEL_M = 0.3
 _RELIEF_PX = 2.0  # things stand on the ground, and a plane does not know how tall
 _SEAM_PX = 0.5  # how well neighbouring photos line up, at best
 _DOWN = np.array([0, 0, -1])
@@ -42,7 +45,9 @@ def ground_photos(
             f"{abs(np.linalg.det(steps)):g} m²: each side must be {least_m:g} to {most_m:g} m"
         )
     is_mirrored = np.linalg.det(steps) > 0  # seen from above, rows run clockwise from columns
-    pixel_m = math.sqrt(lengths.prod())  # pixels in degrees are oblong, and are made square
+    own_pixel_m = math.sqrt(lengths.prod())  # pixels in degrees are oblong, and are made square
+    zoom = 2 if own_pixel_m > _COARSE_PIXEL_M else 1
+    pixel_m = own_pixel_m / zoom
     with open_photo(reference.path) as dataset:
         while (layer := size * lengths / pixel_m).min() >= _SMALLEST_LAYER_PX:
             scale = np.where(abs(pixel_m / lengths - 1) < 0.01, 1, pixel_m / lengths)
@@ -55,7 +60,7 @@ def ground_photos(
                 own = ((low <= pixels) & (pixels < high)).all(axis=1)
                 ground = frame.metres(reference, np.vstack([(low + high) / 2, low, pixels[own]]))
                 share = np.prod((high - low) / scale / size) * (1 - 4.0**-_OCTAVES_PER_LAYER)
-                yield _on_the_ground(features[own], ground, pixel_m), float(share)
+                yield _on_the_ground(features[own], ground, pixel_m), float(share) / zoom**2
             pixel_m *= 2**_OCTAVES_PER_LAYER
 
 
@@ -94,7 +99,8 @@ def _read(
     window, shape = Window(*start, *span), tuple(size[::-1])
     has_palette = dataset.colorinterp[0] == ColorInterp.palette
     bands = [1, 2, 3] if dataset.count >= 3 else [1]
-    resampling = Resampling.nearest if has_palette else Resampling.bilinear
+    resampling = Resampling.cubic if size[0] > 1.5 * span[0] else Resampling.bilinear
+    resampling = Resampling.nearest if has_palette else resampling
     try:
         planes = dataset.read(
             bands, window=window, out_shape=(len(bands), *shape), resampling=resampling
