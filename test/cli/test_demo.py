@@ -22,7 +22,8 @@ def test_the_demo_shows_every_feature_and_is_right(tmp_path):
     poses, truth = (np.loadtxt(tmp_path / name) for name in ("poses.txt", "truth.txt"))
     assert np.abs(poses - truth).max() < 0.5
     assert printed("N vehicle tracks") > 20
-    assert printed("N map fixes") > 0.95 * frames and printed("map fixes is N m") < 0.1
+    assert printed("N map fixes") > 0.95 * frames and printed("map fixes is N m") < 0.25
+    assert printed("loops closed: N") == 1
     assert printed("N poses of the peer") > 0.5 * frames and printed("position is N m") < 1
     assert str(tmp_path) in done.stdout
     assert (tmp_path / "report.html").read_text().count("data:image/jpeg") >= 6

@@ -1,3 +1,4 @@
+import functools
 import shutil
 import signal
 import sqlite3
@@ -84,7 +85,9 @@ def test_an_interrupted_command_leaves_the_old_map(tmp_path, stop):
     out.parent.mkdir()
     out.write_bytes(b"the old map")
     command = [sys.executable, "-m", "feature_matching_ros", "map", tmp_path, "--out", out]
-    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
+    # A shell starts its background jobs, such as this test, with SIGINT ignored.
+    heed = functools.partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, preexec_fn=heed) as process:
         while len(list(out.parent.iterdir())) < 2 and process.poll() is None:
             time.sleep(0.005)
         process.send_signal(stop)

@@ -39,7 +39,7 @@ def test_laps_in_another_lane_with_drifting_odometry_and_gaps_in_the_fixes(stree
         drive = Drive(
             laps=3, rate_hz=5, lane_offset_m=1.6, start_m=70.3 * seed, light=light, seed=seed + 1
         )
-        frames, localizer = list(drive), Localizer(street)
+        frames, localizer = list(drive), Localizer(street, LocalizerSettings(lens_sigma=0))
         fixes = [
             localizer.locate(frame.left, drive.camera, frame.stamp)
             if frame.stamp % 20 < 10
