@@ -19,7 +19,9 @@ def _rendered(drive, index):
     return frame.left, frame.right
 
 
-def feed(mapper, drive, indices=None, start_s=0.0, rotation_scale=1.0, odom=None, mono=False):
+def feed(
+    mapper, drive, indices=None, start_s=0.0, rotation_scale=1.0, odom=None, mono=False, offset_px=0
+):
     """Returns each frame's live pose, or None, and the odometry's last pose."""
     live, odom, last = [], np.eye(4) if odom is None else odom, None
     for count, index in enumerate(range(len(drive)) if indices is None else indices):
@@ -31,7 +33,7 @@ def feed(mapper, drive, indices=None, start_s=0.0, rotation_scale=1.0, odom=None
         mapper.add_odometry(OdometryReading(stamp, odom, step * drive.rate_hz, variances))
         if mapper.wants_keyframe:
             left, right = _rendered(drive, index)
-            images = images_of(drive.camera, left, None if mono else right)
+            images = images_of(drive.camera, left, None if mono else np.roll(right, offset_px, 1))
             mapper.add_keyframe(stamp, images, drive.base_from_camera)
         live.append((found := mapper.pose()) and found[0])
     return live, odom

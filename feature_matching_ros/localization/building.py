@@ -125,6 +125,9 @@ def _by_slam(
         for recording in recordings:
             frames = (frame for frame, _ in _frames([recording], built.warnings))
             built.warnings += map_recording(mapper, recording, frames, odometry)
+        if not old:  # the odometry is levelled at its first frame, where gravity is least certain
+            mapper.save()
+            mapper.keyframes.level()
     built.loop_closures, built.unjoined_parts = mapper.loop_closures, mapper.unjoined_parts
 
 

@@ -8,6 +8,7 @@ import math
 import numpy as np
 
 from feature_matching_ros.geometry import poses
+from feature_matching_ros.geometry.frames import levelled
 from feature_matching_ros.localization.inverted_index import GrowingIndex
 from feature_matching_ros.localization.map_file import evenly, sample_sizes
 from feature_matching_ros.localization.photos import KEYFRAME, Photo, local_photo
@@ -185,6 +186,18 @@ class KeyframeGraph:
         self.changes += 1
         has_moved = (self.poses[self.stored] != before).any(axis=(1, 2))
         self._unsaved.update(np.flatnonzero(has_moved).tolist())
+
+    def level(self) -> None:
+        """Rotates the map about its origin, so that z points against the measured gravity."""
+        in_map = [node for node, each in enumerate(self.nodes) if each.part == 0]
+        ups = [
+            self.poses[node, :3, :3] @ up
+            for node in in_map
+            if (up := self.nodes[node].up) is not None
+        ]
+        if ups:
+            self.poses[in_map] = levelled(np.median(ups, axis=0)) @ self.poses[in_map]
+            self._unsaved.update(range(len(self.stored)))
 
     def commit(self) -> None:
         self.store.commit({keyframe: self._state(keyframe) for keyframe in self._unsaved})

@@ -208,7 +208,10 @@ class _Problem:
         np.add.at(common, parts, np.einsum("nij,nj->ni", rotations, self._ups))
         expected = np.einsum("nji,nj->ni", rotations, common[parts])
         expected /= np.linalg.norm(expected, axis=1, keepdims=True)
-        gradient[self._levelled, 3:] += np.cross(expected, self._ups) / _TILT_SIGMA_RAD**2
+        tilts = np.cross(expected, self._ups) / _TILT_SIGMA_RAD
+        # The Cauchy loss again: after a start in motion, the first measurements are far off.
+        weights = 1 / (1 + np.square(tilts).sum(axis=1, keepdims=True) / _CAUCHY_CHI_SQUARED)
+        gradient[self._levelled, 3:] += weights * tilts / _TILT_SIGMA_RAD
         return gradient * self._is_free[:, None]
 
     def _factorise(self, by_first: np.ndarray, weights: np.ndarray) -> None:

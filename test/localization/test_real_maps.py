@@ -9,7 +9,9 @@ from feature_matching_ros.localization.building import build_map
 from feature_matching_ros.localization.localizer import Localizer
 from feature_matching_ros.localization.map_file import PhotoMap
 from feature_matching_ros.recordings.opening import open_recording
+from feature_matching_ros.recordings.recording import Request
 from feature_matching_ros.recordings.rectified import rectified_frames
+from feature_matching_ros.simulation import Drive, write_kitti
 from feature_matching_ros.support.errors import InputError
 
 
@@ -73,9 +75,10 @@ def test_bags(shared_data, tmp_path, name):
     assert np.mean(errors_along(PhotoMap(tmp_path / "out.map"), bag) < 0.1) > 0.9
 
 
-def test_one_camera_makes_no_map(shared_data, tmp_path):
-    with pytest.raises(InputError, match="flight has one camera and no depth"):
-        build_map([shared_data / "terrain/flight"], tmp_path / "out.map")
+def test_one_camera_with_no_scale_makes_no_map(tmp_path):
+    folder = write_kitti(Drive(4), tmp_path / "drive")
+    with pytest.raises(InputError, match="give --camera-height or --poses"):
+        build_map([folder], tmp_path / "out.map", request=Request("mono"))
 
 
 @pytest.mark.parametrize("count", [24, 26])
@@ -85,3 +88,16 @@ def test_a_bags_pose_file_of_the_wrong_length_is_named(shared_data, tmp_path, co
     np.savetxt(tmp_path / "wrong.txt", np.vstack([rows, rows[-1]])[:count])
     with pytest.raises(InputError, match=f"wrong.txt has {count} poses for 25 frames"):
         build_map([bag], tmp_path / "out.map", tmp_path / "wrong.txt")
+
+
+def test_a_real_flight_over_bare_fields_with_a_coarse_map(shared_data, tmp_path):
+    folder, errors = shared_data / "terrain/seneca", []
+    build_map([folder / "tiles"], tmp_path / "out.map")
+    photo_map, camera = PhotoMap(tmp_path / "out.map"), Camera(444.16, 444.16, 319.5, 239.5)
+    photos = zip(
+        sorted(folder.glob("flight/*")), np.loadtxt(folder / "gnss_east_north.txt"), strict=True
+    )
+    for path, position in list(photos)[::4]:
+        fix = Localizer(photo_map).locate(read_image(path), camera, 0.0)
+        errors.append(np.linalg.norm(fix.map_from_camera[:2, 3] - position) if fix else np.nan)
+    assert np.isfinite(errors).mean() > 0.4 and np.nanmax(errors) < 25

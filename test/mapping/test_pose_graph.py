@@ -96,3 +96,20 @@ def test_fixed_nodes_and_the_first_of_each_part_stay():
         graph.add_edge(Edge(first, first + 1, RelativePose(one_metre, COVARIANCE)))
     graph.optimize()
     assert graph.poses[:, 0, 3] == pytest.approx([0, 1, 8, 9])
+
+
+@pytest.mark.parametrize(("first", "last_held"), [(130, 130), (100, 0)])
+def test_a_new_loop_moves_only_what_it_can_affect(first, last_held):
+    """Each node from 0 to 115 lies on an earlier loop, and those after it lie on a chain."""
+    graphs = []
+    for since in (0, first):
+        truth, graph = laps(0, count=200)
+        graph.edges = [edge for edge in graph.edges if edge.second < 120 or not edge.kind]
+        graph.optimize()
+        before, seen = graph.poses.copy(), poses.inverse(truth[first]) @ truth[199]
+        graph.add_edge(loop := Edge(first, 199, RelativePose(seen, COVARIANCE), EdgeKind.LOOP))
+        graph.optimize([loop], since)
+        graphs.append(graph)
+    assert abs(graphs[0].poses - graphs[1].poses).max() < 0.005
+    has_moved = (graph.poses != before).any(axis=(1, 2))
+    assert has_moved.argmax() == last_held + 1

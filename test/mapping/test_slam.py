@@ -163,3 +163,12 @@ def test_repeated_aisles_close_no_loop(tmp_path, period_m, grain):
     assert mapper.store.keyframe_count > 40
     assert not any(edge.kind is EdgeKind.LOOP for edge in mapper.keyframes.graph.edges)
     assert distance(mapper.pose()[0], base) < 0.3
+
+
+@pytest.mark.parametrize("offset_px", [-1, 0, 1])
+def test_a_disparity_offset_does_not_change_the_scale_of_the_map(tmp_path, offset_px):
+    with Mapper(tmp_path / "offset.map") as mapper:
+        live, _ = feed(mapper, LAP, range(30), offset_px=offset_px)
+    assert distance(live[-1], in_map(LAP, 29)) < 0.3  # of 58 m, where 1 px is 5 %
+    between = dataclasses.replace(LAP, start_m=1.0, lane_offset_m=0.0, seed=1)
+    assert fix_error(tmp_path / "offset.map", between, 25) < 0.3
