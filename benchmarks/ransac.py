@@ -14,7 +14,7 @@ from benchmarks.ransac_problems import CAMERA, NAMES, SIZE, Problem, problem
 from feature_matching_ros.geometry import poses
 from feature_matching_ros.ransac import ransac
 
-THRESHOLD_PX, CONFIDENCE, MOST_ITERATIONS = 3.0, 0.99, 10_000
+THRESHOLD_PX, CONFIDENCE, MAX_ITERATIONS = 3.0, 0.99, 10_000
 SEEDS = {200: 41, 2_000: 21, 20_000: 5}
 # At 80 %, samples of five and seven need more iterations than any of the three is allowed here.
 SHARES = {"Fundamental": (0.5, 0.6), "Essential": (0.5, 0.7)}
@@ -29,14 +29,14 @@ OPTIONS = {
     "max_epipolar_error": THRESHOLD_PX,
     "success_prob": CONFIDENCE,
     "min_iterations": 0,
-    "max_iterations": MOST_ITERATIONS,
+    "max_iterations": MAX_ITERATIONS,
     "dyn_num_trials_mult": 1.0,
 }
 Solver = Callable[[np.ndarray, np.ndarray], np.ndarray]
 
 
 def squared_up(found: np.ndarray) -> np.ndarray:
-    """A peer's shift, or matrix without its last row, as we give it. This is not timed."""
+    """A peer's translation, or matrix without its last row, as we give it. This is not timed."""
     if found.shape == (2,):
         found = np.column_stack([np.eye(2), found])
     if found.shape in ((2, 3), (3, 4)):
@@ -47,9 +47,11 @@ def squared_up(found: np.ndarray) -> np.ndarray:
 def usac_pose(points: np.ndarray, pixels: np.ndarray) -> np.ndarray:
     settings = cv2.UsacParams()
     settings.threshold, settings.confidence = THRESHOLD_PX, CONFIDENCE
-    settings.maxIterations = MOST_ITERATIONS
-    *_, turn, shift, _ = cv2.solvePnPRansac(points, pixels, CAMERA.matrix, None, params=settings)
-    return poses.pose_from(cv2.Rodrigues(turn)[0], shift.ravel())
+    settings.maxIterations = MAX_ITERATIONS
+    *_, rotation, translation, _ = cv2.solvePnPRansac(
+        points, pixels, CAMERA.matrix, None, params=settings
+    )
+    return poses.pose_from(cv2.Rodrigues(rotation)[0], translation.ravel())
 
 
 def poselib_essential(source: np.ndarray, target: np.ndarray) -> np.ndarray:
@@ -59,7 +61,7 @@ def poselib_essential(source: np.ndarray, target: np.ndarray) -> np.ndarray:
 
 RULES = {
     "ransacReprojThreshold": THRESHOLD_PX,
-    "maxIters": MOST_ITERATIONS,
+    "maxIters": MAX_ITERATIONS,
     "confidence": CONFIDENCE,
 }
 USAC = {"method": cv2.USAC_FAST, **RULES}
@@ -70,7 +72,7 @@ OPENCV: dict[str, Solver] = {  # USAC_FAST where it is offered, and plain RANSAC
     "Homography": lambda a, b: cv2.findHomography(a, b, **USAC)[0],
     "Fundamental": lambda a, b: cv2.findFundamentalMat(a, b, **USAC)[0],
     "Essential": lambda a, b: cv2.findEssentialMat(
-        a, b, CAMERA.matrix, cv2.USAC_FAST, CONFIDENCE, THRESHOLD_PX, MOST_ITERATIONS
+        a, b, CAMERA.matrix, cv2.USAC_FAST, CONFIDENCE, THRESHOLD_PX, MAX_ITERATIONS
     )[0],
     "AbsolutePose": usac_pose,
     "Rigid": lambda a, b: cv2.estimateAffine3D(a, b, None, None, THRESHOLD_PX, CONFIDENCE)[1],
@@ -101,9 +103,7 @@ def row(name: str, count: int, share: float) -> list[object]:
 
     def ours(source: np.ndarray, target: np.ndarray) -> np.ndarray:
         model = problems[0].model
-        return ransac(
-            model, source, target, THRESHOLD_PX, max_iterations=MOST_ITERATIONS
-        ).parameters
+        return ransac(model, source, target, THRESHOLD_PX, max_iterations=MAX_ITERATIONS).parameters
 
     ours(problems[0].source, problems[0].target)
     milliseconds, error = measured(ours, problems)

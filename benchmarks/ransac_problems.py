@@ -91,8 +91,8 @@ def _noiseless(name, pixels, random):
             lambda found: rms(see(poses.transform(found, world)) - see(points)),
         )
     direction = random.normal(size=3)
-    turn = poses.rotation_from_vector(random.normal(0, 0.08, 3))
-    pose = poses.pose_from(turn, direction / np.linalg.norm(direction))
+    rotation = poses.rotation_from_vector(random.normal(0, 0.08, 3))
+    pose = poses.pose_from(rotation, direction / np.linalg.norm(direction))
     images = CAMERA.project(poses.transform(pose, points))
     to_rays = np.linalg.inv(CAMERA.matrix) if name == "Essential" else np.eye(3)
     return (

@@ -176,13 +176,13 @@ def test_the_fundamental_matrix_has_rank_two():
     assert values[2] < 1e-9 * values[1]
 
 
-@pytest.mark.parametrize("shift", [(0, 0, -1), (0, 0, 1), (1, 0, 0), (0.6, 0, -0.8)])
-@pytest.mark.parametrize("turn", [0, 0.1])
-def test_the_relative_pose_is_recovered_with_far_points_in_view(shift, turn):
+@pytest.mark.parametrize("translation", [(0, 0, -1), (0, 0, 1), (1, 0, 0), (0.6, 0, -0.8)])
+@pytest.mark.parametrize("angle", [0, 0.1])
+def test_the_relative_pose_is_recovered_with_far_points_in_view(translation, angle):
     random = np.random.default_rng(0)
     source = random.uniform(-0.6, 0.6, (300, 2))
     points = homogeneous(source) * np.exp(random.uniform(1.5, 7, (300, 1)))
-    truth = poses.pose_from(poses.rotation_from_rpy(0, turn, 0), shift)
+    truth = poses.pose_from(poses.rotation_from_rpy(0, angle, 0), translation)
     moved = poses.transform(truth, points)
     for noise, tolerance in ((0, 1e-6), (3e-4, 0.02)):
         target = moved[:, :2] / moved[:, 2:] + random.normal(0, noise, (300, 2))
