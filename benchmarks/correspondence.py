@@ -52,7 +52,7 @@ def held_out(scenes: list[TwoViews], sources: int = 1) -> list[TwoViews]:
     return [scene for index, scene in enumerate(scenes) if index % size >= size // 2]
 
 
-def kerbs(is_same_street: bool, has_looks: bool) -> list[TwoViews]:
+def kerbs(is_same_street: bool, has_attributes: bool) -> list[TwoViews]:
     """Rows of parked cars along both sides, seen from 12 m apart."""
     scenes = []
     for seed in range(100, 108):
@@ -62,7 +62,9 @@ def kerbs(is_same_street: bool, has_looks: bool) -> list[TwoViews]:
         for seconds in range(26):
             tables, ids = zip(*(observer.see(seconds) for observer in observers), strict=True)
             views = [Sighting.of(0, table).view for table in tables]
-            views = [dataclasses.replace(v, attributes=v.attributes * has_looks) for v in views]
+            views = [
+                dataclasses.replace(v, attributes=v.attributes * has_attributes) for v in views
+            ]
             truth = two_views.same_ids(ids) if is_same_street else set()
             scenes.append(TwoViews(*views, truth, np.full(3, np.nan)))
     return scenes
@@ -139,6 +141,19 @@ def print_accuracy(sets: dict[str, list[TwoViews]]) -> None:
     print_table("Accuracy", ["set", "scenes", "F1", "precision", "scenes with a false pair"], rows)
 
 
+def print_calibration(scenes: list[TwoViews]) -> None:
+    stated, is_right = [], []
+    for scene in scenes:
+        match = correspond(scene.ego, scene.other)
+        stated += match.probabilities.tolist()
+        is_right += [tuple(pair) in scene.truth for pair in match.pairs.tolist()]
+    bins, rows = np.digitize(stated, (0.8, 0.95, 0.99)), []
+    for index, name in enumerate(("under 0.8", "0.8 to 0.95", "0.95 to 0.99", "over 0.99")):
+        means = (f"{np.mean(each, where=bins == index):.3f}" for each in (stated, is_right))
+        rows.append([name, np.count_nonzero(bins == index), *means])
+    print_table("Calibration, held out", ["probability", "pairs", "mean", "share right"], rows)
+
+
 def print_terms(sets: dict[str, list[TwoViews]]) -> None:
     rows = []
     for name, changes in LEFT_OUT.items():
@@ -187,7 +202,12 @@ def main() -> None:
         | simulated
         | {"kerbs": kerbs(True, True), "kerbs, all alike": kerbs(True, False)}
         | {"other kerbs": kerbs(False, True), "other kerbs, all alike": kerbs(False, False)}
+        | {
+            "car parks": [two_views.car_park(seed, attribute_count=4) for seed in range(300)],
+            "car parks, all alike": [two_views.car_park(seed) for seed in range(300)],
+        }
     )
+    print_calibration(halves["v2v4real"] + halves["carla"])
     print_terms(halves | simulated)
     print_speed(real)
 

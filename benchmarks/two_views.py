@@ -43,7 +43,7 @@ def by_cameras(seed: int, reach_m: float = 50.0, count: int = 14, kinds: int = 4
     random = np.random.default_rng(seed)
     centre = np.array([reach_m / 2, 0])
     places = centre + random.uniform(-1, 1, (count, 2)) * reach_m / 2
-    looks = random.normal(size=(kinds, 4))[random.integers(kinds, size=count)]
+    kind_attributes = random.normal(size=(kinds, 4))[random.integers(kinds, size=count)]
     yaw = random.uniform(-math.pi, math.pi)
     pose = np.append(centre - rotation(yaw) @ centre * random.uniform(0.7, 1.1), yaw)
     views, ids = [], []
@@ -56,10 +56,12 @@ def by_cameras(seed: int, reach_m: float = 50.0, count: int = 14, kinds: int = 4
         roots = np.reshape([rotation(each) for each in bearings[seen]], (-1, 2, 2))
         roots = roots * sigmas.T[:, None]
         errors = (roots @ random.normal(size=(len(seen), 2, 1)))[..., 0]
-        look_sigmas = blur * (0.1 + 0.4 * shares)
-        attributes = looks[seen] + look_sigmas[:, None] * random.normal(size=(len(seen), 4))
+        attribute_sigmas = blur * (0.1 + 0.4 * shares)
+        attributes = kind_attributes[seen] + attribute_sigmas[:, None] * random.normal(
+            size=(len(seen), 4)
+        )
         covariances = roots @ roots.transpose(0, 2, 1)
-        views.append(View.of(local[seen] + errors, covariances, attributes, look_sigmas))
+        views.append(View.of(local[seen] + errors, covariances, attributes, attribute_sigmas))
         ids.append(seen)
     return TwoViews(*views, same_ids(ids), pose)
 

@@ -85,8 +85,8 @@ def test_like_cars_along_both_kerbs_seldom_match_another_street(gaps_m, attribut
         along = np.cumsum(random.uniform(*gaps_m, (2, 12)), axis=1) - random.uniform(5, 15, (2, 1))
         cars = np.column_stack([along.ravel(), np.repeat([-3, 6], 12)])
         cars = cars[(cars[:, 0] > 3) & (cars[:, 0] < 40) & (random.random(24) > 0.1)]
-        looks = random.normal(0, 0.1, (len(cars), attribute_count))
-        return View.of(cars + random.normal(0, 0.25, cars.shape), 0.25, looks, 0.1)
+        attributes = random.normal(0, 0.1, (len(cars), attribute_count))
+        return View.of(cars + random.normal(0, 0.25, cars.shape), 0.25, attributes, 0.1)
 
     assert sum(bool(correspond(street(), street())) for _ in range(300)) <= 6
 
@@ -126,8 +126,11 @@ def test_probabilities_fit_the_share_of_right_pairs(true_sigmas):
 
 def test_distinct_attributes_resolve_an_even_row():
     cars = np.array([(8 + 6.0 * index, 3) for index in range(9)])
-    looks = np.random.default_rng(0).normal(size=(9, 8))
-    ego, other = View.of(cars[2:], 0.2, looks[2:], 0.1), View.of(cars[:7] + 5, 0.2, looks[:7], 0.1)
+    attributes = np.random.default_rng(0).normal(size=(9, 8))
+    ego, other = (
+        View.of(cars[2:], 0.2, attributes[2:], 0.1),
+        View.of(cars[:7] + 5, 0.2, attributes[:7], 0.1),
+    )
     assert pairs_of(ego, other) == {(index, index + 2) for index in range(5)}
 
 
@@ -191,8 +194,8 @@ def test_degenerate_views_give_one_to_one_answers_or_none():
         spread, sigma = random.choice([0, 1e-6, 1, 30, 3000]), random.choice([0, 0.3, 50, 9000])
         counts = random.choice([0, 1, 2, 3, 7, 20], 2)
         places = spread * random.integers(-3, 4, (20, 3))
-        looks = random.choice([0, 1e-20, 1, 1e8]) * random.integers(0, 2, (20, 2))
-        ego, other = (View.of(places[:n], sigma, looks[:n], sigma) for n in counts)
+        attributes = random.choice([0, 1e-20, 1, 1e8]) * random.integers(0, 2, (20, 2))
+        ego, other = (View.of(places[:n], sigma, attributes[:n], sigma) for n in counts)
         match = correspond(ego, other)
         assert not math.isnan(match.evidence)
         assert all(len(set(side)) == len(side) for side in match.pairs.T.tolist())

@@ -11,8 +11,10 @@ SCENE = two_views.scattered(2)
 
 def record(**changes):
     def objects(view):
-        looks = {"attributes": [4.5, 1.8], "attribute_sigma": 0.3}
-        return [{"position": p, "position_sigma": 0.2, **looks} for p in view.positions.tolist()]
+        attributes = {"attributes": [4.5, 1.8], "attribute_sigma": 0.3}
+        return [
+            {"position": p, "position_sigma": 0.2, **attributes} for p in view.positions.tolist()
+        ]
 
     return {"id": "a", "ego": objects(SCENE.ego), "other": objects(SCENE.other)} | changes
 
@@ -86,19 +88,19 @@ def test_the_scenes_are_never_overwritten(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("name", "least", "most_false"),
+    ("name", "minima", "max_false"),
     [
         ("v2v4real", {"f1": 0.94, "precision": 0.97}, 1),
         ("carla", {"f1": 0.82, "precision": 0.95}, 1),
         ("strangers", {}, 0.02),
     ],
 )
-def test_recorded_scenes(shared_data, tmp_path, name, least, most_false):
+def test_recorded_scenes(shared_data, tmp_path, name, minima, max_false):
     scenes = shared_data / "collaboration" / f"{name}.jsonl"
     assert run(tmp_path, scenes.read_bytes()) == 0
     scores = yardstick("score_correspondences", tmp_path / "out.jsonl", scenes)
-    assert all(scores[key] >= least[key] for key in least), scores
-    assert scores["false_scene_share"] <= most_false
+    assert all(scores[key] >= minima[key] for key in minima), scores
+    assert scores["false_scene_share"] <= max_false
 
 
 def test_a_folder_as_the_output_is_named(tmp_path, monkeypatch, capsys):
