@@ -88,11 +88,11 @@ def test_vision_msgs_carry_the_same_vehicles(image):
 
 def test_a_portrait_camera_finds_the_same_cars_in_its_own_pixels(image):
     tracker, detector = VehicleTracker(), VehicleDetector()
-    grey = cv2.cvtColor(image, cv2.COLOR_BGR2GRAY)
+    grey, wide = cv2.cvtColor(image, cv2.COLOR_BGR2GRAY), Camera(1150, 1150, 640, 400)
     for stamp in STAMPS:
-        upright = tracker.follow(grey, detector.detect(grey), stamp, Ground(CAMERA, 1.2))
+        upright = tracker.follow(grey, detector.detect(grey), stamp, Ground(wide, 1.2))
     with Graph("vehicles", {"camera_mount": [0, 0, 1.2, np.pi / 2, 0, 0]}) as graph:
-        camera = graph.camera(Camera(1150, 1150, CAMERA.cy, 1279 - CAMERA.cx))
+        camera = graph.camera(Camera(1150, 1150, wide.cy, 1279 - wide.cx))
         objects = graph.record(OBJECTS)
         graph.connect()
         play(graph, camera, np.rot90(grey).copy())

@@ -99,6 +99,24 @@ def test_neighbours_and_crossing_cars_keep_their_ids():
     assert len(ids_in(tables)) == len(set(first)) == 3
 
 
+def test_a_distant_car_stays_while_our_camera_pitches():
+    bounces = 6 * np.sin(1.3 * np.arange(30))
+    tables = follow([seen(np.add([610, 180, 636, 202], [0, each, 0, each])) for each in bounces])
+    for table, bounce in zip(tables[2:], bounces[2:], strict=True):
+        assert table["bottom"].item() == pytest.approx(202 + bounce, abs=4)
+    assert len(ids_in(tables)) == 1
+
+
+@pytest.mark.parametrize("keeps_the_part", [False, True])
+def test_a_truck_keeps_its_id_when_its_box_grows_to_include_the_cargo(keeps_the_part):
+    boxes, scores = np.array([[600.0, 140, 650, 220], [600, 172, 650, 220]]), np.array([0.9, 0.5])
+    both = Detections(boxes, scores, boxes, scores)
+    tables = follow([seen(boxes[1])] * 8 + [both if keeps_the_part else seen(boxes[0])] * 12)
+    assert [len(table) for table in tables[2:]] == [1] * 18
+    assert len(ids_in(tables)) == 1
+    assert tables[-1]["top"].item() == pytest.approx(140, abs=5)
+
+
 def test_ids_are_not_reused_after_a_restart_or_a_jump_back():
     tracker = VehicleTracker()
     tables = [tracker.follow(IMAGE, seen(CAR), stamp) for stamp in (5, 5.1, 5.2, 1, 1.1, 1.2)]
@@ -140,6 +158,16 @@ def test_a_truck_is_not_placed_as_if_it_were_a_car():
     assert centres[0, 0] == pytest.approx(20, rel=0.15)
 
 
+def test_a_car_that_is_half_behind_another_is_placed_by_its_free_edge():
+    ground = mounted()
+    near, far = outline(ground, 12, 3), outline(ground, 19, 4)
+    far[0] = max(far[0], near[2] - 10)
+    assert box.sizes(far)[0] < 0.6 * box.sizes(outline(ground, 19, 4))[0]
+    centres, _ = ground.locate(np.array([near, far]), SIZE)
+    assert centres[1, 0] == pytest.approx(19, rel=0.1)
+    assert centres[1, 1] == pytest.approx(4, abs=0.4)
+
+
 def test_no_position_from_above_or_in_the_sky():
     assert np.isnan(mounted(pitch=1.4).locate(CAR[None], SIZE)[0][0, :2]).all()
     in_sky = np.array([[600.0, 10, 660, 50]])
@@ -161,13 +189,13 @@ def test_velocity_is_relative_to_us():
 
 
 def test_appearance_tells_paint_but_not_exposure():
-    def looks(paint, exposure):
+    def descriptor(paint, exposure):
         image, tracker = IMAGE.copy(), VehicleTracker()
         image[150:210, 100:180] = paint
         image = cv2.convertScaleAbs(image, alpha=exposure)
         return [tracker.follow(image, seen(CAR), at / 10) for at in range(9)][-1][0]
 
-    white, dim_white, black = looks(230, 1), looks(230, 0.5), looks(30, 1)
+    white, dim_white, black = descriptor(230, 1), descriptor(230, 0.5), descriptor(30, 1)
     assert np.abs(white["appearance"] - dim_white["appearance"]).max() < white["appearance_sigma"]
     assert np.abs(white["appearance"] - black["appearance"]).min() > 3 * white["appearance_sigma"]
 
@@ -238,7 +266,7 @@ def test_depths_place_a_small_car_despite_the_background_and_a_post(height_m):
     ground = Ground(CAMERA, height_m, mounted().base_from_camera)
     boxes = np.array([outline(mounted(), 26, y, (3.8, 1.5, 1.3)) for y in (0, 6)])
     keypoints = np.zeros(8, KEYPOINT)
-    keypoints["u"], keypoints["v"] = box.centres(boxes[0])
+    keypoints["x"], keypoints["y"] = CAMERA.normalise(box.centres(boxes[0]))
     keypoints["inverse_depth"] = 1 / np.array([23.1, 23.3, 23.5, 23.2, 60, 45, 9, np.nan])
     keypoints["inverse_depth_sigma"] = 5e-4
     centres, covariances = ground.locate(boxes, SIZE, keypoints=keypoints)
@@ -262,9 +290,11 @@ def test_an_upright_view_shows_the_same_points_with_the_sky_on_top(roll_deg):
     assert view.base_from_camera[2, 1] < -0.9
     assert view.original_boxes(np.array([[u, v, u + 1, v + 1]])).tolist() == [[100, 20, 101, 21]]
     keypoints = np.zeros(1, KEYPOINT)
-    keypoints[["u", "v", "x", "y"]] = 100, 20, 50 / 90, -10 / 80
-    rotated = view.keypoints(keypoints)[["u", "v", "x", "y"]][0].tolist()
-    assert rotated == pytest.approx((u, v, *in_view[:2]))
+    original_from_theirs = poses.rotation_from_rpy(0.05, -0.1, 1.5)
+    x, y, z = original_from_theirs.T @ (50 / 90, -10 / 80, 1)
+    keypoints[["x", "y", "inverse_depth"]] = x / z, y / z, 1 / z
+    rotated = view.keypoints(keypoints, original_from_theirs)[["x", "y", "inverse_depth"]]
+    assert rotated[0].tolist() == pytest.approx(in_view)
 
 
 def test_wild_boxes_and_steps_give_no_error_and_no_infinite_position():

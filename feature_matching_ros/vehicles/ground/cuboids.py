@@ -2,8 +2,8 @@
 
 The posterior is summed over a grid of distances, a few vehicle types and a few headings. The cues
 are the box's height and width, its bottom edge against the horizon, and any measured depths. An
-edge at the image's border only bounds the vehicle. All is in a level frame at the camera, with x
-ahead and y to the left. A slope is y / x or z / x.
+edge at the image's border, or behind a nearer vehicle, only bounds the vehicle. All is in a level
+frame at the camera, with x ahead and y to the left. A slope is y / x or z / x.
 """
 
 import math
@@ -43,6 +43,9 @@ _HEADINGS = np.array(
 # The distance ahead to the vehicle's nearest corner. It is negative beside the camera.
 GAPS_M = 2 * 1.025 ** np.arange(200) - 4
 EDGE_SIGMA = 0.04  # of a box's edge, as a share of its size
+# A box fits the outline, which is smaller than the cuboid's: the corners are round, and the lowest
+# visible point lies behind the bumper.
+_CORNER_RADIUS_M, _BOTTOM_INSET_M = 0.5, 0.3
 _MIN_VISIBLE_M = 0.3
 _NEGLIGIBLE = 1e-5
 
@@ -50,7 +53,8 @@ _NEGLIGIBLE = 1e-5
 OBSERVATION = np.dtype(
     [(name, float) for name in ("left", "top", "right", "bottom", "horizon", "horizon_sigma")]
     + [("truck_probability", float)]
-    + [(f"is_cut_{side}", bool) for side in ("left", "top", "right", "bottom")],
+    + [(f"is_cut_{side}", bool) for side in ("left", "top", "right", "bottom")]
+    + [("is_hidden_left", bool), ("is_hidden_right", bool)],  # cut or occluded
     align=True,
 )
 # Sums over the posterior. The last three leave the horizon out, so that they can measure it.
@@ -109,9 +113,12 @@ def _vertical_fit(
     # From below, the roof's near edge is the box's top. From above, its far edge is.
     roof = gap + (vehicle.roof_inset if rise > 0 else vehicle.length - vehicle.roof_inset)
     roof = max(roof, visible)
-    top, bottom, height = rise / roof, -camera_height_m / visible, box.top - box.bottom
+    top, height = rise / roof, box.top - box.bottom
+    bottom = -camera_height_m / max(gap + _BOTTOM_INSET_M, visible)
     edge_variance, top_variance = (EDGE_SIGMA * height) ** 2, (vehicle.height_sigma / roof) ** 2
-    if box.is_cut_left or box.is_cut_right:  # the outline ends at no corner, and detectors guess
+    if (
+        box.is_hidden_left or box.is_hidden_right
+    ):  # the outline ends at no corner, and detectors guess
         edge_variance *= 4
     is_cut = box.is_cut_top or box.is_cut_bottom
     by_size = _likelihood(height - (top - bottom), 2 * edge_variance + top_variance, height, is_cut)
@@ -133,7 +140,7 @@ def _add_headings(
     total: np.record,
 ) -> None:
     """Weighs each heading by the box's width, and adds the vehicle's centre to the sums."""
-    is_cut, bearing = box.is_cut_left or box.is_cut_right, (box.left + box.right) / 2
+    is_cut, bearing = box.is_hidden_left or box.is_hidden_right, (box.left + box.right) / 2
     for heading in range(len(_HEADINGS)):
         cosine, sine = _HEADINGS[heading, 0], _HEADINGS[heading, 1]
         x = gap + (vehicle.length * abs(cosine) + vehicle.width * abs(sine)) / 2
@@ -148,9 +155,9 @@ def _add_headings(
         weight = by_size * _HEADINGS[heading, 3]
         weight *= _likelihood(y_by_left - y_by_right, variance, width, is_cut)
         y = (y_by_left + y_by_right) / 2
-        if box.is_cut_left != box.is_cut_right:
-            y = y_by_right if box.is_cut_left else y_by_left
-        inverse_gap = 1 / max(gap, _MIN_VISIBLE_M)
+        if box.is_hidden_left != box.is_hidden_right:
+            y = y_by_right if box.is_hidden_left else y_by_left
+        inverse_gap = 1 / max(gap + _BOTTOM_INSET_M, _MIN_VISIBLE_M)  # to the bottom edge
         total.free_weight += weight
         total.inverse_gap += weight * inverse_gap
         total.squared_inverse_gap += weight * inverse_gap**2
@@ -168,7 +175,8 @@ def _add_headings(
 def _half_extent(vehicle: np.record, cosine: float, sine: float, slope: float) -> float:
     """How far the footprint reaches in y from the ray through its centre that has this slope."""
     along, across = abs(sine - slope * cosine), abs(cosine + slope * sine)
-    return (vehicle.length * along + vehicle.width * across) / 2
+    rounding = _CORNER_RADIUS_M * (along + across - math.sqrt(1 + slope * slope))
+    return (vehicle.length * along + vehicle.width * across) / 2 - rounding
 
 
 @inlined

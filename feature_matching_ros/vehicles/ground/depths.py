@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from feature_matching_ros.geometry.camera import Camera
 from feature_matching_ros.support.kernels import borrowing
 from feature_matching_ros.vehicles import boxes as box
 from feature_matching_ros.vehicles.ground.cuboids import GAPS_M
@@ -20,7 +21,7 @@ _SCALE_SIGMA = 0.015  # of the calibration
 
 
 def depth_likelihoods(
-    boxes: np.ndarray, keypoints: np.ndarray, ahead_in_camera: np.ndarray
+    boxes: np.ndarray, keypoints: np.ndarray, camera: Camera, ahead_in_camera: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """For each box: the likelihood of each of GAPS_M, at most 1, and the number of depths used.
 
@@ -28,7 +29,8 @@ def depth_likelihoods(
     """
     inverse, sigma = keypoints["inverse_depth"], keypoints["inverse_depth_sigma"]
     usable = np.flatnonzero((sigma < _MAX_RELATIVE_SIGMA * inverse) & (sigma >= 0))
-    u, v, x, y = (keypoints[name][usable] for name in ("u", "v", "x", "y"))
+    x, y = keypoints["x"][usable], keypoints["y"][usable]
+    u, v = camera.fx * x + camera.cx + 0.5, camera.fy * y + camera.cy + 0.5
     ahead_m = (ahead_in_camera[0] * x + ahead_in_camera[1] * y + ahead_in_camera[2]) / inverse[
         usable
     ]

@@ -43,6 +43,14 @@ def cut_edges(boxes: np.ndarray, size: tuple[int, int]) -> np.ndarray:
     return margins <= _CUT_MARGIN * sizes(boxes).min(axis=1, keepdims=True) + 1
 
 
+def _occluded_sides(boxes: np.ndarray) -> np.ndarray:
+    """(n, 2) bool: the left and right edges that touch a nearer box, whose bottom is lower."""
+    left, top, right, bottom = boxes.T
+    is_nearer = (bottom > bottom[:, None]) & (top < (top + bottom)[:, None] / 2)
+    beyond = boxes[:, ::2] + _CUT_MARGIN * np.outer(right - left, (-1, 1))
+    return ((left < beyond[..., None]) & (beyond[..., None] < right) & is_nearer[:, None]).any(2)
+
+
 @dataclasses.dataclass(frozen=True)
 class Ground:
     """A calibrated, upright camera above the road.
@@ -106,15 +114,17 @@ class Ground:
         observed = np.zeros(len(boxes), cuboids.OBSERVATION)
         for side, slope, cut in zip(_SIDES, slopes, is_cut.T, strict=True):
             observed[side], observed[f"is_cut_{side}"] = slope, cut
+        is_hidden = is_cut[:, ::2] | _occluded_sides(boxes)
+        observed["is_hidden_left"], observed["is_hidden_right"] = is_hidden.T
         observed["truck_probability"] = np.clip(truck_probabilities, 0, 1)
         observed["horizon_sigma"] = np.hypot(road_sigmas, horizon.sigma_rad) if self.height_m else 1
         by_depths, depth_counts = np.ones((len(boxes), len(cuboids.GAPS_M))), np.zeros(len(boxes))
         if keypoints is not None and len(boxes):
-            by_depths, depth_counts = depth_likelihoods(boxes, keypoints, rotation[0])
+            by_depths, depth_counts = depth_likelihoods(boxes, keypoints, self.camera, rotation[0])
         sums = np.zeros(len(boxes), cuboids.MOMENTS)
         cuboids.sum_posteriors(observed, by_depths, float(self.height_m or _USUAL_HEIGHT_M), sums)
 
-        columns = sums.view(float).reshape(len(sums), len(cuboids.MOMENTS)).T
+        columns = sums[:, None].view(float).T
         is_known = (sums["weight"] > _MIN_LIKELIHOOD) & (bottom < MAX_SLOPE_RAD)
         is_known &= self.height_m is not None or depth_counts > 0
         x, y, xx, xy, yy, gaps_m = columns[1:7] / np.where(is_known, sums["weight"], np.nan)

@@ -16,9 +16,12 @@ from feature_matching_ros.vehicles.tracking.filters import (
 
 # In box sizes: the noise of a detected box, and how fast its centre may move and accelerate.
 BOX_SIGMA, BOX_SPEED_SIGMA, BOX_ACCELERATION = 0.08, 2.5, 1.5
+_SHAKE_RAD = 0.02  # in a second, as a random walk: our pitching moves all boxes by the same angle
 _SIZE_SIGMA, _ALIGNED_BOX_SIGMA = 0.05, 0.02
 _MIN_ALIGNMENT_STEP_S = 0.075  # over less, the scale changes too little to be measured
 _MAX_ALIGNMENT_STEP_S = 0.6
+# A small growth is measured better over several frames, so a template is kept up to these limits.
+_TEMPLATE_LIFE_S, _TEMPLATE_GROWTH = 0.25, 0.08
 _USUAL_FOCAL_WIDTHS, _USUAL_HEIGHT_M = 0.7, 1.7  # for a rough distance without a calibration
 _UPPER_BODY_M = 1.0  # from a car's bumper to its roof
 _MAX_LOG_SIZE = math.log(1e5)
@@ -65,6 +68,7 @@ class Track:
             self.shape.predict(step_s, BOX_ACCELERATION)
             self.shape.velocity *= scale
             self.shape.value[2:] += min(math.log(scale), _MAX_LOG_SIZE - self.shape.value[2:].max())
+        self.shape.variance += (_SHAKE_RAD * self._distance_m() / _USUAL_HEIGHT_M) ** 2 * step_s
         self.undetected_s += step_s
         self._template_age_s += step_s
         self._unaligned_s += step_s
@@ -84,22 +88,12 @@ class Track:
             outer = np.concatenate([np.minimum(box, predicted)[:2], np.maximum(box, predicted)[2:]])
             whole = np.where(is_cut, outer, box)
         self.shape.correct(shapes_of(whole), sigma)
-        (before, was_cut), self._detected = self._detected, (box, is_cut)
-        is_whole = ~(is_cut | was_cut)
-        for axis in (1, 0):  # the height if possible, since the width changes with the view
-            if is_whole[axis] and is_whole[axis + 2]:
-                growth = (box[axis + 2] - box[axis]) / (before[axis + 2] - before[axis])
-                self._detected_growth += math.log(growth)
-                size_sigma = _SIZE_SIGMA * sigma / BOX_SIGMA * (1 + 2 * is_cut.sum())
-                self.expansion.correct(self._detected_growth, size_sigma)
-                break
-        else:
-            self._detected_growth = self.expansion.value
+        self._correct_expansion(box, is_cut, _SIZE_SIGMA * sigma / BOX_SIGMA)
 
     def align(self, grey: np.ndarray) -> None:
-        """Measures the expansion since the template was taken, and takes a new one."""
+        """Measures the expansion since the template was taken, and takes a new one if it is old."""
         age_s, (u, v) = self._template_age_s, self.shape.value[:2].tolist()
-        if self._template and age_s < _MIN_ALIGNMENT_STEP_S:
+        if self._template and min(age_s, self._unaligned_s) < _MIN_ALIGNMENT_STEP_S:
             return
         guess = Warp(u, v, min(max(1 + self.expansion.velocity * age_s, 0.5), MAX_SCALE_STEP))
         if (
@@ -108,6 +102,8 @@ class Track:
             and (warp := self._template.align(grey, guess))
         ):
             self._correct_by(warp, age_s)
+            if age_s < _TEMPLATE_LIFE_S and abs(warp.scale - 1) < _TEMPLATE_GROWTH:
+                return
         u, v, log_width, log_height = self.shape.value.tolist()
         self._template = Template(grey, u, v, math.exp(log_width), math.exp(log_height))
         self._template_age_s, self._template_log_size = 0.0, np.array([log_width, log_height])
@@ -128,6 +124,15 @@ class Track:
             and self._unaligned_s < MAX_PREDICTION_S / 2
         )
 
+    def take_over(self, newer: "Track") -> None:
+        """Goes on with the box of a newer track of the same vehicle, and keeps its own motion."""
+        self.shape, self.heat, self.is_confirmed = newer.shape, newer.heat, True
+        self.undetected_s, self._is_leaving = newer.undetected_s, newer._is_leaving
+        self._detected, self._detected_growth = newer._detected, self.expansion.value
+        self._template, self._template_age_s = newer._template, newer._template_age_s
+        self._template_log_size = newer._template_log_size
+        self.truck_probability = newer.truck_probability
+
     def add_appearance(self, appearance: np.ndarray) -> None:
         change = appearance - (appearance if self.appearance is None else self.appearance)
         self.appearance = appearance - 0.8 * change
@@ -137,6 +142,18 @@ class Track:
     def _is_at_side(self, box: np.ndarray, is_cut: np.ndarray) -> bool:
         middle = self._size[0] / 2
         return bool((is_cut[0] and box[2] < middle) or (is_cut[2] and box[0] > middle))
+
+    def _correct_expansion(self, box: np.ndarray, is_cut: np.ndarray, sigma: float) -> None:
+        """By the box's height if possible, since its width changes with the view."""
+        (before, was_cut), self._detected = self._detected, (box, is_cut)
+        is_whole, sigma = ~(is_cut | was_cut), sigma * (1 + 2 * is_cut.sum())
+        for axis in (1, 0):
+            if is_whole[axis] and is_whole[axis + 2]:
+                growth = (box[axis + 2] - box[axis]) / (before[axis + 2] - before[axis])
+                self._detected_growth += math.log(growth)
+                self.expansion.correct(self._detected_growth, sigma)
+                return
+        self._detected_growth = self.expansion.value
 
     def _correct_by(self, warp: Warp, step_s: float) -> None:
         rate_hz, self._unaligned_s = (warp.scale - 1) / step_s, 0.0

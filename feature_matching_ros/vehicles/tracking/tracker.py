@@ -15,6 +15,7 @@ from feature_matching_ros.vehicles import boxes as box
 from feature_matching_ros.vehicles.detector import Detections
 from feature_matching_ros.vehicles.ground.horizon import Horizon
 from feature_matching_ros.vehicles.ground.plane import Ground, cut_edges
+from feature_matching_ros.vehicles.heat import SAME_VEHICLE_OVERLAP
 from feature_matching_ros.vehicles.objects import TRUCK, objects_at
 from feature_matching_ros.vehicles.tracking.alignment import Template, Warp
 from feature_matching_ros.vehicles.tracking.appearance import (
@@ -22,15 +23,14 @@ from feature_matching_ros.vehicles.tracking.appearance import (
     appearance,
     scene_brightness,
 )
+from feature_matching_ros.vehicles.tracking.association import associate
 from feature_matching_ros.vehicles.tracking.filters import RoadPosition
-from feature_matching_ros.vehicles.tracking.track import BOX_SIGMA, Track, shapes_of
+from feature_matching_ros.vehicles.tracking.track import Track
 
 MAX_TRACKS = 200
 MAX_FRAME_WEIGHT = 0.5  # the newest frame's share of the heat, however slow the camera
 MAX_COAST_S = 0.25  # an undetected vehicle is reported at its predicted box for this long
 MEMORY_S = 1.0  # and keeps its id for this long
-GATE = 13.0  # chi-squared of a box's four numbers, at 99 %
-SHAPE_WEIGHTS = np.array([1, 2, 0.8, 1.2])  # vehicles move across the image more than up it
 _AHEAD_SHARE = 0.2  # of the image's width
 _CLASS_FRAMES = 10  # a track's class is the mean of about so many detections
 _MAX_HEADING_CHANGE = 0.01  # of the camera on its mount, beyond which positions start again
@@ -110,7 +110,8 @@ class VehicleTracker:
     def _correct(self, found: Detections, grey: np.ndarray, step_s: float) -> None:
         weight = min(1 - math.exp(-step_s / self.settings.heat_memory_s), MAX_FRAME_WEIGHT)
         boxes = box.clipped(np.asarray(found.boxes, float), *self._size)
-        matched, is_cut = self._associate(boxes, found.scores), cut_edges(boxes, self._size)
+        matched = associate(self._tracks, self._boxes(self._tracks), boxes, found.scores)
+        is_cut = cut_edges(boxes, self._size)
         scores, threshold = {}, self.settings.heat_threshold
         for index, (track, score) in enumerate(zip(matched, found.scores.tolist(), strict=True)):
             if track:
@@ -134,11 +135,11 @@ class VehicleTracker:
 
     def _confirm_and_forget(self, step_s: float) -> None:
         threshold = self.settings.heat_threshold
-        for track in self._tracks:
+        for track in list(self._tracks):
             needed = threshold / 2 if track.is_confirmed else threshold
             track.is_confirmed = track.heat >= needed and track.detection_count > 1
             if track.is_confirmed and track.track_id is None:
-                track.track_id, self._next_id = self._next_id, (self._next_id + 1) % 2**32
+                self._identify(track)
         self._tracks = [
             track
             for track in self._tracks
@@ -147,29 +148,17 @@ class VehicleTracker:
         ]
         self.horizon.keep_only(self._tracks)
 
-    def _associate(self, boxes: np.ndarray, scores: np.ndarray) -> list[Track | None]:
-        """The track of each detection, by greedy matching that prefers confirmed tracks."""
-        matched: list[Track | None] = [None] * len(boxes)
-        if not self._tracks:
-            return matched
-        expected = shapes_of(self._boxes(self._tracks))[:, None]
-        errors = (shapes_of(boxes) - expected) * SHAPE_WEIGHTS
-        errors[..., :2] /= np.exp(expected[..., 2:])
-        variances = np.array([[track.shape.variance + BOX_SIGMA**2] for track in self._tracks])
-        # However uncertain its position, a vehicle keeps much of its size.
-        distances = (errors[..., :2] ** 2).sum(axis=2) / np.minimum(variances, 0.25)
-        distances += (errors[..., 2:] ** 2).sum(axis=2) / np.minimum(variances, 0.02)
-        penalties = np.array(
-            [[4 * (each.track_id is None) - 4 * each.heat] for each in self._tracks]
-        )
-        costs = distances + 2 * np.log(variances) + penalties - 4 * np.log(scores + 1e-3)
-        pairs = np.argwhere(distances < GATE)
-        taken = set()
-        for track, found in pairs[np.argsort(costs[tuple(pairs.T)], kind="stable")].tolist():
-            if track not in taken and matched[found] is None:
-                matched[found] = self._tracks[track]
-                taken.add(track)
-        return matched
+    def _identify(self, track: Track) -> None:
+        """A newly confirmed track gets a new id, unless it is a better box of a known vehicle."""
+        known = [each for each in self._tracks if each.track_id is not None]
+        overlaps = box.overlaps(self._boxes([track]), self._boxes(known))[0]
+        if overlaps.max(initial=0) <= SAME_VEHICLE_OVERLAP:
+            track.track_id, self._next_id = self._next_id, (self._next_id + 1) % 2**32
+            return
+        older = known[overlaps.argmax()]
+        if track.heat > older.heat:
+            older.take_over(track)
+        self._tracks.remove(track)
 
     def _boxes(self, tracks: list[Track]) -> np.ndarray:
         return box.clipped(np.reshape([track.box for track in tracks], (-1, 4)), *self._size)
@@ -182,13 +171,14 @@ class VehicleTracker:
             if track.is_confirmed and (track.is_held or track.undetected_s <= MAX_COAST_S)
         ]
         boxes, heats = self._boxes(tracks), np.array([track.heat for track in tracks])
-        is_duplicate = ((box.overlaps(boxes, boxes) > 0.5) & (heats > heats[:, None])).any(axis=1)
+        is_under_hotter = box.overlaps(boxes, boxes) > SAME_VEHICLE_OVERLAP
+        is_under_hotter &= heats > heats[:, None]
         kept = [
             index
             for index, (track, (width, height)) in enumerate(
                 zip(tracks, box.sizes(boxes).tolist(), strict=True)
             )
-            if not is_duplicate[index]
+            if not is_under_hotter[index].any()
             and min(width, height) >= 1
             and (
                 track.is_held
@@ -246,6 +236,5 @@ def warm_up() -> None:
     image, boxes = np.zeros((64, 64), np.uint8), np.array([[16.0, 16, 48, 48]])
     Template(image, 32.0, 32.0, 32.0, 32.0).align(image, Warp(32.0, 32.0, 1.0))
     keypoints = np.zeros(1, KEYPOINT)
-    keypoints["u"] = keypoints["v"] = 32
     keypoints["inverse_depth"] = 0.2
     Ground(Camera(100, 100, 32, 32), 1.0).locate(boxes, (64, 64), keypoints=keypoints)

@@ -35,21 +35,26 @@ class UprightView:
     def camera(self, original: Camera) -> Camera:
         """The rotated camera, without a baseline."""
         fx, fy = np.abs(self._rotation @ (original.fx, original.fy)).tolist()
-        return Camera(fx, fy, *self._pixels(np.array([original.cx, original.cy])).tolist())
+        centre = self._rotation @ (original.cx + 0.5, original.cy + 0.5) + self._offset - 0.5
+        return Camera(fx, fy, *centre.tolist())
 
-    def keypoints(self, original: np.ndarray) -> np.ndarray:
-        """Rows of KEYPOINT, with u, v, x and y rotated."""
-        if not self.quarter_turns:
-            return original
-        rows = original.copy()
-        rows["u"], rows["v"] = self._pixels(np.column_stack([rows["u"], rows["v"]])).T
-        rows["x"], rows["y"] = self._rotation @ (rows["x"], rows["y"])
+    def keypoints(self, rows: np.ndarray, original_from_theirs: np.ndarray) -> np.ndarray:
+        """Rows of KEYPOINT, with x, y and the inverse depth in the rotated camera's frame.
+
+        `original_from_theirs` is the 3x3 rotation to the original image's frame from that of the
+        rows. It is the identity unless they come from another rectification.
+        """
+        rotation = np.vstack([self._rotation @ original_from_theirs[:2], original_from_theirs[2]])
+        if np.abs(rotation - np.eye(3)).max() < 1e-6:
+            return rows
+        rows = rows.copy()
+        x, y, z = rotation[:, :2] @ (rows["x"], rows["y"]) + rotation[:, 2:]
+        rows["x"], rows["y"] = x / z, y / z
+        rows["inverse_depth"] /= z
+        rows["inverse_depth_sigma"] /= z
         return rows
 
     def original_boxes(self, boxes: np.ndarray) -> np.ndarray:
         """(n, 4) boxes of the upright image, in pixels of the original one."""
         corners = (boxes.reshape(-1, 2, 2) - self._offset) @ self._rotation
         return np.sort(corners, axis=1).reshape(-1, 4)
-
-    def _pixels(self, original: np.ndarray) -> np.ndarray:
-        return (original + 0.5) @ self._rotation.T + self._offset - 0.5
