@@ -1,10 +1,21 @@
-"""The vehicle detector's accuracy, and its speed beside other HOG scanners."""
+"""The vehicle detector's accuracy, and its speed beside other HOG detectors."""
 
-from benchmarks.timing import DATA, SHARED, cpu_ms, print_table, yardstick  # isort: skip
+from benchmarks.timing import (  # isort: skip
+    DATA,
+    SHARED,
+    STREET,
+    cpu_ms,
+    print_table,
+    run_parts,
+    yardstick,
+)
 
 import contextlib
+import functools
 import importlib.util
 import io
+import os
+import re
 import runpy
 import tempfile
 from collections.abc import Callable, Iterator
@@ -24,22 +35,53 @@ from feature_matching_ros.vehicles.training.crops import read_crops
 from feature_matching_ros.vehicles.training.holding_back import split_crops
 
 VEHICLES = DATA / "vehicles"
+VALIDATION_RIDE = re.compile(r"[^,]*0-")  # left out of the shipped model's training
 Scanner = Callable[[np.ndarray], object]
 
 
-def accuracy(scratch: Path) -> None:
-    colour, grey = VEHICLES / "road/test", scratch / "grey"
-    grey.mkdir()
-    for file in image_files(colour):
-        cv2.imwrite(str(grey / f"{file.stem}.pgm"), read_image(file))
-    rows = []
-    for name, folder in (("colour", colour), ("grey", grey)):
-        with contextlib.redirect_stdout(io.StringIO()):
-            command(["detect", str(folder), "--out", str(scratch), "--no-annotated"])
-        files = scratch / "detections.csv", VEHICLES / "road/test.csv"
-        scores = (yardstick("score_detections", *files, "--iou", iou) for iou in (0.5, 0.7))
-        rows.append([name, *(score["average_precision"] for score in scores)])
-    print_table("Average precision, moderate cars", ["frames", "IoU 0.5", "IoU 0.7"], rows)
+def scorer(images: list[Path], truth: Path, scratch: Path) -> Callable[..., dict[str, float]]:
+    """Runs `detect`, and returns the function that scores its result."""
+    with contextlib.redirect_stdout(io.StringIO()):
+        command(["detect", *map(str, images), "--out", str(scratch), "--no-annotated"])
+    return functools.partial(yardstick, "score_detections", scratch / "detections.csv", truth)
+
+
+def dashcam_rows(images: list[Path], truth: Path, scratch: Path) -> Iterator[list[object]]:
+    score = scorer(images, truth, scratch)
+    for time_of_day in ("", "day", "night"):
+        chosen, confident = ("--prefix", time_of_day), ("--min-score", 0.5)
+        recalls = (score(*chosen, *confident, "--level", each) for each in ("lead", "trucks"))
+        yield [
+            time_of_day or "all",
+            score(*chosen)["average_precision"],
+            *(f"{recall['recall']:.2f} of {recall['cars']}" for recall in recalls),
+            score(*chosen, *confident)["false_per_frame"],
+        ]
+
+
+def dashcams() -> None:
+    header = ["frames", "AP", "recall: lead", "recall: trucks", "false boxes a frame"]
+    with tempfile.TemporaryDirectory() as folder:
+        scratch = Path(folder)
+        rows = dashcam_rows([VEHICLES / "bdd/test"], VEHICLES / "bdd/test.csv", scratch)
+        print_table("BDD100K test rides", header, rows)
+        if not (data := os.environ.get("FEATURE_MATCHING_DATA")):
+            print("\nThe validation rides are skipped: FEATURE_MATCHING_DATA is not set.")
+            return
+        columns, *lines = (Path(data) / "bdd_train.csv").read_text().splitlines(keepends=True)
+        (truth := scratch / "truth.csv").write_text(
+            columns + "".join(filter(VALIDATION_RIDE.match, lines))
+        )
+        images = image_files(Path(data) / "bdd_train")
+        images = [file for file in images if VALIDATION_RIDE.match(file.name)]
+        print_table("BDD100K validation rides", header, dashcam_rows(images, truth, scratch))
+
+
+def kitti() -> None:
+    with tempfile.TemporaryDirectory() as scratch:
+        score = scorer([VEHICLES / "road/test"], VEHICLES / "road/test.csv", Path(scratch))
+        rows = [[iou, score("--iou", iou)["average_precision"]] for iou in (0.5, 0.7)]
+    print_table("KITTI test drives, moderate cars", ["IoU", "AP"], rows)
 
 
 def crop_accuracy() -> float:
@@ -90,7 +132,7 @@ def frame_ms(scanner: Scanner, frames: list[np.ndarray]) -> float:
     return cpu_ms(lambda: [scanner(frame) for frame in frames]) / len(frames)
 
 
-def speed() -> None:
+def other_detectors() -> None:
     frames = [
         read_image(file, cv2.IMREAD_COLOR) for file in image_files(VEHICLES / "road/test")[::20]
     ]
@@ -103,11 +145,23 @@ def speed() -> None:
     print_table("CPU time of a 1242x375 colour frame", header, rows)
 
 
-def main() -> None:
-    with tempfile.TemporaryDirectory() as scratch:
-        speed()
-        accuracy(Path(scratch))
+def sizes() -> None:
+    """The yardstick runs before each size, so that both meet the same load on the machine."""
+    files = image_files(VEHICLES / "bdd/test")[::10]
+    originals, rows = [read_image(file, cv2.IMREAD_COLOR) for file in files], []
+    for size in (320, 240), (640, 480), (960, 540), (1280, 720), (1920, 1080):
+        unit_ms = yardstick("textbook_odometry", STREET, "--frames", 40)["cpu_ms_per_frame"]
+        ms = frame_ms(VehicleDetector().detect, [cv2.resize(each, size) for each in originals])
+        rows.append([size, ms, unit_ms, unit_ms / ms])
+    print_table("CPU time of a colour frame", ["size", "ms", "ORB and PnP, ms", "ratio"], rows)
+
+
+def crops() -> None:
     print_table("Held-back crops", ["classifier", "% right"], [["linear", 100 * crop_accuracy()]])
+
+
+def main() -> None:
+    run_parts(__doc__, sizes, other_detectors, dashcams, kitti, crops)
 
 
 if __name__ == "__main__":

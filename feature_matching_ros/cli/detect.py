@@ -12,18 +12,18 @@ if TYPE_CHECKING:
 
     from feature_matching_ros.vehicles.detector import Detections
 
-COLUMNS = ("image", "left", "top", "right", "bottom", "score")
-PICTURE_FOLDERS = ("annotated", "hog", "heatmap")
+COLUMNS = ("image", "left", "top", "right", "bottom", "score", "class_id", "time_to_collision")
+IMAGE_FOLDERS = ("annotated", "hog", "heatmap")
 MIN_DRAWN_SCORE = 0.5
-FAULTS_NAMED = 5
+MAX_NAMED_ERRORS = 5
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "images", nargs="+", type=Path, metavar="IMAGES", help="pictures, or folders of them"
+        "images", nargs="+", type=Path, metavar="IMAGES", help="images, or folders of them"
     )
     parser.add_argument(
-        "--out", type=Path, required=True, metavar="DIR", help="for detections.csv and the pictures"
+        "--out", type=Path, required=True, metavar="DIR", help="for detections.csv and the images"
     )
     parser.add_argument("--model", default="", metavar="FILE", help="one from `train`")
     parser.add_argument(
@@ -59,26 +59,30 @@ def run(arguments: argparse.Namespace) -> None:
     settings = DetectorSettings(**{key: value for key, value in given.items() if value is not None})
     detector, files = VehicleDetector(settings), _files(arguments.images, arguments.out)
     arguments.out.mkdir(parents=True, exist_ok=True)
-    table, rows, faults, sure = arguments.out / "detections.csv", [], [], 0
+    table, rows, errors, confident = arguments.out / "detections.csv", [], [], 0
     for file in tqdm(files, unit=" images", disable=None):
         try:
             image = read_image(file, cv2.IMREAD_COLOR)
         except (InputError, OSError) as error:
-            faults.append(str(error))
+            errors.append(str(error))
             continue
         found = detector.detect(image)
-        for box, score in zip(found.boxes.tolist(), found.scores.tolist(), strict=True):
-            rows.append([file.stem, *(round(side, 2) for side in box), round(score, 5)])
-        sure += int((found.scores >= MIN_DRAWN_SCORE).sum())
+        for box, score, class_id in zip(
+            found.boxes.tolist(), found.scores.tolist(), found.class_ids.tolist(), strict=True
+        ):
+            sides = (round(side, 2) for side in box)
+            rows.append([file.stem, *sides, round(score, 5), class_id, ""])  # stills do not move
+        confident += int((found.scores >= MIN_DRAWN_SCORE).sum())
         _draw(image, found, file.stem, arguments)
-    if read := len(files) - len(faults):
+    if read := len(files) - len(errors):
         write_table(table, COLUMNS, rows)
         print(
-            f"{table}: {len(rows)} boxes in {read} images; {sure} score {MIN_DRAWN_SCORE} or more."
+            f"{table}: {len(rows)} boxes in {read} images; "
+            f"{confident} score {MIN_DRAWN_SCORE} or more."
         )
-    if faults:
-        named = "; ".join(faults[:FAULTS_NAMED])
-        raise InputError(f"{len(faults)} of {len(files)} images could not be read: {named}")
+    if errors:
+        named = "; ".join(errors[:MAX_NAMED_ERRORS])
+        raise InputError(f"{len(errors)} of {len(files)} images could not be read: {named}")
 
 
 def _files(inputs: list[Path], out: Path) -> list[Path]:
@@ -89,9 +93,11 @@ def _files(inputs: list[Path], out: Path) -> list[Path]:
         if not path.exists():
             raise InputError(f"{path} does not exist")
         if not (files := image_files(path) if path.is_dir() else [path]):
-            raise InputError(f"{path} holds no pictures")
-        if files[0].parent.resolve() in [(out / name).resolve() for name in PICTURE_FOLDERS]:
-            raise InputError(f"{path} would be overwritten by the pictures: choose another --out")
+            raise InputError(f"{path} holds no images")
+        if files[0].parent.resolve() in [(out / name).resolve() for name in IMAGE_FOLDERS]:
+            raise InputError(
+                f"{path} would be overwritten by the drawn images: choose another --out"
+            )
         for file in files:
             by_stem[file.stem].append(file)
     for first, *others in by_stem.values():
@@ -108,10 +114,10 @@ def _draw(image: "np.ndarray", found: "Detections", stem: str, asked: argparse.N
 
     if asked.annotated:
         drawn = found.only(found.scores >= MIN_DRAWN_SCORE) if asked.min_score is None else found
-        picture = annotate(image, Overlay(objects=drawn.as_objects()))
-        write_image(asked.out / "annotated" / f"{stem}.jpg", picture)
+        annotated = annotate(image, Overlay(objects=drawn.as_objects()))
+        write_image(asked.out / "annotated" / f"{stem}.jpg", annotated)
     if asked.hog:
         write_image(asked.out / "hog" / f"{stem}.png", hog_image(to_grey(image)))
     if asked.heatmap:
-        heat = heatmap(found.windows, found.warmths, image.shape[1], image.shape[0])
+        heat = heatmap(found.windows, found.window_scores, image.shape[1], image.shape[0])
         write_image(asked.out / "heatmap" / f"{stem}.jpg", annotate(image, Overlay(heatmap=heat)))

@@ -7,10 +7,15 @@ from feature_matching_ros.geometry.frames import CameraMount
 from feature_matching_ros.geometry.ground import GroundSettings
 from feature_matching_ros.geometry.poses import inverse
 from feature_matching_ros.ros.camera.input import CameraFrame, CameraInput, CameraSettings
-from feature_matching_ros.ros.messages.odometry_topics import KEYPOINTS
+from feature_matching_ros.ros.messages.odometry_topics import (
+    KEYPOINTS,
+    RECTIFIED_CAMERA,
+    optical_from_rectified,
+)
 from feature_matching_ros.ros.messages.topics import in_frame, seconds
 from feature_matching_ros.ros.node.backlog import Backlog
 from feature_matching_ros.ros.node.base import PerceptionNode
+from feature_matching_ros.ros.node.inputs import Input
 from feature_matching_ros.ros.object_topics import HEATMAP, OBJECTS, VEHICLES, VehiclesInImage
 from feature_matching_ros.ros.tf.mount import Mount, MountSettings
 from feature_matching_ros.vehicles import boxes, detector, heat
@@ -47,6 +52,11 @@ class VehicleDetector(PerceptionNode):
         self.heatmap = self.advertise(HEATMAP)
         self.camera = CameraInput(self, self.on_frame, needs_calibration=False)
         self.keypoints = Backlog(self, KEYPOINTS, when=lambda: self._may_have_depth)
+        self._keypoints_camera = Input(
+            self, [self.source_of(RECTIFIED_CAMERA)], depth=1, latched=True
+        )
+        self.inputs.append(self._keypoints_camera)
+        self._optical_from_keypoints = np.eye(4)
         self._may_have_depth = True  # until keypoints show that there is only one camera
         self._view: tuple[CameraMount, tuple[int, ...], UprightView] | None = None
         self.detector.warm_up()
@@ -60,7 +70,7 @@ class VehicleDetector(PerceptionNode):
         if frame.mask is not None:
             u, v = boxes.centres(view.original_boxes(found.boxes)).astype(int).T
             found = found.only(frame.mask[v, u] != 0)
-        keypoints = self._keypoints_with_depth(header, view)
+        keypoints = self._keypoints_with_depth(header, frame, view)
         ground = self._ground(frame, view, has_depth=keypoints is not None)
         if ground and mount.is_known:
             found = found.only(ground.could_stand(found.boxes, self.tracker.horizon))
@@ -92,15 +102,22 @@ class VehicleDetector(PerceptionNode):
             self._view = mount, image.shape, view
         return self._view[2]
 
-    def _keypoints_with_depth(self, header: Header, view: UprightView) -> np.ndarray | None:
+    def _keypoints_with_depth(
+        self, header: Header, frame: CameraFrame, view: UprightView
+    ) -> np.ndarray | None:
         received = self.keypoints.at(header) if self._may_have_depth else None
-        if received is None:
+        if received is None or received[0].frame_id != header.frame_id:
             return None
         keypoints = received[1]
         if len(keypoints) and np.isnan(keypoints["inverse_depth_sigma"]).all():
             self._may_have_depth = False
             return None
-        return view.keypoints(keypoints)
+        for message in self._keypoints_camera.take():  # a pair may be rectified differently
+            self._optical_from_keypoints = optical_from_rectified(
+                RECTIFIED_CAMERA.decode(message)[1]
+            )
+        rotation = frame.optical_from_rectified.T @ self._optical_from_keypoints
+        return view.keypoints(keypoints, rotation[:3, :3])
 
     def _ground(self, frame: CameraFrame, view: UprightView, has_depth: bool) -> Ground | None:
         height_m, mounted_m = self.ground_settings.camera_height, view.base_from_camera[2, 3]
@@ -114,5 +131,5 @@ class VehicleDetector(PerceptionNode):
         """This frame's windows, over the heat that the tracks carry."""
         tracks, heats = self.tracker.heat()
         all_boxes = view.original_boxes(np.vstack([found.windows, tracks]))
-        all_heats = np.append(found.warmths, heats)
+        all_heats = np.append(found.window_scores, heats)
         return heat.heatmap(all_boxes, all_heats, image.shape[1], image.shape[0])

@@ -1,19 +1,25 @@
-"""HOG vehicle detection, tracking and training."""
+"""Vehicle detection on HOG features, tracking, range estimation and training."""
 
-import importlib
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
+
+from feature_matching_ros.support.imports import lazy_exports
 
 if TYPE_CHECKING:
-    from feature_matching_ros.vehicles.detector import Detections, DetectorSettings, VehicleDetector
+    from feature_matching_ros.vehicles.detections import Detections
+    from feature_matching_ros.vehicles.detector import DetectorSettings, VehicleDetector
     from feature_matching_ros.vehicles.ground import Ground
-    from feature_matching_ros.vehicles.tracking import VehicleTracker
+    from feature_matching_ros.vehicles.model_file import load_model
+    from feature_matching_ros.vehicles.objects import OBJECT
+    from feature_matching_ros.vehicles.tracking import TrackingSettings, VehicleTracker
 
-__all__ = ["Detections", "DetectorSettings", "Ground", "VehicleDetector", "VehicleTracker"]
-_MODULES = {"Ground": "ground", "VehicleTracker": "tracking"}
-
-
-def __getattr__(name: str) -> Any:
-    """Imports on first use, so that those who need only `objects` do not load Numba."""
-    if name not in __all__:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(importlib.import_module(f"{__name__}.{_MODULES.get(name, 'detector')}"), name)
+__all__ = [
+    "OBJECT",
+    "Detections",
+    "DetectorSettings",
+    "Ground",
+    "TrackingSettings",
+    "VehicleDetector",
+    "VehicleTracker",
+    "load_model",
+]
+__getattr__ = lazy_exports(__name__)

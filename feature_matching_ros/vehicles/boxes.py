@@ -4,8 +4,6 @@ import numpy as np
 
 from feature_matching_ros.support.kernels import inlined, kernel
 
-_CORRECTION_UNIT = 0.15  # of a box's size: a network's corrections are then about 1
-
 
 def sizes(boxes: np.ndarray) -> np.ndarray:
     return boxes[..., 2:] - boxes[..., :2]
@@ -39,19 +37,8 @@ def overlaps(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     return shared / np.maximum(areas(first)[:, None] + areas(second) - shared, 1e-6)
 
 
-def corrections(boxes: np.ndarray, targets: np.ndarray) -> np.ndarray:
-    """What `corrected` needs to move each side of `boxes` on to `targets`."""
-    return (targets - boxes) / (_CORRECTION_UNIT * np.tile(sizes(boxes), 2))
-
-
-def corrected(boxes: np.ndarray, moves: np.ndarray) -> np.ndarray:
-    """No side moves as far as the centre, so a box stays a box."""
-    shares = np.clip(moves * _CORRECTION_UNIT, [-1, -1, -0.45, -0.45], [0.45, 0.45, 1, 1])
-    return (boxes + shares * np.tile(sizes(boxes), 2)).astype(np.float32)
-
-
 def group(boxes: np.ndarray, min_overlap: float, limit: int) -> np.ndarray:
-    """For boxes sorted best first, the index of the better box that leads each one's group.
+    """Non-maximum suppression (NMS): for boxes sorted best first, the leader of each one's group.
 
     A leader has its own index. Boxes that would start more than `limit` groups have -1.
     """

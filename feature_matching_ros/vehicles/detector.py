@@ -1,19 +1,21 @@
 """Finds the vehicles in one image."""
 
 import dataclasses
+import os
 
 import numpy as np
 
 from feature_matching_ros.imaging.images import to_grey
+from feature_matching_ros.support.errors import InputError
 from feature_matching_ros.support.settings import Settings, setting
-from feature_matching_ros.vehicles import boxes as box
-from feature_matching_ros.vehicles import heat
-from feature_matching_ros.vehicles.cascade import look_twice, propose, refine, shortlist
-from feature_matching_ros.vehicles.model import SHIPPED_MODEL, Model
-from feature_matching_ros.vehicles.objects import objects_at
-from feature_matching_ros.vehicles.pyramid import Pyramid
+from feature_matching_ros.vehicles.cascade.model import CascadeModel
+from feature_matching_ros.vehicles.detections import Detections
+from feature_matching_ros.vehicles.model import Model
+from feature_matching_ros.vehicles.model_file import SHIPPED_MODEL, load_model
 
-MIN_HEIGHT_PX = 24.0  # what the networks are trained for
+__all__ = ["Detections", "DetectorSettings", "VehicleDetector"]
+
+SMALLEST_HEIGHT_PX = 16
 
 
 @dataclasses.dataclass(frozen=True)
@@ -22,64 +24,49 @@ class DetectorSettings(Settings):
         "", "A model file from `feature-matching train`. Empty: the shipped one.", live=False
     )
     min_vehicle_height_px: float = setting(
-        MIN_HEIGHT_PX,
-        "The height of the smallest vehicle to look for. Twice this takes a third of the time.",
-        limits=(16, 2000),
+        0.0,
+        f"The height of the smallest vehicle to look for, from {SMALLEST_HEIGHT_PX}. Twice the "
+        "height takes a third of the time. 0: 24 px up to 960x540, and in proportion above.",
+        limits=(0, 2000),
     )
     min_vehicle_score: float = setting(
         0.1, "Boxes that score less in their frame are dropped.", limits=(0, 1)
     )
 
-
-@dataclasses.dataclass(frozen=True)
-class Detections:
-    """The vehicles of one image, best first."""
-
-    boxes: np.ndarray  # left, top, right, bottom
-    scores: np.ndarray  # 0 to 1
-    windows: np.ndarray  # the boxes that voted
-    warmths: np.ndarray  # the heat that each gave
-    # (n,) integers: 0 for a car, 1 for a truck or bus. Without them, all are cars.
-    class_ids: np.ndarray = dataclasses.field(default_factory=lambda: np.zeros(0, int))
-
     def __post_init__(self) -> None:
-        if not len(self.class_ids):
-            object.__setattr__(self, "class_ids", np.zeros(len(self), int))
-
-    def __len__(self) -> int:
-        return len(self.scores)
-
-    def only(self, chosen: np.ndarray) -> "Detections":
-        boxes, scores, class_ids = self.boxes[chosen], self.scores[chosen], self.class_ids[chosen]
-        return dataclasses.replace(self, boxes=boxes, scores=scores, class_ids=class_ids)
-
-    def as_objects(self) -> np.ndarray:
-        """Rows of OBJECT with no position or appearance, numbered from 1."""
-        return objects_at(self.boxes, np.arange(1, len(self) + 1), self.scores)
+        super().__post_init__()
+        if 0 < self.min_vehicle_height_px < SMALLEST_HEIGHT_PX:
+            raise InputError(
+                f"min_vehicle_height_px must be 0 or at least {SMALLEST_HEIGHT_PX}, "
+                f"not {self.min_vehicle_height_px:g}"
+            )
 
 
 class VehicleDetector:
-    """Remembers nothing from one image to the next."""
+    """Finds cars, trucks and buses. It keeps no state from one image to the next.
 
-    def __init__(self, settings: DetectorSettings | None = None, model: Model | None = None):
+    `settings` may also be just the path of a model file. A loaded `model` replaces the file.
+    """
+
+    def __init__(
+        self,
+        settings: DetectorSettings | str | os.PathLike[str] | None = None,
+        model: Model | CascadeModel | None = None,
+    ) -> None:
+        if isinstance(settings, (str, os.PathLike)):
+            settings = DetectorSettings(vehicle_model=os.fspath(settings))
+        if not isinstance(settings, (DetectorSettings, type(None))):
+            raise InputError(
+                f"settings must be DetectorSettings or a path, not {type(settings).__name__}"
+            )
         self.settings = settings or DetectorSettings()
-        self.model = model or Model.load(self.settings.vehicle_model or SHIPPED_MODEL)
-        self._mirrored = self.model.judge.mirrored()
+        self.model = model or load_model(self.settings.vehicle_model or SHIPPED_MODEL)
 
     def detect(self, image: np.ndarray) -> Detections:
-        """`image` is 8-bit grey or BGR."""
-        pyramid = Pyramid(to_grey(image), self.settings.min_vehicle_height_px)
-        windows = propose(pyramid, self.model.templates).boxes
-        windows = shortlist(pyramid, *refine(pyramid, self.model.screen, windows))
-        windows, log_odds = look_twice(pyramid, self.model.judge, self._mirrored, windows)
-        warmths = (1 + np.tanh(log_odds / 2)) / 2 * (box.sizes(windows).min(axis=1) >= 1)
-        boxes, scores = heat.merge(windows, warmths)
-        return Detections(boxes, scores, windows, warmths).only(
-            scores >= self.settings.min_vehicle_score
-        )
+        """`image` is upright and 8-bit: grey (height, width) or BGR (height, width, 3)."""
+        found = self.model.detect(to_grey(image), self.settings.min_vehicle_height_px or None)
+        return found.only(found.scores >= self.settings.min_vehicle_score)
 
     def warm_up(self) -> None:
-        """Compiles every kernel, or loads it from the cache."""
-        blank = np.zeros((64, 64), np.uint8)
-        self.detect(blank)
-        refine(Pyramid(blank, MIN_HEIGHT_PX), self.model.judge, np.array([[0.0, 0, 32, 32]]))
+        """Compiles every kernel that the model needs, or loads it from the cache."""
+        self.model.warm_up()

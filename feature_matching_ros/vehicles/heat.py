@@ -7,38 +7,51 @@ import cv2
 import numpy as np
 
 from feature_matching_ros.vehicles import boxes as box
+from feature_matching_ros.vehicles.detections import Detections
 
-SAME_VEHICLE_OVERLAP = 0.45
-VOTING_OVERLAP = 0.55
-PART_SHARE = 0.7  # a box with this much of it inside a hotter one is likely a wheel or a window
-MIN_WARMTH = 0.02
+SAME_VEHICLE_OVERLAP = 0.5
+MAX_VEHICLES = 200
+MIN_TRUCK_LOG_ODDS = -1.0  # trucks are rare, so even odds would call half of them cars
 HEATMAP_CELL_PX = 4
 
 _HEAT_UNIT = 2.0
+# A vehicle's log-odds, from its best window's, from the logarithm of its heat, and from its overlap
+# with a better vehicle. Chosen on the validation rides.
+_BY_PEAK, _BY_HEAT, _BY_OVERLAP, _OFFSET = 1.3, 0.3, -1.3, 0.4
 
 
-def merge(windows: np.ndarray, warmths: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """A box for each group of windows, and its score from 0 to 1; best first.
+def merge(windows: np.ndarray, log_odds: np.ndarray, truck_log_odds: np.ndarray) -> Detections:
+    """Non-maximum suppression, in which the windows of a group vote on its box and class.
 
-    A window's warmth is the chance that it holds a vehicle. A lone one scores 0.7 at most.
+    Many windows that agree make up for a weak best one, which near vehicles and trucks often have.
     """
-    order = np.argsort(-warmths, kind="stable")[: np.count_nonzero(warmths > MIN_WARMTH)]
-    windows, warmths = windows[order], warmths[order]
-    leader_of = box.group(windows, SAME_VEHICLE_OVERLAP, len(windows))
+    order = np.argsort(-log_odds, kind="stable")
+    windows, log_odds, truck_log_odds = windows[order], log_odds[order], truck_log_odds[order]
+    leader_of, window_scores = (
+        box.group(windows, SAME_VEHICLE_OVERLAP, MAX_VEHICLES),
+        _sigmoid(log_odds),
+    )
     leaders = np.flatnonzero(leader_of == np.arange(len(windows)))
-    heat = (leader_of == leaders[:, None]) * warmths
-    votes = heat * warmths * (box.overlaps(windows[leaders], windows) > VOTING_OVERLAP)
-    boxes = (votes[..., None] * windows).sum(axis=1) / votes.sum(axis=1, keepdims=True)
-    scores = (warmths[leaders] + 1 - np.exp(-heat.sum(axis=1) / _HEAT_UNIT)) / 2
-    areas = box.areas(boxes)
-    nested = box.shared_areas(boxes, boxes) > PART_SHARE * np.minimum(areas[:, None], areas)
-    scores *= 1 - (nested * (scores > scores[:, None]) * scores).max(axis=1, initial=0)
-    order = np.argsort(-scores, kind="stable")
-    return boxes[order], scores[order]
+    votes = (leader_of == leaders[:, None]) * window_scores**2
+    heats = votes.sum(axis=1)
+    boxes = votes @ windows / heats[:, None]
+    class_ids = (votes @ truck_log_odds / heats > MIN_TRUCK_LOG_ODDS).astype(int)
+    overlaps = np.tril(box.overlaps(boxes, boxes) * window_scores[leaders], -1).max(
+        axis=1, initial=0
+    )
+    scores = _sigmoid(
+        _BY_PEAK * log_odds[leaders] + _BY_HEAT * np.log(heats) + _BY_OVERLAP * overlaps + _OFFSET
+    )
+    found = Detections(boxes, scores, windows, window_scores, class_ids)
+    return found.only(np.argsort(-scores, kind="stable"))
+
+
+def _sigmoid(log_odds: np.ndarray) -> np.ndarray:
+    return (1 + np.tanh(log_odds / 2)) / 2
 
 
 def heatmap(boxes: np.ndarray, heats: np.ndarray, width: int, height: int) -> np.ndarray:
-    """The heat of boxes as an 8-bit picture of the whole image, a quarter as wide."""
+    """The heat of boxes as an 8-bit image a quarter as wide as the camera's."""
     heat = np.zeros((-(-height // HEATMAP_CELL_PX), -(-width // HEATMAP_CELL_PX)), np.float32)
     cells = np.rint(box.clipped(boxes, width, height) / HEATMAP_CELL_PX).astype(int)
     for (left, top, right, bottom), amount in zip(cells, heats, strict=True):

@@ -13,14 +13,14 @@ from feature_matching_ros.support import lanes
 from feature_matching_ros.support.kernels import borrowing, inlined
 
 CELL_PX = 4
-ORIENTATIONS = 8  # over 180°, blind to which side of an edge is the darker
-DIRECTIONS = 6  # over 360°
+ORIENTATIONS = 8  # over 180°, unsigned
+DIRECTIONS = 6  # over 360°, signed
 BRIGHTNESS = ORIENTATIONS + DIRECTIONS
 CONTRAST = BRIGHTNESS + 1
 CHANNELS = CONTRAST + 1
 MAX_VALUE = 127
-# The channel that each one becomes when the image is mirrored.
-MIRRORED = (0, 7, 6, 5, 4, 3, 2, 1, 8, 13, 12, 11, 10, 9, BRIGHTNESS, CONTRAST)
+# The channel that each one becomes when the image is flipped horizontally.
+FLIPPED = (0, 7, 6, 5, 4, 3, 2, 1, 8, 13, 12, 11, 10, 9, BRIGHTNESS, CONTRAST)
 
 _LANES, _CELL_LANES = 32, 16
 _POOL_WEIGHT = 32 * 32  # 1, 3, 5, 7, 7, 5, 3, 1 along each axis
@@ -28,19 +28,19 @@ _NOISE = 2.0 * 2 * _POOL_WEIGHT  # two grey levels, which normalising must not b
 _HALF_CONTRAST = 10 * _NOISE
 
 
-def _lobes() -> np.ndarray:
+def _bin_forms() -> np.ndarray:
     """For each bin, the two linear forms of (gx, gy) whose minimum is its share, times 16."""
-    lobes = []
-    for count, turn, first in ((ORIENTATIONS, np.pi, 0.0), (DIRECTIONS, 2 * np.pi, np.pi / 2)):
-        step = turn / count
+    bin_forms = []
+    for count, period, first in ((ORIENTATIONS, np.pi, 0.0), (DIRECTIONS, 2 * np.pi, np.pi / 2)):
+        step = period / count
         for angle in first + step * np.arange(count):
             before, after = angle - step, angle + step
             forms = [-np.sin(before), np.cos(before), np.sin(after), -np.cos(after)]
-            lobes.append(np.array(forms) / np.sin(step))
-    return np.rint(16 * np.array(lobes)).astype(int16)
+            bin_forms.append(np.array(forms) / np.sin(step))
+    return np.rint(16 * np.array(bin_forms)).astype(int16)
 
 
-_LOBES = _lobes()
+_BIN_FORMS = _bin_forms()
 
 
 def hog(grey: np.ndarray, cells: np.ndarray | None = None) -> np.ndarray:
@@ -52,7 +52,7 @@ def hog(grey: np.ndarray, cells: np.ndarray | None = None) -> np.ndarray:
     if cells is None:
         cells = np.zeros((CHANNELS, grey.shape[0] // CELL_PX, grey.shape[1] // CELL_PX), uint8)
     if min(cells.shape[1:]) >= 3:
-        _fill_cells(grey, _LOBES, cells, *_workspace(cells.shape[2]))
+        _fill_cells(grey, _BIN_FORMS, cells, *_workspace(cells.shape[2]))
     return cells
 
 
@@ -73,10 +73,10 @@ def _workspace(columns: int) -> tuple[np.ndarray, ...]:
 @borrowing
 def _fill_cells(
     grey: np.ndarray,
-    lobes: np.ndarray,
+    bin_forms: np.ndarray,
     cells: np.ndarray,
     gradients: np.ndarray,
-    carried: np.ndarray,
+    pending: np.ndarray,
     line: np.ndarray,
     fours: np.ndarray,
     sums: np.ndarray,
@@ -87,10 +87,10 @@ def _fill_cells(
         _differentiate(grey, band * CELL_PX, gradients)
         for channel in range(CONTRAST):
             if channel == BRIGHTNESS:
-                _pool_grey(grey, band * CELL_PX, carried[channel], line)
+                _pool_grey(grey, band * CELL_PX, pending[channel], line)
             else:
-                _pool_lobe(
-                    gradients, lobes[channel], channel < ORIENTATIONS, carried[channel], line
+                _pool_bin(
+                    gradients, bin_forms[channel], channel < ORIENTATIONS, pending[channel], line
                 )
             _pool_across(fours, sums[band % 3, channel])
         _sum_energy(sums[band % 3])
@@ -112,14 +112,18 @@ def _differentiate(grey: np.ndarray, top: int, gradients: np.ndarray) -> None:
 
 
 @borrowing
-def _pool_lobe(
-    gradients: np.ndarray, lobe: np.ndarray, both_ways: bool, carried: np.ndarray, line: np.ndarray
+def _pool_bin(
+    gradients: np.ndarray,
+    form: np.ndarray,
+    is_unsigned: bool,
+    pending: np.ndarray,
+    line: np.ndarray,
 ) -> None:
-    """Finishes one row of cells down the image in `line`, and starts the next in `carried`."""
-    a, b, c, d = lobe[0], lobe[1], lobe[2], lobe[3]
-    reverse, pitch = -1 if both_ways else 0, gradients.shape[2]
+    """Finishes one row of cells down the image in `line`, and starts the next in `pending`."""
+    a, b, c, d = form[0], form[1], form[2], form[3]
+    reverse, pitch = -1 if is_unsigned else 0, gradients.shape[2]
     for x in range(0, len(line), _LANES):
-        before = lanes.load(carried, x, _LANES)
+        before = lanes.load(pending, x, _LANES)
         total = rising = before * 0
         for row in range(CELL_PX):
             gx = lanes.load(gradients, row * pitch + x, _LANES)
@@ -130,15 +134,15 @@ def _pool_lobe(
             total += share
             rising += share * (2 * row + 1)
         lanes.store(line, x, before + total * 8 - rising)
-        lanes.store(carried, x, rising)
+        lanes.store(pending, x, rising)
 
 
 @inlined
-def _pool_grey(grey: np.ndarray, top: int, carried: np.ndarray, line: np.ndarray) -> None:
+def _pool_grey(grey: np.ndarray, top: int, pending: np.ndarray, line: np.ndarray) -> None:
     a, b, c, d = grey[top], grey[top + 1], grey[top + 2], grey[top + 3]
     for x in range(min(len(a), len(line))):
-        line[x] = carried[x] + 7 * a[x] + 5 * b[x] + 3 * c[x] + d[x]
-        carried[x] = a[x] + 3 * b[x] + 5 * c[x] + 7 * d[x]
+        line[x] = pending[x] + 7 * a[x] + 5 * b[x] + 3 * c[x] + d[x]
+        pending[x] = a[x] + 3 * b[x] + 5 * c[x] + 7 * d[x]
 
 
 @borrowing

@@ -6,7 +6,7 @@ import numpy as np
 from feature_matching_ros.vehicles.hog import CELL_PX, MAX_VALUE, ORIENTATIONS, hog
 
 GLYPH_PX = 9
-MAX_WIDTH_PX = 1280  # of the image that is drawn; the picture is 9 / 4 of that
+MAX_WIDTH_PX = 1280  # of the image that is drawn; the result is 9 / 4 of that
 
 
 def hog_image(grey: np.ndarray) -> np.ndarray:

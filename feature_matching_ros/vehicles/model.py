@@ -1,116 +1,70 @@
-"""A trained vehicle model, and its file."""
+"""A trained detection network, and how its outputs become boxes."""
 
-import dataclasses
-import zipfile
-import zlib
 from collections.abc import Mapping
-from pathlib import Path
 
 import numpy as np
 
-from feature_matching_ros.support.errors import InputError
-from feature_matching_ros.support.files import written_whole
-from feature_matching_ros.vehicles.hog import CHANNELS
-from feature_matching_ros.vehicles.network import BLOCK, OUTPUTS, Layer, Network
-from feature_matching_ros.vehicles.scanning import Templates
+from feature_matching_ros.vehicles import boxes as box
+from feature_matching_ros.vehicles import convolution, heat, layers, octaves
+from feature_matching_ros.vehicles.detections import Detections
 
-SHIPPED_MODEL = Path(__file__).with_name("model.npz")
-FORMAT_VERSION = 1
-MAX_MODEL_BYTES = 50_000_000
-MAX_GRID_CELLS = 64
+MIN_LOG_ODDS = -2.5  # of a window
+MAX_WINDOWS = 800  # which bounds the time of a crowded frame
+MIN_BOX_HEIGHT_PX = 0.75 * octaves.MIN_HEIGHT_PX  # training ignores much lower vehicles
+MAX_SCALE_RATIO = 1.5  # in a larger working image, a near vehicle outgrows what the network sees
 
 
-@dataclasses.dataclass(frozen=True)
 class Model:
-    """Three stages, each dearer than the last and run on far fewer windows."""
+    """For each layer, `weights` are outputs x inputs x rows x columns, and `biases` are outputs."""
 
-    templates: Templates
-    screen: Network
-    judge: Network
+    def __init__(self, weights: Mapping[str, np.ndarray], biases: Mapping[str, np.ndarray]) -> None:
+        self.weights = weights
+        self.biases = {
+            name: np.ascontiguousarray(each, np.float32) for name, each in biases.items()
+        }
+        self._packed = {name: convolution.packed(each) for name, each in weights.items()}
 
-    def save(self, path: str | Path) -> None:
-        arrays = {"version": np.array(FORMAT_VERSION), **dataclasses.asdict(self.templates)}
-        for name, network in (("screen", self.screen), ("judge", self.judge)):
-            arrays[f"{name}_grid"] = np.array(network.grid)
-            arrays[f"{name}_strides"] = np.array([layer.stride for layer in network.layers])
-            for index, layer in enumerate(network.layers):
-                arrays[f"{name}_weights_{index}"] = layer.weights.astype(np.float16)
-                arrays[f"{name}_biases_{index}"] = layer.biases
-        with written_whole(path) as partial, partial.open("wb") as file:
-            np.savez_compressed(file, **arrays)
+    def detect(self, grey: np.ndarray, min_height_px: float | None = None) -> Detections:
+        default_scale = octaves.default_scale(*grey.shape[::-1])
+        scales = [octaves.MIN_HEIGHT_PX / min_height_px if min_height_px else default_scale]
+        if scales[0] > MAX_SCALE_RATIO * default_scale:
+            scales.append(default_scale)
+        windows = zip(*(self._windows(grey, scale) for scale in scales), strict=True)
+        found = heat.merge(*map(np.concatenate, windows))
+        return found.only(box.sizes(found.boxes)[:, 1] * scales[0] >= MIN_BOX_HEIGHT_PX)
 
-    @classmethod
-    def load(cls, path: str | Path = SHIPPED_MODEL) -> "Model":
-        """Checks every shape and index, because the kernels that use them check none."""
-        if not Path(path).is_file():
-            raise InputError(f"the vehicle model {path} does not exist")
-        try:
-            arrays = _read_arrays(path)
-            if (version := int(arrays["version"])) <= FORMAT_VERSION:
-                networks = _network(arrays, "screen"), _network(arrays, "judge")
-                return cls(_templates(arrays), *networks)
-        except KeyError as error:
-            raise InputError(f"{path} is not a vehicle model: it lacks {error}") from error
-        except _DAMAGE as error:
-            raise InputError(f"{path} is corrupt or not a vehicle model: {error}") from error
-        raise InputError(
-            f"the vehicle model {path} has format version {version}, and this release reads up to "
-            f"{FORMAT_VERSION}: upgrade feature_matching_ros"
+    def warm_up(self) -> None:
+        self.detect(np.zeros((64, 64), np.uint8))
+
+    def outputs(self, working: np.ndarray) -> np.ndarray:
+        """The network's values at the `grid_points` of a working image: (points, POINT_VALUES)."""
+        cells = dict(zip(layers.INPUTS, octaves.hog_octaves(working), strict=True))
+        sizes = {name: each.shape[1:] for name, each in cells.items()}
+        for layer in layers.LAYERS:
+            sizes[layer.name] = tuple(-(-side // layer.stride) for side in sizes[layer.source])
+        maps = convolution.empty_maps(
+            {name: (*size, layers.CHANNELS_OF[name]) for name, size in sizes.items()}
         )
+        for name, each in cells.items():
+            convolution.standardise(each, layers.FEATURE_MEAN, layers.FEATURE_SPREAD, maps[name])
+        for name, source, _, _, stride, added, relu in layers.LAYERS:
+            weights, biases = self._packed[name], self.biases[name]
+            addend = maps[added] if added else None
+            convolution.convolve(maps[source], weights, biases, stride, addend, relu, maps[name])
+        outputs = (maps[name][1:-1, 1:-1] for name in layers.OUTPUTS)
+        return np.vstack([output.reshape(-1, layers.POINT_VALUES) for output in outputs])
 
-
-_DAMAGE = (ValueError, TypeError, EOFError, OSError, RuntimeError, zipfile.BadZipFile, zlib.error)
-
-
-def _require(condition: object, fault: str) -> None:
-    if not condition:
-        raise ValueError(fault)
-
-
-def _read_arrays(path: str | Path) -> dict[str, np.ndarray]:
-    with zipfile.ZipFile(path) as archive:
-        size = sum(entry.file_size for entry in archive.infolist())
-    _require(size <= MAX_MODEL_BYTES, f"it holds over {MAX_MODEL_BYTES // 1_000_000} MB")
-    with np.load(path, allow_pickle=False) as arrays:
-        return dict(arrays)
-
-
-def _templates(arrays: Mapping[str, np.ndarray]) -> Templates:
-    widths, taps = arrays["widths"].astype(int), arrays["taps"].astype(int)
-    weights, biases = (np.ascontiguousarray(arrays[key], np.int16) for key in ("weights", "biases"))
-    count, tap_count = weights.shape
-    _require(
-        widths.shape == biases.shape == (count,) and taps.shape == (count, tap_count, 3),
-        "its templates do not fit together",
-    )
-    _require(
-        0 <= taps[..., 0].min() <= taps[..., 0].max() < CHANNELS and widths.min() > 0,
-        "its templates read features that do not exist",
-    )
-    return Templates(widths, taps, weights, biases)
-
-
-def _network(arrays: Mapping[str, np.ndarray], name: str) -> Network:
-    grid = rows, columns = tuple(map(int, arrays[f"{name}_grid"]))
-    _require(3 < min(grid) <= max(grid) <= MAX_GRID_CELLS, f"its {name} has a grid of {grid}")
-    channels, layers = CHANNELS, []
-    for index, stride in enumerate(map(int, arrays[f"{name}_strides"])):
-        weights = np.ascontiguousarray(arrays[f"{name}_weights_{index}"], np.float32)
-        biases = np.ascontiguousarray(arrays[f"{name}_biases_{index}"], np.float32)
-        outputs, inputs, height, width = weights.shape
-        _require(
-            inputs == channels
-            and biases.shape == (outputs,)
-            and outputs % BLOCK == 0
-            and weights.size
-            and height <= rows
-            and width <= columns
-            and stride > 0
-            and np.isfinite(weights.sum() + biases.sum()),
-            f"layer {index} of its {name} is damaged",
-        )
-        channels = outputs
-        rows, columns = (rows - height) // stride + 1, (columns - width) // stride + 1
-        layers.append(Layer(weights, biases, stride))
-    _require((channels, rows, columns) == (OUTPUTS, 1, 1), f"its {name} lacks a layer")
-    return Network((grid[0], grid[1]), tuple(layers))
+    def _windows(self, grey: np.ndarray, scale: float) -> tuple[np.ndarray, ...]:
+        """The likeliest points' boxes in the image, and their log-odds of a vehicle and a truck."""
+        working = octaves.working_image(grey, scale)
+        outputs = self.outputs(working)
+        chosen = np.flatnonzero(outputs[:, layers.SCORE] > MIN_LOG_ODDS)
+        chosen = chosen[np.argsort(-outputs[chosen, layers.SCORE], kind="stable")[:MAX_WINDOWS]]
+        outputs, points = outputs[chosen], layers.grid_points(*working.shape[::-1])[chosen]
+        log_distances = np.minimum(outputs[:, layers.SIDES], layers.MAX_LOG_DISTANCE)
+        distances = layers.DISTANCE_UNIT * points[:, 2:] * np.exp(log_distances)
+        windows = np.hstack([points[:, :2] - distances[:, :2], points[:, :2] + distances[:, 2:]])
+        windows *= np.tile(np.divide(grey.shape, working.shape)[::-1], 2)
+        windows = box.clipped(windows, *grey.shape[::-1])
+        is_box = box.sizes(windows).min(axis=1) >= 1
+        return windows[is_box], outputs[is_box, layers.SCORE], outputs[is_box, layers.TRUCK]

@@ -14,7 +14,8 @@ from feature_matching_ros.cli.main import main
 from feature_matching_ros.support.errors import InputError
 from feature_matching_ros.vehicles import DetectorSettings, VehicleDetector, VehicleTracker
 from feature_matching_ros.vehicles import boxes as box
-from feature_matching_ros.vehicles.model import SHIPPED_MODEL, Model
+from feature_matching_ros.vehicles.model_file import SHIPPED_MODEL, load_model
+from feature_matching_ros.vehicles.training import read_frames
 
 # The two cars of dashcam/test1.jpg, model-labelled.
 CARS = np.array([[815.0, 410, 942, 492], [1052, 404, 1269, 504]])
@@ -30,14 +31,59 @@ def still(shared_data):
     return shared_data / "vehicles/dashcam/test1.jpg"
 
 
-def test_average_precision_on_unseen_drives(shared_data, tmp_path):
-    road = shared_data / "vehicles/road"
-    assert main(["detect", str(road / "test"), "--out", str(tmp_path), "--no-annotated"]) == 0
-    scorer = shared_data.parent / "yardsticks/score_detections.py"
-    for overlap, least in (("0.5", 0.80), ("0.7", 0.65)):
-        command = [sys.executable, scorer, tmp_path / "detections.csv", road / "test.csv"]
-        score = json.loads(subprocess.check_output([*command, "--iou", overlap]))
-        assert score["average_precision"] >= least
+def scorer(shared_data, name, out):
+    """Runs `detect` on a test set, and returns the function that scores the result."""
+    images = shared_data / "vehicles" / name / "test"
+    assert main(["detect", str(images), "--out", str(out), "--no-annotated"]) == 0
+    script = shared_data.parent / "yardsticks/score_detections.py"
+    command = [sys.executable, script, out / "detections.csv", images.with_suffix(".csv")]
+    return lambda *options: json.loads(subprocess.check_output([*command, *options]))
+
+
+def test_average_precision_on_unseen_kitti_drives(shared_data, tmp_path):
+    score = scorer(shared_data, "road", tmp_path)
+    assert score()["average_precision"] >= 0.84
+    assert score("--iou", "0.7")["average_precision"] >= 0.66
+
+
+def test_night_trucks_and_near_vehicles_on_unseen_dashcam_rides(shared_data, tmp_path):
+    score = scorer(shared_data, "bdd", tmp_path)
+    assert score("--prefix", "day")["average_precision"] >= 0.87
+    assert score("--prefix", "night")["average_precision"] >= 0.67
+    assert score("--min-score", "0.5")["false_per_frame"] <= 0.5
+    assert score("--min-score", "0.5", "--level", "lead")["recall"] >= 0.85
+    assert score("--min-score", "0.5", "--level", "trucks")["recall"] >= 0.6
+
+
+def test_trucks_and_cars_get_their_classes(detector, shared_data):
+    bdd = shared_data / "vehicles/bdd"
+    right = {False: [], True: []}
+    for frame in read_frames(bdd / "test", bdd / "test.csv"):
+        found = detector.detect(frame.grey)
+        found = found.only(found.scores >= 0.5)
+        for vehicle, detection in np.argwhere(box.overlaps(frame.vehicles, found.boxes) > 0.7):
+            is_truck = bool(frame.is_truck[vehicle])
+            right[is_truck].append(found.class_ids[detection] == is_truck)
+    assert np.mean(right[False]) > 0.95
+    assert np.mean(right[True]) > 0.5
+
+
+@pytest.mark.parametrize("min_height_px", [0, 24])
+def test_a_car_that_fills_a_large_image_is_found(still, min_height_px):
+    image = cv2.resize(cv2.imread(str(still))[390:512, 778:995], (1920, 1080))
+    found = VehicleDetector(DetectorSettings(min_vehicle_height_px=min_height_px)).detect(image)
+    car = (CARS[:1] - [778, 390, 778, 390]) * 1080 / 122
+    assert box.overlaps(car, found.boxes[found.scores > 0.5]).max() > 0.6
+
+
+def test_a_path_serves_as_settings_and_other_things_are_refused():
+    assert VehicleDetector(SHIPPED_MODEL).settings.vehicle_model == str(SHIPPED_MODEL)
+    with pytest.raises(InputError, match=r"mine\.npz does not exist"):
+        VehicleDetector("mine.npz")
+    with pytest.raises(InputError, match="DetectorSettings or a path, not int"):
+        VehicleDetector(24)
+    with pytest.raises(InputError, match="0 or at least 16"):
+        DetectorSettings(min_vehicle_height_px=1)
 
 
 @pytest.mark.parametrize(("zoom", "gain"), [(1, 1), (0.4, 1), (1.5, 1), (1, 0.35)])
@@ -59,8 +105,9 @@ def test_grey_and_strided_images_give_the_same_and_nothing_is_remembered(detecto
     "shape", [(1, 1), (7, 900), (900, 7), (30, 30), (240, 320, 3), (375, 1242)]
 )
 def test_blank_images_and_noise_hold_no_vehicle(detector, shape):
+    max_score = 0.3 if max(shape) < 64 else 0  # a tiny image is all border
     for grey in (0, 128, 255):
-        assert detector.detect(np.full(shape, grey, np.uint8)).boxes.shape == (0, 4)
+        assert detector.detect(np.full(shape, grey, np.uint8)).scores.max(initial=0) <= max_score
     tracker = VehicleTracker()
     for seed in range(20):
         noise = np.random.default_rng(seed).integers(0, 256, shape, np.uint8)
@@ -87,18 +134,28 @@ def test_the_command_gives_what_python_gives_and_draws_it(detector, still, tmp_p
     assert main(["detect", str(still), "--out", str(tmp_path), "--hog", "--heatmap"]) == 0
     with (tmp_path / "detections.csv").open() as file:
         header, *rows = csv.reader(file)
-    assert header == ["image", "left", "top", "right", "bottom", "score"]
+    assert header == [
+        "image",
+        "left",
+        "top",
+        "right",
+        "bottom",
+        "score",
+        "class_id",
+        "time_to_collision",
+    ]
     assert {row[0] for row in rows} == {"test1"}
     found = detector.detect(cv2.imread(str(still)))
-    numbers = np.array([row[1:] for row in rows], float)
-    np.testing.assert_allclose(numbers, np.column_stack([found.boxes, found.scores]), atol=0.006)
-    for picture in ("annotated/test1.jpg", "hog/test1.png", "heatmap/test1.jpg"):
-        assert cv2.imread(str(tmp_path / picture)).std() > 5
+    numbers = np.array([row[1:7] for row in rows], float)
+    expected = np.column_stack([found.boxes, found.scores, found.class_ids])
+    np.testing.assert_allclose(numbers, expected, atol=0.006)
+    for drawing in ("annotated/test1.jpg", "hog/test1.png", "heatmap/test1.jpg"):
+        assert cv2.imread(str(tmp_path / drawing)).std() > 5
 
 
-def test_a_bad_picture_is_named_and_the_others_are_kept(still, tmp_path, capsys):
+def test_a_bad_image_is_named_and_the_others_are_kept(still, tmp_path, capsys):
     shutil.copy(still, tmp_path)
-    (tmp_path / "broken.png").write_text("no picture")
+    (tmp_path / "broken.png").write_text("no image")
     assert main(["detect", str(tmp_path), "--out", str(tmp_path / "out")]) == 1
     assert "broken.png" in capsys.readouterr().err
     assert "test1," in (tmp_path / "out/detections.csv").read_text()
@@ -107,12 +164,12 @@ def test_a_bad_picture_is_named_and_the_others_are_kept(still, tmp_path, capsys)
 @pytest.mark.parametrize(
     ("names", "message"),
     [
-        ([], "holds no pictures"),
+        ([], "holds no images"),
         (["a.png", "a.jpg"], "would both be 'a'"),
         (["a.jpg"], "overwritten"),
     ],
 )
-def test_the_command_refuses_what_it_would_muddle(tmp_path, capsys, names, message):
+def test_the_command_refuses_what_it_would_mix_up(tmp_path, capsys, names, message):
     folder = tmp_path / ("annotated" if message == "overwritten" else "in")
     folder.mkdir()
     for name in names:
@@ -125,11 +182,10 @@ def test_the_command_refuses_what_it_would_muddle(tmp_path, capsys, names, messa
     ("changes", "message"),
     [
         ({"version": 99}, "version 99"),
-        ({"taps": None}, "lacks 'taps'"),
-        ({"taps": np.zeros((1, 8, 3))}, "do not fit"),
-        ({"judge_grid": [5, 5]}, "damaged"),
-        ({"judge_strides": [1]}, "lacks a layer"),
-        ({"screen_biases_0": np.array([{}])}, "corrupt"),
+        ({"scan0_weights": None}, "lacks 'scan0_weights'"),
+        ({"scan1_weights": np.zeros((1, 8, 3))}, "scan1 is damaged"),
+        ({"scan0_biases": np.full(32, np.nan)}, "scan0 is damaged"),
+        ({"scan0_biases": np.array([{}])}, "corrupt"),
     ],
 )
 def test_a_damaged_or_newer_model_is_named(tmp_path, changes, message):
@@ -137,7 +193,7 @@ def test_a_damaged_or_newer_model_is_named(tmp_path, changes, message):
         arrays = {key: value for key, value in {**shipped, **changes}.items() if value is not None}
     np.savez(tmp_path / "mine.npz", **arrays)
     with pytest.raises(InputError, match=rf"mine\.npz.*{message}"):
-        Model.load(tmp_path / "mine.npz")
+        load_model(tmp_path / "mine.npz")
 
 
 def test_a_missing_or_corrupt_model_is_named(tmp_path):
@@ -147,4 +203,4 @@ def test_a_missing_or_corrupt_model_is_named(tmp_path):
     for data in (b"", b"text", whole[:5000], whole[:9000] + bytes(50) + whole[9050:]):
         path.write_bytes(data)
         with pytest.raises(InputError, match=r"mine\.npz is corrupt"):
-            Model.load(path)
+            load_model(path)

@@ -1,3 +1,4 @@
+import importlib.util
 import re
 import shutil
 
@@ -8,17 +9,18 @@ import pytest
 from benchmarks.vehicles import crop_accuracy
 from feature_matching_ros.cli.main import main
 from feature_matching_ros.support.errors import InputError
-from feature_matching_ros.vehicles import DetectorSettings, VehicleDetector
+from feature_matching_ros.vehicles import VehicleDetector, layers, load_model
 from feature_matching_ros.vehicles import boxes as box
+from feature_matching_ros.vehicles.training import views
 from feature_matching_ros.vehicles.training.crops import read_crops
-from feature_matching_ros.vehicles.training.examples import Crops, Frame
+from feature_matching_ros.vehicles.training.examples import Frame
 from feature_matching_ros.vehicles.training.holding_back import split_frames
-from feature_matching_ros.vehicles.training.labels import read_frames
-from feature_matching_ros.vehicles.training.views import ViewMaker
+from feature_matching_ros.vehicles.training.targets import assign
 
+needs_torch = pytest.mark.skipif(
+    not importlib.util.find_spec("torch"), reason="training needs PyTorch, of the `train` extra"
+)
 HEADER = "image,label,left,top,right,bottom,truncated,occluded\n"
-ROWS = "007,Car,10.5,20,50,60,0,0\n007,Tram,60,20,90,60,0,0\n"
-ROWS += "007,Van,5,5,30,30,0,2\n007,Cyclist,1,1,9,9,0,0\n"
 
 
 def clutter(random, shape):
@@ -41,14 +43,6 @@ def toy_frame(random):
 
 
 @pytest.fixture
-def frames(tmp_path):
-    (tmp_path / "frames").mkdir()
-    for name in ("007", "008"):
-        cv2.imwrite(str(tmp_path / f"frames/{name}.png"), np.zeros((80, 100), np.uint8))
-    return tmp_path / "frames"
-
-
-@pytest.fixture
 def crops(tmp_path):
     random = np.random.default_rng(0)
     for folder in ("Vehicles/a", "Vehicles/b", "non_vehicles"):
@@ -57,56 +51,6 @@ def crops(tmp_path):
             crop = toy_car(64, 64) if folder[0] == "V" else clutter(random, (64, 64))
             cv2.imwrite(str(tmp_path / "crops" / folder / f"{index}.png"), crop)
     return tmp_path / "crops"
-
-
-@pytest.mark.parametrize(
-    "text",
-    [
-        HEADER + ROWS,
-        "\ufeffMy labels\r\n\r\n" + (HEADER + ROWS).upper().replace("\n", "\r\n"),
-        (HEADER + ROWS).replace(",", ";").replace(".", ",").replace("007", "7"),
-        (HEADER + ROWS).replace(",", "\t").replace("007", "007.png"),
-    ],
-)
-def test_csv_labels_however_they_are_saved(frames, tmp_path, text):
-    (tmp_path / "labels.csv").write_bytes(text.encode())
-    (frame,) = read_frames(frames, tmp_path / "labels.csv")
-    assert frame.vehicles.tolist() == [[10.5, 20, 50, 60]]
-    assert frame.ignored.tolist() == [[60, 20, 90, 60], [5, 5, 30, 30]]
-
-
-def test_kitti_labels(frames, tmp_path):
-    (tmp_path / "007.txt").write_text(
-        "Car 0.00 0 1.5 10.5 20 50 60 1.5 1.6 4 1 1 20 1.5\n"
-        "DontCare -1 -1 -10 60 20 90 60 -1 -1 -1 -1000 -1000 -1000 -10\n"
-    )
-    (tmp_path / "008.txt").touch()
-    labelled, empty = read_frames(frames, tmp_path)
-    assert (labelled.vehicles.tolist(), len(labelled.ignored)) == ([[10.5, 20, 50, 60]], 1)
-    assert empty.vehicles.shape == (0, 4)
-    (tmp_path / "008.txt").write_text("0 0.5 0.5 0.1 0.1\n")
-    with pytest.raises(InputError, match=r"008\.txt, line 1: 5 values"):
-        read_frames(frames, tmp_path)
-
-
-@pytest.mark.parametrize(
-    ("row", "message"),
-    [
-        ("007,Car,ten,20,50,60,0,0", "'ten' is not"),
-        ("007,Car,nan,20,50,60,0,0", "'nan' is not"),
-        ("007,Car,50,20,10,60,0,0", "inside out"),
-        ("007,Car,500,20,600,60,0,0", "covers no pixel"),
-        ("007,Car,0.1,0.2,0.5,0.6,0,0", "covers no pixel"),
-        ("007,,10,20,50,60,0,0", "no label"),
-        ("007,Cra,10,20,50,60,0,0", "'Cra' is none of car"),
-        ("007,Car,10,20", "'' is not"),
-        ("009,Car,10,20,50,60,0,0", "no picture called '009'"),
-    ],
-)
-def test_a_bad_label_row_is_named(frames, tmp_path, row, message):
-    (tmp_path / "labels.csv").write_text(HEADER + ROWS + row)
-    with pytest.raises(InputError, match=rf"labels\.csv, line 6: .*{message}"):
-        read_frames(frames, tmp_path / "labels.csv")
 
 
 def test_crops_from_a_folder_or_a_zip(crops, tmp_path):
@@ -118,39 +62,108 @@ def test_crops_from_a_folder_or_a_zip(crops, tmp_path):
             read_crops(source, ["c"])
 
 
+@needs_torch
 def test_an_empty_folder_is_named(crops, tmp_path, capsys):
     for file in (crops / "non_vehicles").iterdir():
         file.unlink()
     assert main(["train", "--crops", str(crops), "--out", str(tmp_path / "m.npz")]) == 1
-    assert "non-vehicles is missing or holds no pictures" in capsys.readouterr().err
+    assert "non-vehicles is missing or holds no images" in capsys.readouterr().err
     assert not (tmp_path / "m.npz").exists()
 
 
-def test_views_keep_boxes_on_their_vehicles():
+def labelled(grey, vehicles, ignored=()):
+    vehicles, ignored = np.reshape(vehicles, (-1, 4)), np.reshape(ignored, (-1, 4))
+    return Frame("", grey, vehicles.astype(float), np.zeros(len(vehicles), bool), ignored)
+
+
+@pytest.mark.parametrize("kind", ["detail", "overview"])
+def test_views_keep_boxes_on_their_vehicles(kind, monkeypatch):
+    monkeypatch.setattr(views, "relit", lambda grey, _: grey)
     grey = np.zeros((300, 900), np.uint8)
     grey[120:200, 300:420] = 255
-    frame = Frame("", grey, np.array([[300.0, 120, 420, 200]]), np.zeros((0, 4)))
-    make_view, fits = ViewMaker([frame], Crops(), np.random.default_rng(0)), []
-    for view in (make_view.cut() for _ in range(60)):
+    sample = getattr(views.ViewSampler([labelled(grey, [300, 120, 420, 200])]), kind)
+    random, fits = np.random.default_rng(0), []
+    for view in (sample((256, 160), random) for _ in range(60)):
+        assert view.grey.shape == (160, 256)
         if len(view.vehicles):
-            x, y, width, height = cv2.boundingRect((view.grey > 128).astype(np.uint8))
-            fits.append(
-                box.overlaps(view.vehicles, np.array([[x, y, x + width, y + height]])).item()
-            )
+            is_bright = view.grey > 128
+            x, y, width, height = cv2.boundingRect(is_bright.astype(np.uint8))
+            drawn = np.array([[x, y, x + width, y + height]])
+            fits.append(box.overlaps(view.vehicles, drawn).item())
     assert len(fits) > 30
-    assert np.median(fits) > 0.88
+    assert np.median(fits) > 0.95
     assert min(fits) > 0.7
 
 
-def test_near_copies_are_held_back_together():
+def test_empty_views_show_no_part_of_a_vehicle(monkeypatch):
+    monkeypatch.setattr(views, "relit", lambda grey, _: grey)
+    grey, random = np.full((300, 900), 7, np.uint8), np.random.default_rng(0)
+    grey[120:200, 300:600] = 8
+    sampler = views.ViewSampler([labelled(grey, [300, 120, 600, 200])])
+    levels = [set(np.unique(sampler.empty((256, 160), random).grey)) for _ in range(60)]
+    assert 20 < levels.count({7}) < 55  # the others are noise
+    assert {7, 8} not in levels
+
+
+def test_a_vehicle_of_any_size_gets_points_whose_distances_give_its_box():
+    random, grey = np.random.default_rng(0), np.zeros((512, 640), np.uint8)
+    points = layers.grid_points(640, 512)
+    for height in np.geomspace(15, 400, 50):
+        size = np.array([height * random.uniform(0.6, 1.5), height])
+        vehicle = box.around(random.uniform(size / 2, (640, 512) - size / 2), size)
+        targets = assign([labelled(grey, []), labelled(grey, vehicle)])
+        assert len(targets.positives)
+        chosen = points[targets.positives - len(points)]
+        boxes = np.tile(chosen[:, :2], 2) + targets.distances * chosen[:, 2:] * [-1, -1, 1, 1]
+        np.testing.assert_allclose(boxes - vehicle, 0, atol=1e-3)
+
+
+def test_ignored_regions_are_not_background():
+    targets = assign([labelled(np.zeros((64, 64), np.uint8), [], [30, 0, 64, 20])])
+    x, y, _ = layers.grid_points(64, 64).T
+    np.testing.assert_array_equal(targets.weights == 0, (x > 30) & (y > 0) & (y < 20))
+
+
+@needs_torch
+@pytest.mark.parametrize("shape", [(32, 32), (96, 160), (224, 64)])
+def test_the_numba_network_agrees_with_pytorch(shape):
+    import torch
+
+    from feature_matching_ros.vehicles.training.torch_network import TorchNetwork
+
+    model, network = load_model(), TorchNetwork(torch.Generator())
+    for name, convolution in network.convolutions.items():
+        arrays = {"weight": model.weights[name], "bias": model.biases[name]}
+        convolution.load_state_dict({key: torch.from_numpy(each) for key, each in arrays.items()})
+    image = clutter(np.random.default_rng(0), shape)
+    np.testing.assert_allclose(model.outputs(image), network([image]).detach(), atol=1e-3)
+
+
+@needs_torch
+def test_muon_keeps_singular_vectors_and_moves_singular_values_near_one():
+    import torch
+
+    from feature_matching_ros.vehicles.training.muon import orthogonalised
+
+    matrix = np.random.default_rng(0).normal(size=(16, 50)) * np.geomspace(0.05, 1, 16)[:, None]
+    left, _, right = np.linalg.svd(matrix, full_matrices=False)
+    values = left.T @ orthogonalised(torch.tensor(matrix).float()).numpy() @ right.T
+    np.testing.assert_allclose(values, np.diag(values.diagonal()), atol=0.01)
+    np.testing.assert_allclose(values.diagonal(), 1, atol=0.35)
+
+
+def test_near_duplicates_are_held_back_together():
     random, none = np.random.default_rng(0), np.zeros((0, 4))
     scenes = [clutter(random, (36, 96)) for _ in range(20)]
-    frames = [Frame(str(at % 20), scenes[at % 20] + at // 20, none, none) for at in range(100)]
+    frames = [
+        Frame(str(at % 20), scenes[at % 20] + at // 20, none, none[:, 0], none) for at in range(100)
+    ]
     kept, held = split_frames(frames, 0.2, 0)
     assert len(held) == 20
     assert not {frame.name for frame in kept} & {frame.name for frame in held}
 
 
+@needs_torch
 def test_training_on_frames_learns_a_new_kind_of_vehicle(tmp_path, capsys):
     random, rows = np.random.default_rng(0), [HEADER]
     for index in range(30):
@@ -165,10 +178,11 @@ def test_training_on_frames_learns_a_new_kind_of_vehicle(tmp_path, capsys):
     )
     assert float(re.search(r"held-back frames: (\S+)", capsys.readouterr().out)[1]) > 0.8
     grey, car = toy_frame(random)
-    found = VehicleDetector(DetectorSettings(vehicle_model=model)).detect(grey)
+    found = VehicleDetector(model).detect(grey)
     assert box.overlaps(found.boxes[:1], car[None]) > 0.6
 
 
+@needs_torch
 def test_training_on_crops_alone_is_repeatable(crops, tmp_path, capsys):
     for name in ("a.npz", "b.npz"):
         assert (

@@ -28,7 +28,7 @@ class CropFolder(NamedTuple):
 
 
 def read_crops(source: Path, excluded: Collection[str] = ()) -> list[CropFolder]:
-    """One entry for each folder of pictures, but those at or below a folder named in `excluded`."""
+    """One entry for each folder of images, but those at or below a folder named in `excluded`."""
     unwanted = {f"/{name.strip('/').lower()}/" for name in excluded}
     with _opened(source) as archive:
         names = _names(source, archive)
@@ -37,7 +37,7 @@ def read_crops(source: Path, excluded: Collection[str] = ()) -> list[CropFolder]
         names = [each for each in names if not any(_is_in(each, name) for name in unwanted)]
         for kind, folder in ((True, "vehicles"), (False, "non-vehicles")):
             if not any(_kind(name) is kind for name in names):
-                raise InputError(f"{source / folder} is missing or holds no pictures")
+                raise InputError(f"{source / folder} is missing or holds no images")
         return [
             CropFolder(bool(_kind(folder / "_")), [_read(source, archive, name) for name in inside])
             for folder, inside in itertools.groupby(names, lambda name: name.parent)

@@ -1,4 +1,4 @@
-"""Splits the examples so that near-copies stay on one side, and scores a model on the other."""
+"""Splits off a validation set, keeping near-duplicates together, and scores a model on it."""
 
 from collections.abc import Iterable
 
@@ -27,7 +27,7 @@ def split_crops(folders: Iterable[CropFolder], share: float) -> tuple[Crops, Cro
 
 
 def split_frames(frames: list[Frame], share: float, seed: int) -> tuple[list[Frame], list[Frame]]:
-    """Holds back whole scenes, found by their looks: names say nothing in a shuffled set."""
+    """Holds back whole scenes, found by k-means on thumbnails: names may be in any order."""
     if share * len(frames) < 1:
         return frames, []
     small = [cv2.resize(frame.grey, (16, 6), interpolation=cv2.INTER_AREA) for frame in frames]
@@ -44,11 +44,11 @@ def split_frames(frames: list[Frame], share: float, seed: int) -> tuple[list[Fra
 
 def average_precision(detector: VehicleDetector, frames: list[Frame], min_overlap: float) -> float:
     """At 40 recall points, for vehicles from 25 px. NaN if the frames hold none."""
-    verdicts = [verdict for frame in frames for verdict in _judge(detector, frame, min_overlap)]
+    results = [result for frame in frames for result in _matches(detector, frame, min_overlap)]
     count = sum(int(_counts(frame.vehicles).sum()) for frame in frames)
     if not count:
         return np.nan
-    found = np.cumsum([hit for _, hit in sorted(verdicts, reverse=True)])
+    found = np.cumsum([hit for _, hit in sorted(results, reverse=True)])
     precision = found / np.arange(1, len(found) + 1)
     needed = count * np.arange(1, RECALL_POINTS + 1) / RECALL_POINTS
     return float(np.mean([precision[found >= least].max(initial=0) for least in needed]))
@@ -58,19 +58,21 @@ def _counts(boxes: np.ndarray) -> np.ndarray:
     return box.sizes(boxes)[:, 1] >= MIN_HEIGHT_PX
 
 
-def _judge(detector: VehicleDetector, frame: Frame, min_overlap: float) -> list[tuple[float, bool]]:
+def _matches(
+    detector: VehicleDetector, frame: Frame, min_overlap: float
+) -> list[tuple[float, bool]]:
     """The score of each detection that counts, and whether it was the first on a vehicle."""
     found = detector.detect(frame.grey)
     found = found.only(_counts(found.boxes))
     labelled = np.vstack([frame.vehicles, frame.ignored])
     counts = np.append(_counts(frame.vehicles), np.zeros(len(frame.ignored), bool))
-    is_free, verdicts = np.ones(len(labelled), bool), []
+    is_free, results = np.ones(len(labelled), bool), []
     for score, overlaps in zip(found.scores, box.overlaps(found.boxes, labelled), strict=True):
         matches = is_free & (overlaps >= min_overlap)
         if not matches.any():
-            verdicts.append((score, False))
+            results.append((score, False))
             continue
         best = np.argmax(matches * (overlaps + counts))
         is_free[best] = False
-        verdicts += [(score, True)] * int(counts[best])
-    return verdicts
+        results += [(score, True)] * int(counts[best])
+    return results

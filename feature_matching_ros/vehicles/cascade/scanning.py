@@ -8,7 +8,7 @@ from numpy import int16
 
 from feature_matching_ros.support import lanes
 from feature_matching_ros.support.kernels import borrowing, inlined
-from feature_matching_ros.vehicles.pyramid import WINDOW_CELLS, Pyramid
+from feature_matching_ros.vehicles.cascade.pyramid import WINDOW_CELLS, Pyramid
 
 SCORE_UNIT = 1024  # one unit of log-odds, in 16-bit scores
 

@@ -13,8 +13,8 @@ from numpy import float32, uint64
 
 from feature_matching_ros.support import lanes
 from feature_matching_ros.support.kernels import kernel
-from feature_matching_ros.vehicles.hog import CHANNELS, MIRRORED
-from feature_matching_ros.vehicles.pyramid import WORDS
+from feature_matching_ros.vehicles.cascade.pyramid import WORDS
+from feature_matching_ros.vehicles.hog import CHANNELS, FLIPPED
 
 BLOCK = 8  # a layer's outputs come in eights
 LANES = 16  # and windows in sixteens
@@ -70,10 +70,10 @@ class Network:
             values.append(layer.apply(values[-1], rectify=layer is not self.layers[-1]))
         return values
 
-    def mirrored(self) -> "Network":
-        """What this network says of a box's mirror image, as a network of its own."""
+    def flipped(self) -> "Network":
+        """The network that gives this one's result for the horizontally flipped image."""
         layers = [(layer.weights[..., ::-1], layer.biases) for layer in self.layers]
-        layers[0] = layers[0][0][:, MIRRORED], layers[0][1]
+        layers[0] = layers[0][0][:, FLIPPED], layers[0][1]
         swapped, signs = [0, 3, 2, 1, 4, 5, 6, 7], np.array([1, -1, 1, -1, 1, 1, 1, 1], float32)
         weights, biases = layers[-1]
         layers[-1] = weights[swapped] * signs[:, None, None, None], biases[swapped] * signs
