@@ -72,14 +72,14 @@ def recordings(scratch: Path) -> None:
 
 
 def write_decoys(folder: Path, count: int, side: int) -> None:
-    """Mirrored, turned and scaled cuts of the real photos: the same fields, but no true match."""
+    """Mirrored, rotated and scaled cuts of the real photos: the same fields, but no true match."""
     folder.mkdir()
     random = np.random.default_rng(0)
     tiles = [cv2.flip(cv2.imread(str(path), 0), 1) for path in sorted(TILES.glob("*.jpg"))]
     for index in range(count):
-        turn = cv2.getRotationMatrix2D((0, 0), random.uniform(0, 360), random.uniform(0.7, 1.4))
-        turn[:, 2] = side / 2 - turn[:, :2] @ random.uniform(300, 1000, 2)
-        cut = cv2.warpAffine(tiles[index % len(tiles)], turn, (side, side))
+        warp = cv2.getRotationMatrix2D((0, 0), random.uniform(0, 360), random.uniform(0.7, 1.4))
+        warp[:, 2] = side / 2 - warp[:, :2] @ random.uniform(300, 1000, 2)
+        cut = cv2.warpAffine(tiles[index % len(tiles)], warp, (side, side))
         cv2.imwrite(str(folder / f"{index}.jpg"), cut)
         east, north = 0.14 * side * np.array(divmod(index, 100))
         np.savetxt(folder / f"{index}.jgw", [0.14, 0, 0, -0.14, 500 + east, north])

@@ -77,7 +77,7 @@ def test_utm_values_keep_their_precision(tmp_path):
         (FIELD[::-1], Affine(PIXEL_M, 0, WEST, 0, PIXEL_M, NORTH - 120)),
         (np.rot90(FIELD), Affine(0, -PIXEL_M, WEST + 120, -PIXEL_M, 0, NORTH)),
     ],
-    ids=["grey", "colour", "16 bits", "floats", "south up", "turned"],
+    ids=["grey", "colour", "16 bits", "floats", "south up", "rotated"],
 )
 def test_geotiffs(tmp_path, bands, transform):
     save_geotiff(tmp_path / "FIELD.TIF", bands, transform)

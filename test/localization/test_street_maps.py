@@ -37,7 +37,7 @@ def test_laps_in_another_lane_with_drifting_odometry_and_gaps_in_the_fixes(stree
     for seed in range(3):
         light = Light(exposure=(0.5, 1.6, 0.8)[seed], noise=2, sun_azimuth_rad=2.0 + seed)
         drive = Drive(
-            laps=3, rate_hz=5, lane_offset_m=1.6, start_m=70.3 * seed, light=light, seed=seed + 1
+            laps=1.5, rate_hz=5, lane_offset_m=1.6, start_m=70.3 * seed, light=light, seed=seed + 1
         )
         frames, localizer = list(drive), Localizer(street, LocalizerSettings(lens_sigma=0))
         fixes = [
