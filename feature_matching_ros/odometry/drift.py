@@ -37,10 +37,11 @@ def _step_drift(
     seconds: float,
     track_variance: float,
     inverse_depth: float,
+    scale_variance: float,
 ) -> np.ndarray:
     """The 6x6 covariances that a step between two slots adds, in the second one's axes.
 
-    The first is the step's own. The second is the pose's, in which correlated steps add up.
+    The first is the step's own: blur. The second is the pose's, in which the slow drift adds up.
     """
     before, now = slots
     speed = rate = change = 0.0
@@ -56,13 +57,18 @@ def _step_drift(
     shift_s = exposure_s / 2 * streak / (streak + _TEMPLATE_ANGLE)
     added = np.zeros((2, 6, 6))
     for which in range(2):
-        variance = track_variance * share * (1.0 if which else min(share, 1.0))
+        variance = track_variance * share * which
         for row in range(3, 6):
             blur = (twists[now, row] - twists[before, row]) * shift_s**2
             for column in range(3, 6):
                 added[which, row, column] = blur * (twists[now, column] - twists[before, column])
-            added[which, row - 3, row - 3] = variance / inverse_depth**2
+            added[which, row - 3, row - 3] = (variance + change * shift_s**2 / 4) / inverse_depth**2
             added[which, row, row] += variance
+    # A measured depth errs alike all along its track, which lasts for about that angle too.
+    along = scale_variance * seconds * _CORRELATION_ANGLE / (inverse_depth * np.sqrt(speed) + 1e-9)
+    for row in range(3):
+        for column in range(3):
+            added[1, row, column] += along * twists[now, row] * twists[now, column]
     return added
 
 

@@ -39,6 +39,7 @@ CAMERA = 40  # the 11 parameters of `visual.camera_model`, and a spare for the r
 CLONES = 52  # a camera pose for each slot of the window
 # Indices of the array of poses.
 ANCHOR_POSE, BODY_POSE, FIRST_CLONE_POSE = 0, 1, 2
+_SMALL_TURN = 0.5  # radians: at rest the direction of scale is noise, and is not followed
 
 
 @inlined
@@ -144,3 +145,49 @@ def move_origin(poses: np.ndarray, values: np.ndarray, slots: np.ndarray, size: 
                 store_block(lever, -factor, jacobian, _error_index(pose), column + 3)
                 store_block(IDENTITY, factor, jacobian, _error_index(pose) + 3, column + 3)
     return jacobian
+
+
+@kernel
+def scale_direction(
+    poses: np.ndarray, values: np.ndarray, slots: np.ndarray, size: int
+) -> np.ndarray:
+    direction = np.zeros(size)
+    for axis in range(3):
+        direction[BODY + axis] = poses[FIRST_CLONE_POSE + slots[-1], axis, 3]  # not its lever arm
+        direction[VELOCITY + axis] = values[VELOCITY + axis]
+        for slot in slots:
+            direction[CLONES + 6 * slot + axis] = poses[FIRST_CLONE_POSE + slot, axis, 3]
+    return direction
+
+
+@kernel
+def follow_scale_direction(
+    mean: np.ndarray, covariance: np.ndarray, before: np.ndarray, after: np.ndarray
+) -> None:
+    """Turns a Gaussian's uncertainty of scale from the old estimate's direction to the new one's.
+
+    One camera's factors are blind to the scale of the estimate that they were linearised at. Were
+    those directions to differ, they would agree only at a scale of zero, and pull towards it.
+    """
+    size, along, squared_length, squared_change = len(mean), 0.0, 1e-12, 0.0
+    for index in range(CLONES, size):
+        along += before[index] * after[index]
+        squared_length += before[index] ** 2
+    change, reader, crossed = np.empty(size), np.zeros(size), np.zeros(size)
+    for index in range(size):
+        change[index] = after[index] - before[index] * along / squared_length
+        squared_change += change[index] ** 2 * (index >= CLONES)
+    scale_error = scale_variance = 0.0
+    for index in range(CLONES, size):  # `reader` takes the error of the scale from an error
+        reader[index] = before[index] / (squared_length + _SMALL_TURN**-2 * squared_change)
+        scale_error += reader[index] * mean[index]
+        for column in range(size):
+            crossed[column] += reader[index] * covariance[index, column]
+    for index in range(size):
+        scale_variance += reader[index] * crossed[index]
+    for index in range(size):
+        crossed[index] += scale_variance / 2 * change[index]
+    for row in range(size):
+        mean[row] += change[row] * scale_error
+        for column in range(size):
+            covariance[row, column] += change[row] * crossed[column] + crossed[row] * change[column]

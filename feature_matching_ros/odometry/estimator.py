@@ -15,13 +15,15 @@ from feature_matching_ros.odometry.prediction import Interval, Predictor
 from feature_matching_ros.odometry.settings import EstimatorSettings
 from feature_matching_ros.odometry.smoother import Smoother
 from feature_matching_ros.odometry.trajectory import up_direction
-from feature_matching_ros.odometry.visual.frame import read_frame
+from feature_matching_ros.odometry.visual.consensus import MIN_INLIERS
+from feature_matching_ros.odometry.visual.frame import Frame, count_depths, read_frame
 from feature_matching_ros.support.errors import InputError
 from feature_matching_ros.tracking.keypoints import MAX_KEYPOINTS
 from feature_matching_ros.tracking.tracker import MATCH
 
 _LONGEST_STEP_S = 10.0
 _BASELINES_M = 1e-3, 10.0
+_MANY_KEYPOINTS = 100
 
 
 class PoseEstimator:
@@ -92,8 +94,6 @@ class PoseEstimator:
         """Takes a frame's `MATCH` rows. `speed_mps` is a wheel sample at its stamp."""
         if matches.dtype != MATCH or len(matches) > MAX_KEYPOINTS:
             raise InputError(f"matches must be at most {MAX_KEYPOINTS} rows of MATCH")
-        if not math.isfinite(stamp):
-            raise InputError(f"the stamp must be a finite number of seconds, not {stamp}")
         smoother, interval = self._smoother, self._interval(stamp)
         if speed_mps is not None:
             with contextlib.suppress(InputError):  # the frame is worth more than the sample
@@ -109,7 +109,7 @@ class PoseEstimator:
             estimate = smoother.start(frame, self._stamp, is_mono)
         smoother.status = estimate.status
         up = up_direction(smoother.state) if self._predictor.imu.has_gravity else None
-        return dataclasses.replace(estimate, up=up, warnings=self._warnings())
+        return dataclasses.replace(estimate, up=up, warnings=self._warnings(matches, frame))
 
     def propagate(self, since_stamp: float) -> list[tuple[float, Estimate]]:
         """The estimate at each IMU sample after both `since_stamp` and the last frame."""
@@ -140,9 +140,14 @@ class PoseEstimator:
             self._predictor.wheels.buffer.clear()
         return Interval(math.nan, self._period_s)
 
-    def _warnings(self) -> tuple[str, ...]:
+    def _warnings(self, matches: np.ndarray, frame: Frame) -> tuple[str, ...]:
         smoother, predictor = self._smoother, self._predictor
         texts = calibration_states.warnings(smoother.state, smoother.window.baseline_m > 0)
+        is_blind = len(matches) >= _MANY_KEYPOINTS and count_depths(frame)[0] < MIN_INLIERS
+        if is_blind and not np.isnan(matches["inverse_depth_sigma"][0]):
+            texts.append(
+                "almost no keypoints have a depth: is the right or the depth camera covered?"
+            )
         if predictor.imu.fault:
             texts.append(f"the IMU is not used, since {predictor.imu.fault}")
         if predictor.wheel_fault:

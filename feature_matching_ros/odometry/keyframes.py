@@ -18,6 +18,7 @@ from feature_matching_ros.tracking.tracker import BRIDGE_S, MATCH, TOO_FEW_KEYPO
 _KEYFRAME_PARALLAX = 0.02  # radians
 _KEYFRAME_SHARE = 0.5  # of the landmarks, which must have been seen in the last keyframe
 _KEYFRAME_S = 1.0
+_LARGEST_KNOCK = 0.04  # radians
 _CLEAR_SIGMAS = 13.0
 
 
@@ -48,7 +49,11 @@ class Keyframes:
         if reference.slot in self.slots:
             return False
         if world := scene.world:
-            depth_jump = landmarks.depth_offset(frame, tracks, world.inliers, world.depths)
+            offset = landmarks.depth_offset(
+                reference.frame, frame, tracks, world.inliers, world.depths
+            )
+            depth_jump = offset * (window.baseline_m or 1.0)
+            depth_jump *= abs(depth_jump) < _LARGEST_KNOCK
             is_due = self._wants_keyframe or depth_jump or lacks_depths(reference.frame)
             if not (is_due or self._has_lost_landmarks(reference, tracks.old_rows[world.inliers])):
                 return False
@@ -63,7 +68,8 @@ class Keyframes:
             del self.slots[0]
         if depth_jump:
             window.forget_depths(state, reference.frame, reference.slot)
-            calibration_states.reopen_stereo_yaw(state, depth_jump * (window.baseline_m or 1.0))
+            calibration_states.reopen_stereo_yaw(state, depth_jump)
+            window.correct(state, frame, state.slots[-1])
         return True
 
     def note_motion(self, parallax: float, moving_s: float) -> None:
@@ -79,14 +85,12 @@ class Keyframes:
             self._window.drop(state, previous, self.reference.slot)
 
     def restart(self, state: State) -> None:
-        """Keeps only the newest pose."""
-        newest, (frame, slot) = state.slots[-1], self.reference
+        """Keeps only the newest pose, and none of its tracks."""
+        newest = state.slots[-1]
         self._window.hosts[:] = -1
         for old in state.slots[:-1]:
             state.drop_clone(old)
-        frame = frame if slot == newest else read_frame(np.empty(0, MATCH))
-        self._window.correct(state, frame, newest)
-        self.reference, self.slots = Reference(frame, newest), [newest]
+        self.reference, self.slots = Reference(read_frame(np.empty(0, MATCH)), newest), [newest]
 
     def _has_lost_landmarks(self, reference: Reference, rows: np.ndarray) -> bool:
         shared = self._window.count_observed(reference.frame.landmarks[rows], self.slots[-1])

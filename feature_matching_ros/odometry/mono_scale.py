@@ -19,11 +19,13 @@ from feature_matching_ros.odometry.visual.reprojection import SIGNIFICANT_DEPTH
 from feature_matching_ros.odometry.visual.window import Window
 
 # Sigmas of the scale, as shares of it.
+SETTLED_SIGMA = 0.06
 _KNOWN_SIGMA, RECOVERABLE_SIGMA = 0.25, 0.75  # from the second, the accelerometer brings it back
 _DRIFT, _ARBITRARY_DRIFT = 0.01, 0.3  # a keyframe
-_INERTIAL_DRIFT = 0.003
+_INERTIAL_DRIFT = 0.005
 _GAUGE = ScaleMeasurement(1.0, 0.002)
 _SPEED_SIGMA, _SPEED_SHARE = 0.15, 0.1  # of the velocity that the camera alone gives
+_MISFIT, _PATIENCE_S = 2.5, 0.7  # the factor on the tracks' variance, and how long it is borne
 _SLOW_MPS = 1.0  # below this, the speed's error counts and not its share
 
 
@@ -35,10 +37,12 @@ class MonoScale:
         self.is_metric = False  # neither is true before one camera has moved
         self._window, self._trajectory, self._imu = window, trajectory, imu
         self._alignment, self._has_depths, self._had_depths = ScaleAlignment(), False, False
+        self._patience_s = _PATIENCE_S
         self._origin = np.zeros(3), 0.0  # where and when the present unit began
 
     def set_metric(self) -> None:
         self.is_metric, self.is_arbitrary = True, False
+        self._patience_s = _PATIENCE_S
         self._alignment.clear()
 
     def is_known(self, state: State, slot: int, sigma: float = _KNOWN_SIGMA) -> bool:
@@ -50,6 +54,17 @@ class MonoScale:
         seconds = state.seconds[newest] - state.seconds[slot]
         length = max(math.hypot(*step[:3, 3].tolist()), _SLOW_MPS * seconds)
         return bool(state.covariance_of(jacobian[:3]).trace() < (sigma * length) ** 2)
+
+    def should_start_again(self, state: State) -> bool:
+        """Two views may be solved with the depths reversed, which shows only in large residuals."""
+        waited_s = state.seconds[state.slots[-1]] - self._origin[1]
+        if not (
+            self.is_arbitrary and self._window.noise[0] > _MISFIT and waited_s > self._patience_s
+        ):
+            return False
+        self.is_arbitrary, self._patience_s = False, 2 * self._patience_s
+        self._alignment.clear()
+        return True
 
     def note_reference(self, state: State, reference: Reference) -> None:
         """Until a reference has depths, each frame is triangulated in a new unit."""
@@ -117,7 +132,7 @@ class MonoScale:
             self._rescale(state, aligned.factor)
             world.depths[:] /= aligned.factor, aligned.factor**2
             self._imu.set_gravity(state, aligned.gravity)
-            speed_mps = math.hypot(*state.values[VELOCITY : VELOCITY + 3].tolist())
+            speed_mps = math.hypot(*state.twists[state.slots[-1], :3])
             state.reset(VELOCITY, np.full(3, _SPEED_SIGMA + _SPEED_SHARE * speed_mps))
             slots = state.slots[0], state.slots[-1]
             state.update(PRIOR, *factors.scale_factor(state, slots, _GAUGE))
@@ -144,7 +159,11 @@ def _widen(state: State, sigma: float) -> None:
 
 def _forget_poses(state: State) -> None:
     """What the prior knew of them was in another unit."""
-    speed = math.hypot(*state.values[VELOCITY : VELOCITY + 3].tolist())
+    velocity, rate = state.twists[state.slots[-1]].reshape(2, 3)
+    velocity = state.camera_poses[state.slots[-1], :3, :3] @ (
+        velocity + np.cross(rate, state.imu_position)
+    )
+    state.values[VELOCITY : VELOCITY + 3], speed = velocity, math.hypot(*velocity)
     extent = np.abs(state.camera_poses[state.slots, :3, 3]).max()
     for slot in state.slots[1:]:
         state.reset(CLONES + 6 * slot, np.repeat([10 * extent + 1, 0.5], 3))

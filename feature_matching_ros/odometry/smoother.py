@@ -8,16 +8,15 @@ from feature_matching_ros.odometry import calibration_states, drift, error_state
 from feature_matching_ros.odometry.estimate import Estimate, Status
 from feature_matching_ros.odometry.inertial import motion_model
 from feature_matching_ros.odometry.keyframes import Keyframes, Reference, TrackedFrame
-from feature_matching_ros.odometry.mono_scale import RECOVERABLE_SIGMA, MonoScale
+from feature_matching_ros.odometry.mono_scale import RECOVERABLE_SIGMA, SETTLED_SIGMA, MonoScale
 from feature_matching_ros.odometry.prediction import Interval, Predicted, Predictor
 from feature_matching_ros.odometry.settings import EstimatorSettings
 from feature_matching_ros.odometry.state import POSTERIOR, PRIOR, State
 from feature_matching_ros.odometry.trajectory import Trajectory
 from feature_matching_ros.odometry.visual import landmarks
 from feature_matching_ros.odometry.visual.consensus import MIN_INLIERS, Consensus
-from feature_matching_ros.odometry.visual.frame import Frame, correspond
+from feature_matching_ros.odometry.visual.frame import Frame, correspond, count_depths
 from feature_matching_ros.odometry.visual.moving_objects import blank_view, find_world
-from feature_matching_ros.odometry.visual.reprojection import DEPTH_WEIGHT
 from feature_matching_ros.odometry.visual.window import MAX_LANDMARKS, Window
 
 _REST_S = 0.3
@@ -58,7 +57,7 @@ class Smoother:
         return self.trajectory.publish(state, None, Status.TRACKING, "", no_inliers)
 
     def update(self, frame: Frame, keyframes: Keyframes, interval: Interval) -> Estimate:
-        has_depths = bool(np.count_nonzero(frame.observations[:, DEPTH_WEIGHT]) >= MIN_INLIERS)
+        has_depths = count_depths(frame)[0] >= MIN_INLIERS
         self._prepare(keyframes, interval, has_depths)
         tracked, predicted = self._track(frame, keyframes.reference, interval)
         state, world, gauge = self.state, tracked.scene.world, None
@@ -90,6 +89,13 @@ class Smoother:
                 keyframes.restart(state)
                 self.trajectory.resume_in_metres(state, motion_model.INITIAL_SPEED_SIGMA)
             scale.set_metric()
+        elif scale.should_start_again(state):
+            motion_model.forget_velocity(state)
+            keyframes.restart(state)
+            predictor.imu.start_again(state)
+        state.is_scale_free = scale.is_metric and not has_depths
+        if state.is_scale_free and predictor.uses_accelerometer and len(state.slots) > 1:
+            state.is_scale_free = not scale.is_known(state, state.slots[0], SETTLED_SIGMA)
         predictor.uses_accelerometer = scale.is_metric and predictor.imu.has_gravity
         is_levelled = predictor.uses_accelerometer or self.settings.planar
         rate = state.twists[state.slots[-1], 3:]
@@ -146,6 +152,7 @@ class Smoother:
         """Adds the frame's observations, and the zero motion of a vehicle at rest."""
         state, (frame, reference, tracks, scene) = self.state, tracked
         problem, slot, keyframe = self.window.problem(state), state.slots[-1], keyframes.slots[-1]
+        landmarks.reject_contradicted(frame, tracks.rows, world.inliers, world.depths)
         landmarks.observe(
             problem, *reference, frame, slot, tracks, world.inliers, world.depths, MAX_LANDMARKS
         )
@@ -166,17 +173,13 @@ class Smoother:
         predicted: Predicted,
     ) -> Estimate:
         state, scale, imu = self.state, self._scale, self._predictor.imu
-        (frame, reference, tracks, scene), status, cause = tracked, Status.TRACKING, ""
+        frame, reference, tracks, _ = tracked
         step_drift = drift.add_to_state(state, self.window)
         if not scale.is_metric and imu.has_gravity and math.isfinite(interval.start):
             stamp = interval.end + imu.time_offset_s(state)
             scale.align_accelerometer(state, stamp, world)
-        if has_depths or predicted.wheels:
-            pass
-        elif not (scale.is_metric or self._has_source_of_scale()):
-            status, cause = Status.NO_SCALE, _NO_SOURCE
-        elif scale.is_arbitrary or not (scene.is_still or scale.is_known(state, reference.slot)):
-            status, cause = Status.NO_SCALE, _NO_SCALE_YET
+        cause = "" if has_depths or predicted.wheels else self._why_no_scale(tracked)
+        status = Status.NO_SCALE if cause else Status.TRACKING
         inliers = np.zeros(len(frame.scores), bool)
         inliers[tracks.rows] = world.inliers
         step_from = reference.slot if self.status is Status.LOST else state.slots[-2]
@@ -191,6 +194,13 @@ class Smoother:
             return self.trajectory.lost(cause, no_inliers)
         status = Status.DEAD_RECKONING
         return self.trajectory.publish(state, state.slots[-2], status, cause, no_inliers)
+
+    def _why_no_scale(self, tracked: TrackedFrame) -> str:
+        scale = self._scale
+        if not (scale.is_metric or self._has_source_of_scale()):
+            return _NO_SOURCE
+        is_known = tracked.scene.is_still or scale.is_known(self.state, tracked.reference.slot)
+        return "" if is_known and not scale.is_arbitrary else _NO_SCALE_YET
 
     def _has_source_of_scale(self) -> bool:
         predictor = self._predictor

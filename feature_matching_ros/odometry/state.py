@@ -27,6 +27,7 @@ class State:
         self.slots: list[int] = []  # those in use, oldest first
         self.imu_position = np.zeros(3)  # the body's origin in the camera frame
         self.considered = np.arange(0)  # states that count as uncertain, but are not corrected
+        self.is_scale_free = False  # the camera measures no depths
         self.body_time_offset_s = 0.0  # the estimate of TIME_OFFSET that the body was moved to
 
     def copy(self) -> "State":
@@ -56,9 +57,13 @@ class State:
 
     def retract(self, error: np.ndarray) -> None:
         """Moves the estimate, and with it the point of linearisation. The prior stays put."""
+        before = self.scale_direction() if self.is_scale_free else None
         error_state.retract(self.poses, self.values, error)
         self.means[PRIOR] -= error
         self.means[POSTERIOR] = 0.0
+        if before is not None:
+            prior = self.means[PRIOR], self.covariances[PRIOR]
+            error_state.follow_scale_direction(*prior, before, self.scale_direction())
 
     def update(self, which: int, jacobian: np.ndarray, residual: np.ndarray) -> float:
         """Applies a whitened measurement to one Gaussian, and returns its chi squared."""
@@ -110,9 +115,4 @@ class State:
 
     def scale_direction(self) -> np.ndarray:
         """The error that makes the window and the speed larger by a share of one."""
-        direction = np.zeros(self.size)
-        direction[error_state.BODY :][:3] = self.poses[error_state.BODY_POSE, :3, 3]
-        direction[error_state.VELOCITY :][:3] = self.values[error_state.VELOCITY :][:3]
-        for slot in self.slots:
-            direction[CLONES + 6 * slot :][:3] = self.camera_poses[slot, :3, 3]
-        return direction
+        return error_state.scale_direction(self.poses, self.values, np.array(self.slots), self.size)

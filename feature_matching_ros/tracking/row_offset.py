@@ -15,6 +15,8 @@ _PROBES = 100
 _SUDDEN_FALL = 0.7  # in the share of keypoints that match
 _FRAMES_BETWEEN_SEARCHES = 10
 _LEAST_MATCHES, _CLEAR_GAIN = 12, 1.3
+_USUAL_FRAMES = 200
+_ZOOM_STEP_PX = 0.03  # a knock changes no focal length, but a camera that lags looks as if it did
 _DAMPING = 20.0  # the present plane counts as this many matches
 
 # Takes windows and a plane, and gives the rows of `measure_disparity`.
@@ -26,6 +28,7 @@ class RowOffset:
 
     def __init__(self) -> None:
         self.plane = np.zeros(3)
+        self.usual_plane, self._frames = np.zeros(3), 0  # its mean over many frames
         self._usual_share, self._frames_to_search = 1.0, 0
 
     def measure(
@@ -49,6 +52,8 @@ class RowOffset:
         self._usual_share += 0.1 * (share - self._usual_share)
         _refit(measured, windows, *shape, self.plane)
         self.plane.clip(-2 * MAX_OFFSET * focal_px, 2 * MAX_OFFSET * focal_px, out=self.plane)
+        self._frames = min(self._frames + 1, _USUAL_FRAMES)
+        self.usual_plane += (self.plane - self.usual_plane) / self._frames
         return measured
 
     def roll(self, shape: tuple[int, ...]) -> float:
@@ -92,4 +97,4 @@ def _refit(
     a, b, c, d, e, f = invert_symmetric(count, sum_x, sum_y, xx, xy, yy)
     plane[0] += a * total + b * by_x + c * by_y
     plane[1] += b * total + d * by_x + e * by_y
-    plane[2] += c * total + e * by_x + f * by_y
+    plane[2] += min(max(c * total + e * by_x + f * by_y, -_ZOOM_STEP_PX), _ZOOM_STEP_PX)

@@ -16,14 +16,14 @@ from feature_matching_ros.tracking.stereo import measure_disparity
 # What a slanted or partly hidden window adds to a disparity. It repeats along a track.
 _DISPARITY_FLOOR_PX = 0.2
 _NARROWEST_PX = 1280  # small images can afford to search a larger share
-_HEALTHY_SHARE = 0.3
+_HEALTHY_SHARE, _LEAST_MATCHES = 0.3, 20
 _MAX_ROW_OFFSET_PX = 1.0
 
 
 class StereoDepth:
     def __init__(self) -> None:
         self._freezes, self._lags = FreezeWatch(), LagWatch()
-        self._rows = RowOffset()
+        self._rows, self._has_matched = RowOffset(), False
 
     def fill_in(
         self,
@@ -47,7 +47,7 @@ class StereoDepth:
             match_rows, windows, left.fine.shape, focal_px, left.coarse_step
         )
         pair, plane = MeasuredPair(left, right, windows, disparities), self._rows.plane
-        measure = functools.partial(in_range, plane=plane)
+        measure = functools.partial(in_range, plane=self._rows.usual_plane)
         per_pixel = left.fine_step / (camera.fx * camera.baseline_m)
         by_roll = self._rows.roll(left.fine.shape) * focal_px
         found, row_offset = _store_disparity(
@@ -60,9 +60,17 @@ class StereoDepth:
             )
         if found < _HEALTHY_SHARE * len(windows):
             swapped = measure_disparity(left, right, windows, plane, -most, -at_infinity)
-            if np.isfinite(swapped[:, 0]).sum() > max(2 * found, 0.2 * len(windows), 20):
+            if np.isfinite(swapped[:, 0]).sum() > max(
+                2 * found, 0.2 * len(windows), _LEAST_MATCHES
+            ):
                 raise InputError("near things lie the wrong way: left and right images are swapped")
-        if found > 20 and row_offset > _MAX_ROW_OFFSET_PX:
+        if found <= _LEAST_MATCHES:
+            return
+        if row_offset <= _MAX_ROW_OFFSET_PX:
+            self._has_matched |= found > _HEALTHY_SHARE * len(windows)
+        elif self._has_matched:  # the matches are false, as on a pattern that is too near
+            keypoints["inverse_depth"], keypoints["inverse_depth_sigma"] = np.nan, np.inf
+        else:
             raise InputError(
                 f"the left and right rows are {row_offset * left.fine_step:.1f} px apart: "
                 "the images are not rectified, or the calibration is not theirs"

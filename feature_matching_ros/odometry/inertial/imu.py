@@ -115,6 +115,12 @@ class Imu:
             variances[:, GYRO_BIAS : GYRO_BIAS + 3] += walks[0] ** 2 * seconds
             variances[:, ACCELEROMETER_BIAS : ACCELEROMETER_BIAS + 3] += walks[1] ** 2 * seconds
 
+    def start_again(self, state: State) -> None:
+        """Forgets what a camera that has proved wrong said of the IMU."""
+        self._stop(state)
+        self._rotations.clear()
+        self.fault, self._has_gyro_fault, self._retry_at = "", False, -math.inf
+
     def set_gravity(self, state: State, gravity: np.ndarray) -> None:
         """As the visual-inertial alignment found it, in the first frame."""
         upward = -gravity @ state.poses[ANCHOR_POSE, :3, :3]

@@ -13,6 +13,7 @@ _SPANS_S = 1.5, 3.0, 6.0  # the most recent stretches that are tried
 _DIFFERENCE_S = 0.3  # accelerations are second differences over this time
 _LEAST_PERIOD_S, _LONGEST_GAP_S = 0.03, 0.1  # between poses, and between samples
 _LEAST_ACCELERATION = 0.1  # m/s², of the variation: a bias that rotates can give less
+_SCALE_DRIFT = 0.025  # a second
 _LARGEST_SIGMA = 0.15
 _UNKNOWNS = 4  # the scale and gravity
 
@@ -71,12 +72,19 @@ class ScaleAlignment:
         )
         accelerations = (before - 2 * now + after) / _DIFFERENCE_S**2
         recent = (centres > stamps[-1] - span_s + _DIFFERENCE_S for span_s in _SPANS_S)
-        fits = [fit for chosen in recent if (fit := _fit(centres[chosen], accelerations[chosen]))]
+        drifts = (
+            _SCALE_DRIFT * np.linalg.norm((after - before)[:, :3], axis=1) / (2 * _DIFFERENCE_S)
+        )
+        tried = (_fit(centres[chosen], accelerations[chosen], drifts[chosen]) for chosen in recent)
+        fits = [fit for fit in tried if fit]
         return min(fits, key=lambda fit: fit.sigma, default=None)
 
 
-def _fit(stamps: np.ndarray, accelerations: np.ndarray) -> Alignment | None:
-    """Both sensors are noisy, so the slope is the reduced major axis, which favours neither."""
+def _fit(stamps: np.ndarray, accelerations: np.ndarray, drifts: np.ndarray) -> Alignment | None:
+    """Both sensors are noisy, so the slope is the reduced major axis, which favours neither.
+
+    `drifts` are the accelerations that a drift of the camera's unit could pass for.
+    """
     if len(stamps) < 3:
         return None
     independent = min((stamps[-1] - stamps[0]) / _DIFFERENCE_S + 1, len(stamps))
@@ -87,7 +95,7 @@ def _fit(stamps: np.ndarray, accelerations: np.ndarray) -> Alignment | None:
     if cross_sum <= 0 or dof < _UNKNOWNS or inertial_sum < len(stamps) * _LEAST_ACCELERATION**2:
         return None
     noise_share = max(visual_sum * inertial_sum / cross_sum**2 - 1, 0.0)
-    sigma = math.sqrt(noise_share / dof + (noise_share / 4) ** 2)
+    sigma = math.sqrt(noise_share / dof + (noise_share / 4) ** 2 + drifts @ drifts / visual_sum)
     factor = math.sqrt(inertial_sum / visual_sum)
     is_sure = sigma < _LARGEST_SIGMA
     return Alignment(factor, sigma, factor * means[:3] - means[3:]) if is_sure else None

@@ -66,7 +66,7 @@ def find_consensus(
     tracks: Correspondences, eligible: np.ndarray, prediction: Prediction
 ) -> Consensus | None:
     has_depth = have_depth(tracks.before)
-    sample = _draw_by_votes(tracks.before, tracks.now, tracks.scores, has_depth, eligible)
+    sample, votes = _draw_by_votes(tracks.before, tracks.now, tracks.scores, has_depth, eligible)
     if len(sample) < MIN_INLIERS:
         return None
     with_depth = sample[has_depth[sample]]
@@ -78,7 +78,8 @@ def find_consensus(
     if is_clear and (can_use_depths or _is_sharp(prediction)):
         return predicted
     if can_use_depths:
-        step = _absolute_pose(tracks, with_depth)
+        others = with_depth[~predicted.inliers[with_depth]] if predicted else with_depth
+        step = _absolute_pose(tracks, others if len(others) >= MIN_INLIERS else with_depth)
     else:
         predicted = predicted and _best_direction(tracks, sample, predicted, prediction)
         step = _two_view_pose(tracks, sample, eligible, predicted, prediction)
@@ -86,7 +87,7 @@ def find_consensus(
     if not (rival and predicted):
         return rival or predicted
     scores = [
-        each.support * (1 if prediction.allows(each) else _IMPLAUSIBLE_WEIGHT)
+        votes @ each.inliers * (1 if prediction.allows(each) else _IMPLAUSIBLE_WEIGHT)
         for each in (predicted, rival)
     ]
     return rival if scores[1] > 1.05 * scores[0] else predicted
@@ -236,8 +237,8 @@ def _draw_by_votes(
     scores: np.ndarray,
     has_depth: np.ndarray,
     eligible: np.ndarray,
-) -> np.ndarray:
-    """Systematic sampling, in which no track is drawn twice."""
+) -> tuple[np.ndarray, np.ndarray]:
+    """Systematic sampling, in which no track is drawn twice. Also returns every track's votes."""
     votes, total, candidates = np.zeros(len(eligible)), 0.0, 0
     for index in range(len(eligible)):
         if eligible[index]:
@@ -246,7 +247,8 @@ def _draw_by_votes(
             if not (has_depth[index] and (is_measured or inverse_depth > LEAST_PARALLAX)):
                 inverse_depth = _UNKNOWN_INVERSE_DEPTH
             votes[index] = _VOTES[scores[index] - FIXED_IN_IMAGE]
-            votes[index] /= inverse_depth**2 + _FAR_INVERSE_DEPTH**2
+            per_area = inverse_depth**2 + _FAR_INVERSE_DEPTH**2
+            votes[index] /= per_area * np.sqrt(np.sqrt(per_area))  # the world is behind objects
             total, candidates = total + votes[index], candidates + 1
     chosen, count, share = np.empty(len(eligible), np.int64), 0, _SAMPLE / total
     while count < min(0.6 * _SAMPLE, candidates - 1) and share < np.inf:  # NaN would never end
@@ -256,4 +258,4 @@ def _draw_by_votes(
             if credit >= 1:
                 chosen[count], count, credit = index, count + 1, credit - 1
         share *= 2
-    return chosen[:count]
+    return chosen[:count], votes

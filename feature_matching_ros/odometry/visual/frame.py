@@ -62,6 +62,17 @@ def read_frame(matches: np.ndarray) -> Frame:
 
 
 @kernel
+def count_depths(frame: Frame) -> tuple[int, int]:
+    """How many inverse depths were measured, and how many differ from zero as much as noise would."""
+    measured = nonzero = 0
+    for index in range(len(frame.observations)):
+        weight = frame.observations[index, DEPTH_WEIGHT]
+        measured += weight > 0
+        nonzero += weight * frame.observations[index, 2] ** 2 > 0.1
+    return measured, nonzero
+
+
+@kernel
 def correct_points(
     frame: Frame,
     calibration: np.ndarray,

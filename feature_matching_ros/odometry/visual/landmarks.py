@@ -23,7 +23,21 @@ from feature_matching_ros.support.formulas import dot
 from feature_matching_ros.support.kernels import inlined, kernel
 
 _OUTLIER_CHI_SQUARED = 25.0
+_FAR_SHARE = 0.3  # of the mean measured inverse depth
 _CARRIED_DEPTH_SHARE = 0.03  # the error that a frame's motion adds to a triangulated depth
+
+
+@kernel
+def reject_contradicted(
+    frame: Frame, rows: np.ndarray, inliers: np.ndarray, depths: np.ndarray
+) -> None:
+    """An inlier whose measured depth is far from its parallax keeps pace, or is a false match."""
+    for index in range(len(rows)):
+        if inliers[index] and frame.observations[rows[index], DEPTH_WEIGHT] > 0:
+            measured = frame.points[rows[index], pose_solver.INVERSE_DEPTH]
+            variance = frame.points[rows[index], pose_solver.DEPTH_VARIANCE] + depths[index, 1]
+            allowed = np.sqrt(_OUTLIER_CHI_SQUARED * variance) + max(measured, depths[index, 0]) / 2
+            inliers[index] = abs(measured - depths[index, 0]) < allowed
 
 
 @kernel
@@ -89,10 +103,15 @@ def _not_keeping_pace(
     A measured depth is preferred, and then parallax.
     """
     is_measured, has_parallax = inliers.copy(), inliers.copy()
+    measured, least = 0, 0.0
     for index in range(len(rows)):
         is_measured[index] &= frame.observations[rows[index], DEPTH_WEIGHT] > 0
-        has_parallax[index] &= is_measured[index] or depths[index, 0] > LEAST_PARALLAX
-    if np.count_nonzero(is_measured) >= 2 * enough:
+        measured += is_measured[index]
+        least += is_measured[index] * _FAR_SHARE * depths[index, 0]
+    least = max(least / max(measured, 1), LEAST_PARALLAX)
+    for index in range(len(rows)):
+        has_parallax[index] &= is_measured[index] or depths[index, 0] > least
+    if measured >= 2 * enough:
         return is_measured, has_parallax
     usable = has_parallax if np.count_nonzero(has_parallax) >= enough else inliers
     return usable, usable
@@ -192,26 +211,33 @@ def compare_views(problem: Problem, first: int, second: int) -> tuple[float, flo
 
 
 @kernel
-def typical_landmark(problem: Problem, slot: int) -> tuple[float, float]:
-    """The harmonic mean of the variances of a slot's observations, and their mean inverse depth."""
-    count, weight, inverse_depth = 0, 0.0, 0.0
+def typical_landmark(problem: Problem, slot: int) -> tuple[float, float, float]:
+    """Of a slot's observations: the harmonic mean of their variances, their mean inverse depth, and
+    the variance of the scale that their measured depths give. That is zero where there are none.
+    """
+    count, weight, inverse_depth, scale_weight = 0, 0.0, 0.0, 0.0
     for index in range(len(problem.hosts)):
         if problem.hosts[index] == slot:
-            count += 1
+            own = max(problem.landmarks[index, INVERSE_DEPTH], 0.0)
+            count, inverse_depth = count + 1, inverse_depth + own
             weight += problem.observations[index, slot, WEIGHT] * problem.image_weight
-            inverse_depth += max(problem.landmarks[index, INVERSE_DEPTH], 0.0)
-    return (count / weight, inverse_depth / count) if count else (0.0, 0.0)
+            scale_weight += problem.observations[index, slot, DEPTH_WEIGHT] * own**2
+    if not count:
+        return 0.0, 0.0, 0.0
+    scale_weight *= problem.depth_weight
+    return count / weight, inverse_depth / count, 1 / (scale_weight + 1) if scale_weight else 0.0
 
 
 @kernel
 def depth_offset(
-    frame: Frame, tracks: Correspondences, inliers: np.ndarray, depths: np.ndarray
+    old: Frame, new: Frame, tracks: Correspondences, inliers: np.ndarray, depths: np.ndarray
 ) -> float:
     """By how much the measured inverse depths have all jumped, as after a knock; or else 0."""
     count, jumped, total = 0, 0, 0.0
     for index in range(len(inliers)):
-        weight = frame.observations[tracks.rows[index], DEPTH_WEIGHT]
-        if inliers[index] and weight > 0 and depths[index, 1] * weight < 100:
+        weight = new.observations[tracks.rows[index], DEPTH_WEIGHT]
+        was_measured = old.observations[tracks.old_rows[index], DEPTH_WEIGHT] > 0
+        if inliers[index] and was_measured and weight > 0 and depths[index, 1] * weight < 100:
             innovation = tracks.now[index, INVERSE_DEPTH] - depths[index, 0]
             count += 1
             if innovation**2 > 2 * tracks.now[index, pose_solver.DEPTH_VARIANCE]:

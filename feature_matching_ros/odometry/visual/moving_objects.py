@@ -23,6 +23,7 @@ from feature_matching_ros.odometry.visual.frame import (
     STATIC,
     Correspondences,
     Frame,
+    count_depths,
 )
 from feature_matching_ros.support.kernels import kernel
 
@@ -31,6 +32,7 @@ _ATTEMPTS = 3
 _REST_SPEED_MPS, _SAME_SPEED_SHARE = 0.3, 0.15
 _HARDEST_BRAKING, _COLLISION_SPEED_MPS = 10.0, 3.0  # m/s², and what may stop at once
 _LONGEST_PASSING_S = 8.0  # what fills the view and moves for longer is the world
+_ONE_IMAGE = "nothing has a disparity: are left and right one image?"
 _TRAVELS_WITH_US = "what is in view travels with the camera"
 
 
@@ -64,6 +66,8 @@ def find_world(frame: Frame, tracks: Correspondences, expected: Expectation) -> 
     scores, count = tracks.scores.copy(), len(tracks.scores)
     if len(frame.scores) < MIN_INLIERS:
         return Scene(None, False, False, scores, blank_view(frame), None)
+    if (depths := count_depths(frame))[0] >= MIN_INLIERS and not depths[1]:
+        return Scene(None, False, False, scores, _ONE_IMAGE, None)
     if count < MIN_INLIERS:
         return Scene(
             None, False, False, scores, f"only {count} keypoints match the frames before", None
@@ -124,8 +128,8 @@ def _objection(
     ):
         return "", False
     # One frame's mismatches mark good tracks too. An object leaves the static tracks out.
-    if moving > max(static, total / 4):
-        has_static = static >= max(MIN_INLIERS, moving / 4, np.sum(tracks.scores == STATIC) * 0.7)
+    if moving > max(fitting := sum(counts[NEW + 1 - FIXED_IN_IMAGE :]), total / 4):
+        has_static = fitting >= max(MIN_INLIERS, moving / 4, np.sum(tracks.scores > NEW) * 0.7)
         is_expected = _is_sharp(expected, is_measured) or _keeps_speed(found, expected)
         if not (has_static or (is_predicted and is_expected)):
             return (_TRAVELS_WITH_US if stays else "a moving object fills the view"), True
