@@ -10,7 +10,7 @@ import numpy as np
 from feature_matching_ros.geometry import Camera, poses
 from feature_matching_ros.localization.describer import BITS, shrinking
 from feature_matching_ros.localization.photos import Photo
-from feature_matching_ros.localization.vocabulary import packed
+from feature_matching_ros.localization.recognition.vocabulary import packed
 from feature_matching_ros.matching import match
 from feature_matching_ros.matching.bits import hamming_256
 from feature_matching_ros.support.formulas import dot

@@ -14,12 +14,16 @@ from feature_matching_ros.imaging.images import to_grey
 from feature_matching_ros.localization.aliasing import AMBIGUOUS_SHARE, competes, repeats_of
 from feature_matching_ros.localization.describer import FEATURE
 from feature_matching_ros.localization.filter_state import rotated_covariance
-from feature_matching_ros.localization.inverted_index import GrowingIndex
 from feature_matching_ros.localization.landmark_matching import Query, unexplained
 from feature_matching_ros.localization.map_file import PhotoMap
 from feature_matching_ros.localization.photos import LANDMARK, Photo, local_photo
-from feature_matching_ros.localization.place_sequence import PlaceSequence
-from feature_matching_ros.localization.retrieval import best_photos, nearby_photos, photo_votes
+from feature_matching_ros.localization.recognition.inverted_index import GrowingIndex
+from feature_matching_ros.localization.recognition.place_sequence import PlaceSequence
+from feature_matching_ros.localization.recognition.retrieval import (
+    best_photos,
+    nearby_photos,
+    photo_votes,
+)
 from feature_matching_ros.localization.verification import (
     MIN_COVERAGE,
     VEHICLE_LENGTH_M,

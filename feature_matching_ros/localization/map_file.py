@@ -7,7 +7,6 @@ from pathlib import Path
 
 import numpy as np
 
-from feature_matching_ros.localization.inverted_index import GrowingIndex, Index
 from feature_matching_ros.localization.map_format import MapDatabase, bounding_box
 from feature_matching_ros.localization.photos import (
     LANDMARK,
@@ -16,7 +15,8 @@ from feature_matching_ros.localization.photos import (
     keyframe_places,
     rotated_landmarks,
 )
-from feature_matching_ros.localization.vocabulary import Vocabulary, packed
+from feature_matching_ros.localization.recognition.inverted_index import GrowingIndex, Index
+from feature_matching_ros.localization.recognition.vocabulary import Vocabulary, packed
 
 _PHOTOS_CACHED = 256
 

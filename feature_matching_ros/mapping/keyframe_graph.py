@@ -9,9 +9,9 @@ import numpy as np
 
 from feature_matching_ros.geometry import poses
 from feature_matching_ros.geometry.frames import levelled
-from feature_matching_ros.localization.inverted_index import GrowingIndex
 from feature_matching_ros.localization.map_file import evenly, sample_sizes
 from feature_matching_ros.localization.photos import KEYFRAME, Photo, local_photo
+from feature_matching_ros.localization.recognition.inverted_index import GrowingIndex
 from feature_matching_ros.mapping.map_store import MapStore
 from feature_matching_ros.optimization import pose_arrays
 from feature_matching_ros.optimization.pose_graph import Edge, EdgeKind, PoseGraph, RelativePose

@@ -8,7 +8,7 @@ import numpy as np
 
 from feature_matching_ros.geometry import poses
 from feature_matching_ros.localization.aliasing import AMBIGUOUS_SHARE, competes, repeats_of
-from feature_matching_ros.localization.retrieval import best_photos, photo_votes
+from feature_matching_ros.localization.recognition.retrieval import best_photos, photo_votes
 from feature_matching_ros.localization.verification import VEHICLE_LENGTH_M, is_within
 from feature_matching_ros.mapping.drift import Drift, drift_between
 from feature_matching_ros.mapping.keyframe_graph import KeyframeGraph

@@ -6,7 +6,11 @@ from scipy import ndimage
 
 from feature_matching_ros.features import blobs
 from feature_matching_ros.features.blob_histograms import described_blobs
-from feature_matching_ros.localization.vocabulary import cluster, nearest_centres, packed
+from feature_matching_ros.localization.recognition.vocabulary import (
+    cluster,
+    nearest_centres,
+    packed,
+)
 from feature_matching_ros.matching import match
 
 

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from feature_matching_ros.localization.place_sequence import PlaceSequence
+from feature_matching_ros.localization.recognition.place_sequence import PlaceSequence
 
 PHOTOS, BINS = 300, 12
 CLUTTER = np.random.default_rng(1).uniform(1, 4, (PHOTOS, 1))

@@ -10,15 +10,15 @@ from typing import Any
 import numpy as np
 
 from feature_matching_ros.localization.describer import Describer
-from feature_matching_ros.localization.inverted_index import (
+from feature_matching_ros.localization.map_format import PHOTO_TABLES, bounding_box, create
+from feature_matching_ros.localization.photos import LANDMARK, MIN_LANDMARKS, Photo
+from feature_matching_ros.localization.recognition.inverted_index import (
     POSTING,
     grouped,
     postings_of,
     train_branches,
     train_words,
 )
-from feature_matching_ros.localization.map_format import PHOTO_TABLES, bounding_box, create
-from feature_matching_ros.localization.photos import LANDMARK, MIN_LANDMARKS, Photo
 from feature_matching_ros.support.errors import InputError
 
 _TRAINING_PHOTOS = 300

@@ -5,9 +5,9 @@ import math
 
 import numpy as np
 
-from feature_matching_ros.localization.inverted_index import POSTING, Index
 from feature_matching_ros.localization.map_file import PhotoMap
-from feature_matching_ros.localization.vocabulary import packed
+from feature_matching_ros.localization.recognition.inverted_index import POSTING, Index
+from feature_matching_ros.localization.recognition.vocabulary import packed
 from feature_matching_ros.matching.bits import hamming_256
 from feature_matching_ros.support.kernels import kernel
 

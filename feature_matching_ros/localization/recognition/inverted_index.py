@@ -7,7 +7,7 @@ from typing import Protocol
 import numpy as np
 
 from feature_matching_ros.localization.describer import BITS
-from feature_matching_ros.localization.vocabulary import (
+from feature_matching_ros.localization.recognition.vocabulary import (
     Vocabulary,
     cluster,
     nearest_centres,

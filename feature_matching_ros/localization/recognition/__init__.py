@@ -1,0 +1,1 @@
+"""Place recognition: which photos of a map look like an image."""
