@@ -133,18 +133,23 @@ class Graph:
         """All that the nodes have printed."""
         return self._log_path.read_text(errors="replace")
 
+    def process_of(self, node):
+        """`node` is a node's name, or a process's as in `processes.running`."""
+        running = self.processes.running
+        return next(running[name] for name in running if node in (name, *name.split(",")))
+
     def cpu_seconds(self, node):
         """Of all the node's threads so far. This is the id that clock_getcpuclockid gives."""
-        return time.clock_gettime(~self.processes.running[node].pid << 3 | 2)
+        return time.clock_gettime(~self.process_of(node).pid << 3 | 2)
 
     def resident_mb(self, node, field="VmRSS"):
         """The field "VmHWM" gives the most that it has been."""
-        status = Path(f"/proc/{self.processes.running[node].pid}/status").read_text()
+        status = Path(f"/proc/{self.process_of(node).pid}/status").read_text()
         return int(re.search(rf"{field}:\s*(\d+)", status)[1]) * 1024 / 1e6
 
     def private_mb(self, node):
         """The resident memory that no other process shares."""
-        pages = Path(f"/proc/{self.processes.running[node].pid}/smaps_rollup").read_text()
+        pages = Path(f"/proc/{self.process_of(node).pid}/smaps_rollup").read_text()
         return sum(map(int, re.findall(r"Private_\w+:\s*(\d+)", pages))) * 1024 / 1e6
 
     def record(self, topic):

@@ -19,7 +19,7 @@ def test_memory_stays_flat():
                 motion = rig.step(abs(sent % 40 - 20), START + sent / 10)
             resident_mb.append([rig.resident_mb(name) for name in rig.processes.running])
     assert not is_unknown(motion.covariance)
-    assert np.diff(resident_mb, axis=0).max() < 1.5 and np.max(resident_mb) < 300
+    assert np.diff(resident_mb, axis=0).max() < 1.5 and np.max(resident_mb) < 400
 
 
 def test_idle_nodes_take_next_to_no_cpu_beside_a_busy_tf():

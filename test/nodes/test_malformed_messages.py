@@ -11,6 +11,7 @@ from rclpy.serialization import deserialize_message, serialize_message
 from ros_harness import Graph, camera_info, header, image_message
 from sensor_msgs.msg import PointCloud2
 
+from feature_matching_ros.ros.messages.imu_topics import IMU, IMU_CALIBRATION
 from feature_matching_ros.ros.messages.map_topics import INITIAL_POSE, MAP_POSE
 from feature_matching_ros.ros.messages.odometry_topics import (
     KEYPOINTS,
@@ -20,6 +21,7 @@ from feature_matching_ros.ros.messages.odometry_topics import (
     WHEEL_ODOMETRY,
 )
 from feature_matching_ros.ros.messages.pose_topics import (
+    CAMERA_MOUNT,
     ODOMETRY,
     TF,
     TF_STATIC,
@@ -99,6 +101,7 @@ def damaged(message, within_bytes, random):
 def test_random_bytes_on_every_topic():
     set_pose = dataclasses.replace(SET_POSE, name="pose_estimator/set_pose")
     topics = [KEYPOINTS, MATCHES, RECTIFIED_CAMERA, WHEEL_ODOMETRY, set_pose, TF, TF_STATIC]
+    topics += [IMU, IMU_CALIBRATION, CAMERA_MOUNT]
     with Rig({"camera_mount": MOUNT}) as rig:
         publishers = [rig.advertise(topic).publisher for topic in topics if topic.message_type]
         rig.connect()

@@ -59,7 +59,7 @@ def test_stamps_away_from_the_computers_clock_are_named():
         assert 900 < float(warning.split("the stamps are ")[1].split()[0]) <= 1001
 
 
-def test_a_paused_bag_from_years_ago_is_no_trouble():
+def test_a_paused_bag_from_years_ago_raises_no_warning():
     with Rig({"camera_mount": MOUNT, "use_sim_time": True}) as rig:
         clock = rig.node.create_publisher(Clock, "/clock", 1)
         rig.connect()
