@@ -44,7 +44,7 @@ def test_the_time_offset_is_estimated_and_shown(rig, offset_s, rate_hz):
         (lambda rates, forces: (rates * (1, 1, -1), forces * (1, 1, -1)), "flipped"),
         (lambda rates, forces: (np.degrees(rates), forces), "degrees a second"),
         (lambda rates, forces: (rates, forces / 9.81), "is it in g"),
-        (lambda rates, forces: (rates, forces - GRAVITY_AT_REST), "accelerometer"),
+        (lambda rates, forces: (rates, forces - GRAVITY_AT_REST), "gravity"),
     ],
     ids=["mount", "axis", "degrees", "g", "no gravity"],
 )
