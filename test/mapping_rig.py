@@ -20,7 +20,15 @@ def _rendered(drive, index):
 
 
 def feed(
-    mapper, drive, indices=None, start_s=0.0, rotation_scale=1.0, odom=None, mono=False, offset_px=0
+    mapper,
+    drive,
+    indices=None,
+    start_s=0.0,
+    rotation_scale=1.0,
+    odom=None,
+    mono=False,
+    offset_px=0,
+    variance=0.0,
 ):
     """Returns each frame's live pose, or None, and the odometry's last pose."""
     live, odom, last = [], np.eye(4) if odom is None else odom, None
@@ -29,7 +37,7 @@ def feed(
         step = np.zeros(6) if last is None else poses.log(poses.inverse(last) @ truth)
         step[3:] *= rotation_scale
         odom, last = odom @ poses.exp(step), truth
-        variances = np.zeros(6) if count else UNKNOWN
+        variances = np.full(6, variance) if count else UNKNOWN
         mapper.add_odometry(OdometryReading(stamp, odom, step * drive.rate_hz, variances))
         if mapper.wants_keyframe:
             left, right = _rendered(drive, index)

@@ -1,5 +1,6 @@
 """How far the pose graph may have drifted between two of its nodes."""
 
+import dataclasses
 import heapq
 from typing import NamedTuple
 
@@ -13,12 +14,15 @@ from feature_matching_ros.optimization.pose_graph import Edge, EdgeKind, Relativ
 _SCALE_SIGMA = 0.02
 _ROTATION_SCALE_SIGMA = 0.007  # a focal length that is 1 % off makes each rotation 1 % off
 _HEADING_DRIFT_SIGMA = 2e-4  # rad/m, about each axis
+_BEARABLE_CHI_SQUARED = 16.8  # of 6 degrees of freedom: 99 %
+_MAX_STIFFENING = 1e4
 
 
 class Drift(NamedTuple):
     relative_pose: RelativePose  # as the graph has it
     path_m: float
     crosses_gap: bool
+    random_covariance: np.ndarray  # the part of its covariance that the graph's edges state
 
 
 def drift_between(keyframes: KeyframeGraph, first: int, second: int) -> Drift:
@@ -35,14 +39,33 @@ def drift_between(keyframes: KeyframeGraph, first: int, second: int) -> Drift:
     biases[:, 3:, 1] = _ROTATION_SCALE_SIGMA * steps[:, 3:]
     biases[:, 3:, 2:] = _HEADING_DRIFT_SIGMA * lengths[:, None, None] * np.eye(3)
     systematic = (to_end[1:] @ biases).sum(axis=0)
-    covariance = systematic @ systematic.T
+    random = np.zeros((6, 6))
     if measured := [(at, edge) for at, edge in enumerate(edges) if edge]:
         jacobians = to_end[[at + (edge.second == nodes[at + 1]) for at, edge in measured]]
         noises = np.array([edge.measurement.covariance for _, edge in measured])
-        covariance += (jacobians @ noises @ jacobians.transpose(0, 2, 1)).sum(axis=0)
+        random += (jacobians @ noises @ jacobians.transpose(0, 2, 1)).sum(axis=0)
     pose = pose_arrays.between(path[:1], path[-1:])[0]
     crosses_gap = any(edge.kind is EdgeKind.GAP for _, edge in measured)
-    return Drift(RelativePose(pose, covariance), float(lengths.sum()), crosses_gap)
+    relative_pose = RelativePose(pose, random + systematic @ systematic.T)
+    return Drift(relative_pose, float(lengths.sum()), crosses_gap, random)
+
+
+def stiffened(keyframes: KeyframeGraph, loop: Edge) -> Edge:
+    """The loop edge, with enough weight to hold against a calibration error.
+
+    The graph takes its edges' errors as independent, so a long chain of them is too stiff to give
+    way to an error that they share. It would leave a seam, and later drop the loop as an outlier.
+    """
+    drift, measured = drift_between(keyframes, loop.first, loop.second), loop.measurement
+    as_stated = RelativePose(drift.relative_pose.pose, drift.random_covariance)
+    if measured.chi_squared(as_stated) < _BEARABLE_CHI_SQUARED:
+        return loop
+    rigid = RelativePose(measured.pose, measured.covariance / _MAX_STIFFENING)
+    due = np.clip(rigid.chi_squared(drift.relative_pose), 1, 6)
+    factor = np.clip(rigid.chi_squared(as_stated) / due, 1, _MAX_STIFFENING)
+    return dataclasses.replace(
+        loop, measurement=RelativePose(measured.pose, measured.covariance / factor)
+    )
 
 
 def _shortest_path(

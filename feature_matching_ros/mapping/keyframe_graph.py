@@ -87,7 +87,13 @@ class KeyframeGraph:
         return self.graph.add_node(pose, node.is_fixed, node.up)
 
     def add_edge(self, edge: Edge) -> None:
+        """The file has one edge for two keyframes, so it gets two parallel ones fused."""
         self._connect(edge)
+        last = self._unwritten[-1] if self._unwritten else None
+        if last and (last.first, last.second) == (edge.first, edge.second):
+            kind = edge.kind if last.kind is EdgeKind.GAP else last.kind
+            edge = Edge(edge.first, edge.second, edge.measurement.fused(last.measurement), kind)
+            self._unwritten.pop()
         self._unwritten.append(edge)
 
     def finish_node(self, node: int, landmarks: np.ndarray | None) -> None:
@@ -154,10 +160,11 @@ class KeyframeGraph:
         self.poses[node] = self.poses[node] @ poses.exp(step)
         return float(np.einsum("ei,eij,ej", errors - step, information, errors - step))
 
-    def align(self, loop: Edge) -> None:
+    def align(self, loop: Edge) -> bool:
         """Joins the parts at a loop's two ends, by moving the newer part as a whole.
 
         Within one part, it moves what lies beyond the gap that the loop contradicts, if any.
+        Returns whether it moved anything.
         """
         first, second = self.nodes[loop.first].part, self.nodes[loop.second].part
         correction = self.poses[loop.first] @ loop.measurement.pose
@@ -165,7 +172,7 @@ class KeyframeGraph:
         if first == second:
             moved = self.neighbourhood(loop.second)
             if loop.first in moved:
-                return
+                return False
             is_reversed = min(self.neighbourhood(loop.first)) > min(moved)
             if is_reversed or any(self.nodes[node].is_fixed for node in moved):
                 moved, correction = self.neighbourhood(loop.first), poses.inverse(correction)
@@ -178,6 +185,7 @@ class KeyframeGraph:
             self.nodes[node].part = min(first, second)
         self.poses[list(moved)] = correction @ self.poses[list(moved)]
         self._unsaved.update(range(len(self.stored)))
+        return True
 
     def optimize(self, loop: list[Edge]) -> None:
         """Given a new loop's edges, it moves only what they can affect."""

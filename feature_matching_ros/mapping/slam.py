@@ -14,6 +14,7 @@ from feature_matching_ros.localization.dead_reckoning import OdometryReading, ch
 from feature_matching_ros.localization.filter_state import rotated_covariance
 from feature_matching_ros.localization.map_file import PhotoMap
 from feature_matching_ros.localization.photos import MIN_LANDMARKS
+from feature_matching_ros.mapping.drift import stiffened
 from feature_matching_ros.mapping.keyframe_graph import KeyframeGraph, Node
 from feature_matching_ros.mapping.keyframes import Keyframe, KeyframeFactory, share_landmarks
 from feature_matching_ros.mapping.links import GATE_CHI_SQUARED, Link, Linker
@@ -266,7 +267,8 @@ class Mapper:
             self.keyframes.finish_node(node, landmarks if is_stored else None)
 
     def _close_loop(self, edges: list[Edge]) -> None:
-        self.keyframes.align(edges[-1])
+        if not self.keyframes.align(edges[-1]):
+            edges = [*edges[:-1], stiffened(self.keyframes, edges[-1])]
         for edge in edges:
             self.keyframes.add_edge(edge)
         self._visits[-1].loop_node = edges[-1].first

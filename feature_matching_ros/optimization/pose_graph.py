@@ -40,6 +40,12 @@ class RelativePose:
         adjoint = poses.adjoint(self.pose)
         return RelativePose(poses.inverse(self.pose), adjoint @ self.covariance @ adjoint.T)
 
+    def fused(self, other: "RelativePose") -> "RelativePose":
+        """The best estimate from two independent measurements of one pose."""
+        gain = np.linalg.solve(self.covariance + other.covariance, self.covariance).T
+        step = gain @ poses.log(poses.inverse(self.pose) @ other.pose)
+        return RelativePose(self.pose @ poses.exp(step), self.covariance - gain @ self.covariance)
+
     def chi_squared(self, other: "RelativePose") -> float:
         """The squared Mahalanobis distance between two independent measurements."""
         error = poses.log(poses.inverse(self.pose) @ other.pose)

@@ -95,7 +95,7 @@ def test_a_real_flight_over_bare_fields_with_a_coarse_map(shared_data, tmp_path)
     build_map([folder / "tiles"], tmp_path / "out.map")
     photo_map, camera = PhotoMap(tmp_path / "out.map"), Camera(444.16, 444.16, 319.5, 239.5)
     photos = zip(
-        sorted(folder.glob("flight/*")), np.loadtxt(folder / "gnss_east_north.txt"), strict=True
+        sorted(folder.glob("flight/*.jpg")), np.loadtxt(folder / "gnss_east_north.txt"), strict=True
     )
     for path, position in list(photos)[::4]:
         fix = Localizer(photo_map).locate(read_image(path), camera, 0.0)

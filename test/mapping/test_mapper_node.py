@@ -61,7 +61,7 @@ def test_a_loop_closure_reaches_the_filter_at_once_and_a_kill_loses_nothing(tmp_
         response = graph.call("mapper/save", Trigger)
         assert response.success and "loops closed: 1" in response.message
         assert len(loop_segments(graph.wait(lambda: trajectories)[-1][1])) == 1
-        graph.processes.running["mapper"].kill()
+        graph.process_of("mapper").kill()
     assert f" {PhotoMap(path).photo_count} keyframes" in response.message
 
 

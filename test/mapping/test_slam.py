@@ -30,10 +30,11 @@ def fix_error(path, drive, index, first=LAP):
     return fix and distance(fix.of_frame(drive.base_from_camera)[0], in_map(drive, index, first))
 
 
-def test_a_loop_closes_with_no_seam_though_each_rotation_is_off(tmp_path):
+@pytest.mark.parametrize("variance", [0.0, 1e-8], ids=["no covariance", "overconfident"])
+def test_a_loop_closes_with_no_seam_though_each_rotation_is_off(tmp_path, variance):
     indices = [*range(COUNT), *range(12)]
     with Mapper(tmp_path / "lap.map") as mapper:
-        live, odom = feed(mapper, LAP, indices, rotation_scale=1.01)
+        live, odom = feed(mapper, LAP, indices, rotation_scale=1.01, variance=variance)
     assert distance(odom, in_map(LAP, 11)) > 1
     table = mapper.trajectory()
     assert mapper.loop_closures == len(loop_segments(table)) == 1
@@ -51,6 +52,10 @@ def test_a_loop_closes_with_no_seam_though_each_rotation_is_off(tmp_path):
     )
     assert distance(live[-1], live[11]) < 0.1
     assert all(pose is not None for pose in live)
+    with Mapper(tmp_path / "lap.map") as reopened:  # the loop holds tomorrow too
+        before = reopened.keyframes.poses.copy()
+        reopened.keyframes.optimize([])
+    assert abs(reopened.keyframes.poses - before).max() < 0.1
 
 
 def test_driving_the_same_route_again_does_not_grow_the_map(first_half, tmp_path):
