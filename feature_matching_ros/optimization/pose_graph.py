@@ -21,7 +21,8 @@ _OUTLIER_WEIGHT = 1e-12  # not zero, so that a node that hangs on one edge stays
 _TILT_SIGMA_RAD = 0.01  # of one measurement of gravity's direction
 _MAX_ITERATIONS = 20
 _CONVERGED_CHI_SQUARED = 1e-4  # per node: the gain that one more step promises
-_LEAST_PROGRESS = 0.25  # of the gain from one step to the next, or the Hessian is renewed
+_LEAST_PROGRESS = 0.25  # a step over this share of the one before renews the Hessian
+_TINY_ANGLE_RAD = 1e-4
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -170,7 +171,7 @@ class _Problem:
 
     def solve(self, is_robust: np.ndarray, is_outlier: np.ndarray) -> np.ndarray:
         """Iteratively reweighted least squares. Returns each edge's chi squared."""
-        last_gain, converged = 0.0, _CONVERGED_CHI_SQUARED * len(self.poses)
+        last_gain, last_angle, converged = 0.0, 0.0, _CONVERGED_CHI_SQUARED * len(self.poses)
         for _ in range(_MAX_ITERATIONS):
             first_from_second = pose_arrays.between(
                 self.poses[self._first], self.poses[self._second]
@@ -184,10 +185,15 @@ class _Problem:
             by_first = -pose_arrays.adjoint(pose_arrays.inverse(first_from_second))
             gradient = self._gradient(by_first, forces * weights[:, None])
             steps, gain = self._step(gradient)
-            if not gain < max(_LEAST_PROGRESS * last_gain, converged):
+            # An old Hessian can promise a small gain for a step that tears a long chain apart.
+            is_shrinking = abs(steps[:, 3:]).max() < max(
+                _LEAST_PROGRESS * last_angle, _TINY_ANGLE_RAD
+            )
+            if not (is_shrinking and gain < max(_LEAST_PROGRESS * last_gain, converged)):
                 self._factorise(by_first, weights)
                 steps, gain = self._step(gradient)
             self.poses, last_gain = self.poses @ pose_arrays.exp(steps), gain
+            last_angle = abs(steps[:, 3:]).max()
             if gain < converged:
                 break
         return chi_squared

@@ -113,3 +113,11 @@ def test_a_new_loop_moves_only_what_it_can_affect(first, last_held):
     assert abs(graphs[0].poses - graphs[1].poses).max() < 0.005
     has_moved = (graph.poses != before).any(axis=(1, 2))
     assert has_moved.argmax() == last_held + 1
+
+
+def test_a_long_chain_with_few_loops_converges():
+    _, graph = laps(0, lap=1500, count=4500, loop_every=50)
+    assert graph.optimize(trusted=graph.edges) == []
+    before = graph.poses.copy()
+    assert graph.optimize() == []
+    assert abs(graph.poses - before).max() < 0.05
