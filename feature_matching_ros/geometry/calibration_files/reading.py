@@ -1,5 +1,6 @@
 """Tells a calibration file's format by its content, and joins the files of a rig."""
 
+import os
 import re
 from collections.abc import Sequence
 from pathlib import Path
@@ -26,7 +27,7 @@ _COMPANIONS = {
 }
 
 
-def read_rig(*paths: str | Path) -> RigCalibration:
+def read_rig(*paths: str | os.PathLike[str]) -> RigCalibration:
     """Reads one camera or a pair, and its IMU, from calibration files or from a EuRoC folder.
 
     Give the left camera's file before the right one's. An IMU file may stand anywhere. A file that
