@@ -79,7 +79,9 @@ def stills() -> None:
         ground = Ground(Camera(*columns(rows, "focal", "focal", "cx", "cy")[0]), KITTI_HEIGHT_M)
         found = detector.detect(image)
         found = found.only(found.scores >= 0.5)
-        centres, covariances = ground.locate(found.boxes, image.shape[1::-1], found.class_ids)
+        centres, covariances = ground.locate(
+            found.boxes, image.shape[1::-1], found.truck_probabilities
+        )
         truths = columns(rows, "ahead_m", "left_m")
         for true, at in matches(columns(rows, "left", "top", "right", "bottom"), found.boxes):
             error = errors_of(centres[at], covariances[at], truths[true])
@@ -128,7 +130,7 @@ def approach_row(frames: Iterable[tuple[np.ndarray, Truth]], half_length_m: floa
 def simulation() -> None:
     detector, errors, rows = VehicleDetector(), collections.defaultdict(list), []
     for is_truck, sensor in ((a, b) for a in (False, True) for b in ("one camera", "pair")):
-        for seed in (11, 12, 13):
+        for seed in (21, 22, 23):
             frames = list(tracked(approach(is_truck, 57, seed=seed), detector, sensor == "pair"))
             for objects, truth in frames:
                 for true, at in matches(truth.boxes, boxes_of(objects)):

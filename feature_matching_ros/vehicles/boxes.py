@@ -14,7 +14,7 @@ def centres(boxes: np.ndarray) -> np.ndarray:
 
 
 def areas(boxes: np.ndarray) -> np.ndarray:
-    return sizes(boxes).prod(axis=-1)
+    return (boxes[..., 2] - boxes[..., 0]) * (boxes[..., 3] - boxes[..., 1])
 
 
 def around(centre: np.ndarray, size: np.ndarray) -> np.ndarray:
@@ -26,9 +26,10 @@ def clipped(boxes: np.ndarray, width: int, height: int) -> np.ndarray:
 
 
 def shared_areas(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    low = np.maximum(first[:, None, :2], second[:, :2])
-    high = np.minimum(first[:, None, 2:], second[:, 2:])
-    return np.maximum(high - low, 0).prod(axis=-1)
+    rows, columns = first.T[:, :, None], np.ascontiguousarray(second.T)[:, None]
+    low, high = np.maximum(rows[:2], columns[:2]), np.minimum(rows[2:], columns[2:])
+    width, height = np.maximum(high - low, 0)
+    return width * height
 
 
 def overlaps(first: np.ndarray, second: np.ndarray) -> np.ndarray:

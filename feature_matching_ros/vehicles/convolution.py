@@ -21,7 +21,6 @@ _CELLS = 6  # and cells: their sums fill 12 of AVX2's 16 registers
 def empty_maps(shapes: dict[str, tuple[int, ...]]) -> dict[str, np.ndarray]:
     """Feature maps with these rows, columns and channels inside their borders."""
     padded = {name: (r + 2, c + 2, channels) for name, (r, c, channels) in shapes.items()}
-    # One block, which malloc keeps for the next frame. It would return smaller ones to the system.
     block = np.zeros(sum(map(math.prod, padded.values())) + BLOCK, float32)
     start, maps = -block.ctypes.data // block.itemsize % BLOCK, {}  # at a cache line
     for name, shape in padded.items():

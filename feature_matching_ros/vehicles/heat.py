@@ -9,15 +9,15 @@ import numpy as np
 from feature_matching_ros.vehicles import boxes as box
 from feature_matching_ros.vehicles.detections import Detections
 
-SAME_VEHICLE_OVERLAP = 0.5
+SAME_VEHICLE_OVERLAP = 0.55
 MAX_VEHICLES = 200
-MIN_TRUCK_LOG_ODDS = -1.0  # trucks are rare, so even odds would call half of them cars
+TRUCK_BIAS = 1.0  # log-odds: trucks are so rare that nearly half of them would be called cars
 HEATMAP_CELL_PX = 4
 
 _HEAT_UNIT = 2.0
 # A vehicle's log-odds, from its best window's, from the logarithm of its heat, and from its overlap
 # with a better vehicle. Chosen on the validation rides.
-_BY_PEAK, _BY_HEAT, _BY_OVERLAP, _OFFSET = 1.3, 0.3, -1.3, 0.4
+_BY_PEAK, _BY_HEAT, _BY_OVERLAP, _OFFSET = 1.0, 0.25, -1.5, 0.3
 
 
 def merge(windows: np.ndarray, log_odds: np.ndarray, truck_log_odds: np.ndarray) -> Detections:
@@ -35,14 +35,14 @@ def merge(windows: np.ndarray, log_odds: np.ndarray, truck_log_odds: np.ndarray)
     votes = (leader_of == leaders[:, None]) * window_scores**2
     heats = votes.sum(axis=1)
     boxes = votes @ windows / heats[:, None]
-    class_ids = (votes @ truck_log_odds / heats > MIN_TRUCK_LOG_ODDS).astype(int)
+    trucks = _sigmoid(votes @ truck_log_odds / heats + TRUCK_BIAS)
     overlaps = np.tril(box.overlaps(boxes, boxes) * window_scores[leaders], -1).max(
         axis=1, initial=0
     )
     scores = _sigmoid(
         _BY_PEAK * log_odds[leaders] + _BY_HEAT * np.log(heats) + _BY_OVERLAP * overlaps + _OFFSET
     )
-    found = Detections(boxes, scores, windows, window_scores, class_ids)
+    found = Detections(boxes, scores, windows, window_scores, (trucks > 0.5).astype(int), trucks)
     return found.only(np.argsort(-scores, kind="stable"))
 
 

@@ -1,5 +1,7 @@
 """A trained detection network, and how its outputs become boxes."""
 
+import functools
+import threading
 from collections.abc import Mapping
 
 import numpy as np
@@ -7,10 +9,12 @@ import numpy as np
 from feature_matching_ros.vehicles import boxes as box
 from feature_matching_ros.vehicles import convolution, heat, layers, octaves
 from feature_matching_ros.vehicles.detections import Detections
+from feature_matching_ros.vehicles.hog import CELL_PX
 
-MIN_LOG_ODDS = -2.5  # of a window
+MIN_LOG_ODDS = -2.0  # of a window
 MAX_WINDOWS = 800  # which bounds the time of a crowded frame
 MIN_BOX_HEIGHT_PX = 0.75 * octaves.MIN_HEIGHT_PX  # training ignores much lower vehicles
+MIN_IMAGE_SIDE_PX = 48  # in a smaller image, the network sees mostly its own padding
 MAX_SCALE_RATIO = 1.5  # in a larger working image, a near vehicle outgrows what the network sees
 
 
@@ -25,6 +29,8 @@ class Model:
         self._packed = {name: convolution.packed(each) for name, each in weights.items()}
 
     def detect(self, grey: np.ndarray, min_height_px: float | None = None) -> Detections:
+        if min(grey.shape) < MIN_IMAGE_SIDE_PX:
+            return heat.merge(np.zeros((0, 4), np.float32), np.zeros(0), np.zeros(0))
         default_scale = octaves.default_scale(*grey.shape[::-1])
         scales = [octaves.MIN_HEIGHT_PX / min_height_px if min_height_px else default_scale]
         if scales[0] > MAX_SCALE_RATIO * default_scale:
@@ -38,15 +44,9 @@ class Model:
 
     def outputs(self, working: np.ndarray) -> np.ndarray:
         """The network's values at the `grid_points` of a working image: (points, POINT_VALUES)."""
-        cells = dict(zip(layers.INPUTS, octaves.hog_octaves(working), strict=True))
-        sizes = {name: each.shape[1:] for name, each in cells.items()}
-        for layer in layers.LAYERS:
-            sizes[layer.name] = tuple(-(-side // layer.stride) for side in sizes[layer.source])
-        maps = convolution.empty_maps(
-            {name: (*size, layers.CHANNELS_OF[name]) for name, size in sizes.items()}
-        )
-        for name, each in cells.items():
-            convolution.standardise(each, layers.FEATURE_MEAN, layers.FEATURE_SPREAD, maps[name])
+        maps = _feature_maps(*working.shape, threading.get_ident())
+        for name, cells in zip(layers.INPUTS, octaves.hog_octaves(working), strict=True):
+            convolution.standardise(cells, layers.FEATURE_MEAN, layers.FEATURE_SPREAD, maps[name])
         for name, source, _, _, stride, added, relu in layers.LAYERS:
             weights, biases = self._packed[name], self.biases[name]
             addend = maps[added] if added else None
@@ -64,7 +64,22 @@ class Model:
         log_distances = np.minimum(outputs[:, layers.SIDES], layers.MAX_LOG_DISTANCE)
         distances = layers.DISTANCE_UNIT * points[:, 2:] * np.exp(log_distances)
         windows = np.hstack([points[:, :2] - distances[:, :2], points[:, :2] + distances[:, 2:]])
-        windows *= np.tile(np.divide(grey.shape, working.shape)[::-1], 2)
+        windows *= [grey.shape[1] / working.shape[1], len(grey) / len(working)] * 2
         windows = box.clipped(windows, *grey.shape[::-1])
         is_box = box.sizes(windows).min(axis=1) >= 1
         return windows[is_box], outputs[is_box, layers.SCORE], outputs[is_box, layers.TRUCK]
+
+
+@functools.lru_cache(maxsize=4)
+def _feature_maps(height: int, width: int, thread: int) -> dict[str, np.ndarray]:
+    """Each thread reuses its maps, since only their borders need to be zero."""
+    sizes = {
+        name: (height // CELL_PX >> octave, width // CELL_PX >> octave)
+        for octave, name in enumerate(layers.INPUTS)
+    }
+    for layer in layers.LAYERS:
+        rows, columns = sizes[layer.source]
+        sizes[layer.name] = -(-rows // layer.stride), -(-columns // layer.stride)
+    return convolution.empty_maps(
+        {name: (*size, layers.CHANNELS_OF[name]) for name, size in sizes.items()}
+    )

@@ -5,6 +5,7 @@ import json
 import shutil
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import cv2
 import numpy as np
@@ -42,17 +43,18 @@ def scorer(shared_data, name, out):
 
 def test_average_precision_on_unseen_kitti_drives(shared_data, tmp_path):
     score = scorer(shared_data, "road", tmp_path)
-    assert score()["average_precision"] >= 0.84
-    assert score("--iou", "0.7")["average_precision"] >= 0.66
+    assert score()["average_precision"] >= 0.88
+    assert score("--iou", "0.7")["average_precision"] >= 0.72
 
 
 def test_night_trucks_and_near_vehicles_on_unseen_dashcam_rides(shared_data, tmp_path):
     score = scorer(shared_data, "bdd", tmp_path)
-    assert score("--prefix", "day")["average_precision"] >= 0.87
-    assert score("--prefix", "night")["average_precision"] >= 0.67
+    assert score()["average_precision"] >= 0.83
+    assert score("--prefix", "day")["average_precision"] >= 0.88
+    assert score("--prefix", "night")["average_precision"] >= 0.72
     assert score("--min-score", "0.5")["false_per_frame"] <= 0.5
-    assert score("--min-score", "0.5", "--level", "lead")["recall"] >= 0.85
-    assert score("--min-score", "0.5", "--level", "trucks")["recall"] >= 0.6
+    assert score("--min-score", "0.5", "--level", "lead")["recall"] >= 0.96
+    assert score("--min-score", "0.5", "--level", "trucks")["recall"] >= 0.65
 
 
 def test_trucks_and_cars_get_their_classes(detector, shared_data):
@@ -101,13 +103,20 @@ def test_grey_and_strided_images_give_the_same_and_nothing_is_remembered(detecto
     np.testing.assert_array_equal(detector.detect(grey).boxes, expected.boxes)
 
 
+def test_threads_can_share_a_detector(detector, still):
+    image = cv2.imread(str(still))
+    images = [image, image[:, ::-1]] * 6
+    with ThreadPoolExecutor(3) as pool:
+        for each, found in zip(images, pool.map(detector.detect, images), strict=True):
+            np.testing.assert_array_equal(found.boxes, detector.detect(each).boxes)
+
+
 @pytest.mark.parametrize(
     "shape", [(1, 1), (7, 900), (900, 7), (30, 30), (240, 320, 3), (375, 1242)]
 )
 def test_blank_images_and_noise_hold_no_vehicle(detector, shape):
-    max_score = 0.3 if max(shape) < 64 else 0  # a tiny image is all border
     for grey in (0, 128, 255):
-        assert detector.detect(np.full(shape, grey, np.uint8)).scores.max(initial=0) <= max_score
+        assert detector.detect(np.full(shape, grey, np.uint8)).boxes.shape == (0, 4)
     tracker = VehicleTracker()
     for seed in range(20):
         noise = np.random.default_rng(seed).integers(0, 256, shape, np.uint8)

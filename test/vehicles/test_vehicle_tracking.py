@@ -221,11 +221,19 @@ def test_a_near_car_that_the_image_cuts_is_inside_its_ellipse(place):
 def test_the_class_is_the_detectors_majority_and_sets_the_size():
     ground, tracker = mounted(), VehicleTracker()
     boxes, scores = outline(ground, 70, 0, (8, 2.5, 3.2))[None], np.array([0.9])
-    for at, class_id in enumerate([1, 1, 1, 0, 1, 1, 0]):
+    for at, class_id in enumerate([1, 1, 1, 1, 1, 1, 1, 1, 0]):
         found = Detections(boxes, scores, boxes, scores, np.array([class_id]))
         objects = tracker.follow(IMAGE, found, at / 10, ground)
     assert objects["class_id"].tolist() == [1]
     assert objects["x"][0] == pytest.approx(70, rel=0.1)
+
+
+def test_a_vehicle_between_car_and_truck_is_placed_as_a_van():
+    ground = mounted()
+    van = outline(ground, 40, 0.3, (5.2, 1.95, 2.3))[None]
+    as_car, undecided = (ground.locate(van, SIZE, each)[0][0, 0] for each in (0.01, 0.4))
+    assert undecided == pytest.approx(40, rel=0.06)
+    assert as_car < undecided - 3
 
 
 def passing_cars(pitches):

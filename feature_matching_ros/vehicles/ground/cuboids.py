@@ -29,7 +29,9 @@ VEHICLE_TYPES = np.array(
     ],
 )
 # The probability of each type, for the detector's class "car" and for its class "truck".
-TYPE_PRIORS = np.array([[0.72, 0.16, 0.09, 0.03], [0.04, 0.06, 0.25, 0.65]])
+TYPE_PRIORS = np.array([[0.79, 0.14, 0.06, 0.01], [0.04, 0.06, 0.25, 0.65]])
+# This is added where the detector cannot decide: such a vehicle is mostly of a size in between.
+_UNDECIDED_PRIORS = np.array([0.0, 0.2, 1.2, 0.0])
 # Relative to the camera's heading: the cosine, the sine, the sigma in radians and the probability.
 _HEADINGS = np.array(
     [
@@ -75,11 +77,11 @@ def sum_posteriors(
 ) -> None:
     """Adds to a row of MOMENTS for each OBSERVATION. The likelihoods are (n, len(GAPS_M))."""
     for index in range(len(boxes)):
-        box, total = boxes[index], sums[index]
+        box, total, truck = boxes[index], sums[index], boxes[index].truck_probability
         for kind in range(len(VEHICLE_TYPES)):
             vehicle = VEHICLE_TYPES[kind]
-            prior = TYPE_PRIORS[0, kind]
-            prior += box.truck_probability * (TYPE_PRIORS[1, kind] - prior)
+            prior = (1 - truck) * TYPE_PRIORS[0, kind] + truck * TYPE_PRIORS[1, kind]
+            prior += (4 * truck * (1 - truck)) ** 2 * _UNDECIDED_PRIORS[kind]
             for cell in range(len(GAPS_M)):
                 gap = GAPS_M[cell]
                 visible = _nearest_visible(box, vehicle, gap)

@@ -12,10 +12,10 @@ from feature_matching_ros.geometry.camera import Camera
 from feature_matching_ros.geometry.poses import BODY_FROM_OPTICAL
 from feature_matching_ros.support.errors import InputError
 from feature_matching_ros.vehicles.boxes import sizes
+from feature_matching_ros.vehicles.detections import CLASS_ERROR_RATE
 from feature_matching_ros.vehicles.ground import cuboids
 from feature_matching_ros.vehicles.ground.depths import depth_likelihoods
 from feature_matching_ros.vehicles.ground.horizon import Horizon
-from feature_matching_ros.vehicles.objects import CAR
 
 SLOPE_SIGMA_RAD = 0.011  # the road's slope and our own pitching
 CROSS_SLOPE_SIGMA_RAD = 0.015  # the road's camber and the camera's roll
@@ -84,16 +84,17 @@ class Ground:
         self,
         boxes: np.ndarray,
         size: tuple[int, int],
-        class_ids: ArrayLike = CAR,
+        truck_probabilities: ArrayLike = CLASS_ERROR_RATE,
         keypoints: np.ndarray | None = None,
     ) -> tuple[np.ndarray, np.ndarray]:
         """The (n, 3) footprint centres in the base frame, and (n, 2, 2) covariances of x and y.
 
         `boxes` are (n, 4) pixels: left, top, right, bottom. `size` is the image's width and height.
+        `truck_probabilities` are (n,), from `Detections`. By default, all are probably cars.
         `keypoints` are the same image's, from `FeatureExtractor`, for their depths. The results
         are in metres, and NaN where unknown. `VehicleTracker` also learns the horizon.
         """
-        found = self.measure(boxes, size, class_ids, keypoints, Horizon())
+        found = self.measure(boxes, size, truck_probabilities, keypoints, Horizon())
         rotation, origin = self.base_from_level[:3, :3], self.base_from_level[:3, 3]
         covariances = rotation[:2, :2] @ found.covariances @ rotation[:2, :2].T
         return found.centres @ rotation.T + origin, covariances

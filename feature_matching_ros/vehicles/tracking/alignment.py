@@ -15,7 +15,7 @@ from feature_matching_ros.support.formulas import invert_symmetric
 from feature_matching_ros.support.kernels import borrowing, inlined
 
 _CELLS = (8, 20)  # along each side of the coarse and the fine patch
-_BODY_SIDE, _BODY_TOP = 0.46, 0.42  # box sizes from its centre: leaves out most background
+_BODY_SIDE, _BODY_TOP = 0.4, 0.38  # box sizes from its centre: leaves out most background
 _MIN_SIDE_PX = 10
 _MIN_CONTRAST = 2.0  # grey levels
 _MIN_CORRELATION = 0.7

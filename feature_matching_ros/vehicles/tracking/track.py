@@ -21,7 +21,7 @@ _SIZE_SIGMA, _ALIGNED_BOX_SIGMA = 0.05, 0.02
 _MIN_ALIGNMENT_STEP_S = 0.075  # over less, the scale changes too little to be measured
 _MAX_ALIGNMENT_STEP_S = 0.6
 # A small growth is measured better over several frames, so a template is kept up to these limits.
-_TEMPLATE_LIFE_S, _TEMPLATE_GROWTH = 0.25, 0.08
+_TEMPLATE_LIFE_S, _TEMPLATE_GROWTH = 0.35, 0.12
 _USUAL_FOCAL_WIDTHS, _USUAL_HEIGHT_M = 0.7, 1.7  # for a rough distance without a calibration
 _UPPER_BODY_M = 1.0  # from a car's bumper to its roof
 _MAX_LOG_SIZE = math.log(1e5)
@@ -108,14 +108,13 @@ class Track:
         self._template = Template(grey, u, v, math.exp(log_width), math.exp(log_height))
         self._template_age_s, self._template_log_size = 0.0, np.array([log_width, log_height])
 
-    def update_hold(self) -> None:
+    @property
+    def can_be_held(self) -> bool:
         """A near vehicle right ahead stays while its image aligns, even if it is not detected."""
-        if not (self.is_confirmed and self.undetected_s):
-            self.is_held = False
-            return
         (left, top, right, bottom), (width, height) = self.box.tolist(), self._size
-        self.is_held = (
-            left < width / 2 < right
+        return (
+            self.is_confirmed
+            and left < width / 2 < right
             and (
                 bottom - top > _NEAR_HEIGHT_SHARE * height
                 or self.expansion.time_to_collision_s < _NEAR_S
@@ -147,6 +146,8 @@ class Track:
         """By the box's height if possible, since its width changes with the view."""
         (before, was_cut), self._detected = self._detected, (box, is_cut)
         is_whole, sigma = ~(is_cut | was_cut), sigma * (1 + 2 * is_cut.sum())
+        if self._unaligned_s < _MAX_ALIGNMENT_STEP_S / 2:
+            is_whole &= is_whole.all()  # the box of a cut vehicle often covers only a part of it
         for axis in (1, 0):
             if is_whole[axis] and is_whole[axis + 2]:
                 growth = (box[axis + 2] - box[axis]) / (before[axis + 2] - before[axis])

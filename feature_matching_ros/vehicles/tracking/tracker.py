@@ -15,8 +15,7 @@ from feature_matching_ros.vehicles import boxes as box
 from feature_matching_ros.vehicles.detector import Detections
 from feature_matching_ros.vehicles.ground.horizon import Horizon
 from feature_matching_ros.vehicles.ground.plane import Ground, cut_edges
-from feature_matching_ros.vehicles.heat import SAME_VEHICLE_OVERLAP
-from feature_matching_ros.vehicles.objects import TRUCK, objects_at
+from feature_matching_ros.vehicles.objects import objects_at
 from feature_matching_ros.vehicles.tracking.alignment import Template, Warp
 from feature_matching_ros.vehicles.tracking.appearance import (
     VIEW_SIGMA,
@@ -31,6 +30,7 @@ MAX_TRACKS = 200
 MAX_FRAME_WEIGHT = 0.5  # the newest frame's share of the heat, however slow the camera
 MAX_COAST_S = 0.25  # an undetected vehicle is reported at its predicted box for this long
 MEMORY_S = 1.0  # and keeps its id for this long
+SAME_VEHICLE_OVERLAP = 0.5  # the IoU of two tracks
 _AHEAD_SHARE = 0.2  # of the image's width
 _CLASS_FRAMES = 10  # a track's class is the mean of about so many detections
 _MAX_HEADING_CHANGE = 0.01  # of the camera on its mount, beyond which positions start again
@@ -41,7 +41,7 @@ _POSITION_FIELDS += ["velocity_x", "velocity_y"]
 @dataclasses.dataclass(frozen=True)
 class TrackingSettings(Settings):
     heat_threshold: float = setting(
-        0.6,
+        0.5,
         "The heat (smoothed score) that confirms a track. It is reported until that halves.",
         limits=(0.01, 0.99),
     )
@@ -114,6 +114,8 @@ class VehicleTracker:
         is_cut = cut_edges(boxes, self._size)
         scores, threshold = {}, self.settings.heat_threshold
         for index, (track, score) in enumerate(zip(matched, found.scores.tolist(), strict=True)):
+            if track and score < track.heat / 2 and track.can_be_held:
+                continue  # most likely a part of it, as it outgrows the image
             if track:
                 track.correct(boxes[index], is_cut[index], score)
             elif score > threshold / 2 and len(self._tracks) < MAX_TRACKS:
@@ -122,14 +124,14 @@ class VehicleTracker:
                 continue
             scores[track], track.undetected_s = score, 0.0
             track.detection_count += 1
-            change = float(found.class_ids[index] == TRUCK) - track.truck_probability
+            change = float(found.truck_probabilities[index]) - track.truck_probability
             track.truck_probability += change / min(track.detection_count, _CLASS_FRAMES)
         for track in self._tracks:
             # A weak candidate is worth the time only straight ahead, where it may soon matter.
             is_ahead = abs(track.shape.value[0] / self._size[0] - 0.5) < _AHEAD_SHARE / 2
             if track.is_confirmed or scores.get(track, 0.0) > (0.0 if is_ahead else threshold):
                 track.align(grey)
-            track.update_hold()
+            track.is_held = bool(track.undetected_s) and track.can_be_held
             if not track.is_held:
                 track.heat += weight * (scores.get(track, 0.0) - track.heat)
 
