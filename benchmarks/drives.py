@@ -1,4 +1,4 @@
-"""Runs the odometry over recorded and simulated drives, and holds it against their truth."""
+"""Runs the odometry over recorded and simulated drives, and compares it with their truth."""
 
 import dataclasses
 import time
@@ -9,7 +9,9 @@ from typing import NamedTuple
 import numpy as np
 
 from feature_matching_ros.evaluation.drift import Drift, drift
+from feature_matching_ros.evaluation.trajectory_error import absolute_trajectory_error
 from feature_matching_ros.geometry import Camera
+from feature_matching_ros.geometry.imu import ImuCalibration
 from feature_matching_ros.geometry.poses import inverse, log, rotation_vector
 from feature_matching_ros.odometry import Estimate, EstimatorSettings, Status, VisualOdometry
 from feature_matching_ros.recordings.opening import Request, open_recording
@@ -17,7 +19,9 @@ from feature_matching_ros.recordings.rectified import rectified_frames
 from feature_matching_ros.simulation import Drive, Light, Street
 
 SENSORS = ("stereo", "rgbd", "mono", "mono with wheels")
-CHI_SQUARE_95 = 12.59  # six degrees of freedom
+CHI_SQUARE_95, CHI_SQUARE_5_SIGMA = 12.59, 39.5  # six degrees of freedom
+_HAS_POSE = Status.TRACKING, Status.DEAD_RECKONING
+_KITTI_HEIGHT_M = 1.65
 _DEPTH_RANGE_M, _INVERSE_DEPTH_NOISE = 20.0, 0.002
 
 
@@ -28,6 +32,8 @@ class Shot(NamedTuple):
     depth_m: np.ndarray | None
     speed_mps: float | None
     truth: np.ndarray
+    imu: tuple[tuple[np.ndarray, np.ndarray, np.ndarray | None], ...] = ()  # for `add_imu`
+    wheels: tuple[tuple[np.ndarray, np.ndarray, np.ndarray | None], ...] = ()  # for `add_wheels`
 
 
 @dataclasses.dataclass(frozen=True)
@@ -38,18 +44,30 @@ class Footage:
     shots: list[Shot]
     camera_height: float
     base_from_camera: np.ndarray | None = None
+    imu: ImuCalibration | None = None
 
     @classmethod
     def recorded(cls, path: Path, truth: np.ndarray | None = None) -> "Footage":
+        """`truth` has a pose of the raw optical frame for each frame."""
         recording = open_recording(path, Request())
         frames = list(rectified_frames(recording))
         truth = recording.truth if truth is None else truth
         assert truth is not None
+        first, imu = frames[0].images, recording.imu_calibration
         shots = [
-            Shot(f.stamp, f.images.image, f.images.right, f.images.depth_m, None, truth[f.number])
-            for f in frames
+            Shot(
+                frame.stamp,
+                frame.images.image,
+                frame.images.right,
+                frame.images.depth_m,
+                None,
+                truth[frame.number] @ first.optical_from_rectified,
+                tuple((s.stamps, s.angular_velocity, s.linear_acceleration) for s in frame.imu),
+            )
+            for frame in frames
         ]
-        return cls(frames[0].images.camera, shots, camera_height=1.65)  # KITTI's
+        imu = imu and imu.rectified(first.optical_from_rectified)
+        return cls(first.camera, shots, _KITTI_HEIGHT_M, imu=imu)
 
     @classmethod
     def simulated(cls, drive: Drive) -> "Footage":
@@ -69,24 +87,39 @@ class Footage:
         shots = [shot._replace(stamp=abs(shot.stamp - shots[0].stamp)) for shot in shots]
         return dataclasses.replace(self, shots=shots)
 
+    def blanked(self, start_s: float, seconds: float) -> "Footage":
+        """With black images for a while."""
+        start, black = self.shots[0].stamp + start_s, np.zeros_like(self.shots[0].left)
+        shots = [
+            shot._replace(left=black, right=black) if 0 <= shot.stamp - start < seconds else shot
+            for shot in self.shots
+        ]
+        return dataclasses.replace(self, shots=shots)
+
     def follow(self, sensor: str = "stereo", **settings: object) -> "Outcome":
+        """The IMU is fused if there is one, unless `use_imu` is false."""
         settings = {"camera_height": self.camera_height * (sensor == "mono"), **settings}
-        odometry = VisualOdometry(self.camera, estimator=EstimatorSettings(**settings))
+        odometry = VisualOdometry(
+            self.camera, imu=self.imu, estimator=EstimatorSettings(**settings)
+        )
         odometry.estimator.base_from_camera = self.base_from_camera
-        start = time.process_time()
-        estimates = [
-            odometry.track(
+        estimates, start = [], time.process_time()
+        for shot in self.shots:
+            for samples in shot.imu:
+                odometry.add_imu(*samples)
+            for samples in shot.wheels:
+                odometry.add_wheels(*samples)
+            estimate = odometry.track(
                 shot.left,
                 shot.right if sensor == "stereo" else None,
                 stamp=shot.stamp,
                 depth_m=shot.depth_m if sensor == "rgbd" else None,
                 speed_mps=shot.speed_mps if sensor == "mono with wheels" else None,
             )
-            for shot in self.shots
-        ]
+            estimates.append(estimate)
         cpu_ms = 1000 * (time.process_time() - start) / len(estimates)
         truth = inverse(self.shots[0].truth) @ np.array([shot.truth for shot in self.shots])
-        return Outcome(estimates, truth, cpu_ms)
+        return Outcome(estimates, truth, cpu_ms, odometry.estimator.calibration_states())
 
 
 @dataclasses.dataclass(frozen=True)
@@ -94,6 +127,7 @@ class Outcome:
     estimates: list[Estimate]
     truth: np.ndarray
     cpu_ms: float
+    calibration_states: dict[str, float] = dataclasses.field(default_factory=dict)
 
     @property
     def poses(self) -> np.ndarray:
@@ -109,11 +143,33 @@ class Outcome:
         return measured
 
     @property
-    def end_error(self) -> np.ndarray:
+    def with_pose(self) -> list[int]:
+        """The frames that are tracked or dead-reckoned."""
+        return [at for at, each in enumerate(self.estimates) if each.status in _HAS_POSE]
+
+    @property
+    def warnings(self) -> set[str]:
+        return {text for estimate in self.estimates for text in estimate.warnings}
+
+    @property
+    def ate_m(self) -> float | None:
+        return absolute_trajectory_error(self.poses[self.with_pose], self.truth[self.with_pose])
+
+    def error(self, at: int) -> np.ndarray:
         """Metres and radians, as the pose's covariance has them."""
-        pose, truth = self.estimates[-1].pose, self.truth[-1]
-        turn = rotation_vector(truth[:3, :3] @ pose[:3, :3].T)
-        return np.concatenate([truth[:3, 3] - pose[:3, 3], turn])
+        pose, truth = self.estimates[at].pose, self.truth[at]
+        rotation = rotation_vector(truth[:3, :3] @ pose[:3, :3].T)
+        return np.concatenate([truth[:3, 3] - pose[:3, 3], rotation])
+
+    @property
+    def end_error(self) -> np.ndarray:
+        return self.error(-1)
+
+    @property
+    def pose_chi_squares(self) -> np.ndarray:
+        """Each pose's error, in units of its own covariance."""
+        errors = ((self.estimates[at], self.error(at)) for at in self.with_pose[1:])
+        return np.array([e @ np.linalg.solve(each.covariance, e) for each, e in errors])
 
     @property
     def end_error_share(self) -> float:
@@ -122,8 +178,10 @@ class Outcome:
 
     @property
     def scale(self) -> float:
-        shifts = np.array([(each.step[:3, 3], true[:3, 3]) for each, true in self._steps()])
-        return float((shifts[:, 0] * shifts[:, 1]).sum() / (shifts[:, 1] ** 2).sum())
+        translations = np.array([(each.step[:3, 3], true[:3, 3]) for each, true in self._steps()])
+        return float(
+            (translations[:, 0] * translations[:, 1]).sum() / (translations[:, 1] ** 2).sum()
+        )
 
     @property
     def chi_squares(self) -> np.ndarray:
@@ -167,3 +225,8 @@ def varied_drives(frames: int, seed: int = 0) -> dict[str, Drive]:
         },
     }
     return {name: dataclasses.replace(drive, **change) for name, change in changes.items()}
+
+
+def share_inside(chi_squares: np.ndarray) -> str:
+    """Of the 95 % ellipsoid."""
+    return f"{100 * np.mean(chi_squares < CHI_SQUARE_95):.0f} %"

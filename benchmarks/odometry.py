@@ -1,22 +1,30 @@
 """The odometry's drift, CPU time and covariance, through `VisualOdometry.track`."""
 
-from benchmarks.timing import DATA, SIZES, STREET, print_table, yardstick  # isort: skip
+from benchmarks.timing import DATA, SIZES, STREET, larger_set, print_table, run_parts, yardstick  # isort: skip
 
-import dataclasses
 import statistics
 import time
 
 import numpy as np
 
-from benchmarks.drives import CHI_SQUARE_95, SENSORS, Footage, Outcome, varied_drives
-from feature_matching_ros.geometry.poses import pose_from
+from benchmarks.drives import SENSORS, Footage, Outcome, share_inside, varied_drives
 from feature_matching_ros.odometry import VisualOdometry
 from feature_matching_ros.recordings.pose_files import read_poses
 from feature_matching_ros.simulation import Drive, Street
 from feature_matching_ros.tracking.extractor import ExtractorSettings
 
+SUBURB = DATA / "drives/suburb"
+LARGER_SETS = {
+    "euroc_mh01": ("stereo", "euroc_mh01/poses.txt"),
+    "kitchen": ("rgbd", "kitchen.poses.txt"),
+    "tum_rpy": ("rgbd", "tum_rpy.poses.txt"),
+    "rover": ("stereo", None),
+}
+NO_TRUTH = np.broadcast_to(np.eye(4), (1_000_000, 4, 4))
 
-def drifts(street: Footage, turn: Footage) -> None:
+
+def drifts() -> None:
+    street, turn = Footage.recorded(STREET), Footage.recorded(DATA / "drives/turn")
     count = len(street.shots)
     room = Footage.recorded(
         DATA / "bags/rgbd_room", read_poses(DATA / "bags/rgbd_room.poses.txt").poses
@@ -44,7 +52,8 @@ def _worst_start(street: Footage) -> Outcome:
     return max(runs, key=lambda run: (len(run.untracked), run.drift().translation_percent))
 
 
-def speed(street: Footage) -> None:
+def speed() -> None:
+    street = Footage.recorded(STREET)
     baseline_ms = yardstick("textbook_odometry", STREET)["cpu_ms_per_frame"]
     rows: list[tuple[str, float, float]] = [("OpenCV: ORB, brute force, PnP", baseline_ms, 1.0)]
     for sensor in ("stereo", "mono"):
@@ -75,53 +84,49 @@ def sizes() -> None:
     print_table("CPU a frame by size, ms", header, rows)
 
 
-def covariances(street: Footage, turn: Footage) -> None:
-    rows, pooled = [], {sensor: [] for sensor in SENSORS}
+def covariances() -> None:
+    rows = []
     for name, drive in varied_drives(frames=120, seed=5).items():
-        footage, cells = Footage.simulated(drive), []
-        for sensor in SENSORS:
-            run = footage.follow(sensor)
-            pooled[sensor] += run.chi_squares.tolist()
-            cells.append(f"{_inside(run.chi_squares)}, {100 * (run.scale - 1):+.1f} %")
+        footage = Footage.simulated(drive)
+        runs = (footage.follow(sensor) for sensor in SENSORS)
+        cells = (
+            f"{share_inside(run.chi_squares)}, {share_inside(run.pose_chi_squares)}, "
+            f"{100 * (run.scale - 1):+.1f} %"
+            for run in runs
+        )
         rows.append((name, *cells))
-    rows.append(("all", *(_inside(np.array(pooled[sensor])) for sensor in SENSORS)))
-    print_table("Steps inside their 95 % ellipsoid, and scale error", ("drive", *SENSORS), rows)
-    rows = [_on_a_real_drive("`street`", street), _on_a_real_drive("`turn`", turn)]
-    inside = "inside, by GPS/INS", "by the right camera"
-    header = ("drive", "usual step's sigma, mm", "°", *inside, "last pose's χ²")
-    print_table("Steps on real drives", header, rows)
+    title = "Steps and poses inside their 95 % ellipsoid, and scale error"
+    print_table(title, ("drive", *SENSORS), rows)
 
 
-def _on_a_real_drive(name: str, footage: Footage) -> tuple[object, ...]:
-    run = footage.follow()
-    sigmas = np.median(np.sqrt([each.step_covariance.diagonal() for each in run.estimates]), axis=0)
-    millimetres = ", ".join(f"{1000 * sigma:.1f}" for sigma in sigmas[:3])
-    degrees = ", ".join(f"{sigma:.4f}" for sigma in np.degrees(sigmas[3:]))
-    # Both cameras' steps have errors, so their difference has twice the variance.
-    by_right = Outcome(run.estimates, _from_the_right_camera(footage), 0.0).chi_squares / 2
-    end = run.end_error @ np.linalg.solve(run.estimates[-1].covariance, run.end_error)
-    return name, millimetres, degrees, _inside(run.chi_squares), _inside(by_right), float(end)
+def suburb() -> None:
+    footage = Footage.recorded(SUBURB, read_poses(SUBURB / "poses.txt").poses)
+    runs = {
+        (sensor, use_imu): footage.follow(sensor, use_imu=use_imu)
+        for sensor in ("stereo", "mono")
+        for use_imu in (False, True)
+    }
+    rows = [(*key, *run.drift((50, 100))[:2], run.ate_m) for key, run in runs.items()]
+    print_table("`suburb`", ("camera", "IMU", "%", "°/100 m", "ATE, m"), rows)
+    end, starts_s = runs["stereo", True].poses[-1, :3, 3], range(1, 19, 2)
+    ends = (footage.blanked(start_s, 2).follow().poses[-1, :3, 3] for start_s in starts_s)
+    rows = [("the end moves by, m", *(float(np.linalg.norm(each - end)) for each in ends))]
+    print_table("`suburb` with 2 s of black images", ("from second", *map(str, starts_s)), rows)
 
 
-def _from_the_right_camera(footage: Footage) -> np.ndarray:
-    """The left camera's poses, by tracking in the right one. In a mirror, that is the left."""
-    camera, width = footage.camera, footage.shots[0].left.shape[1]
-    shots = [s._replace(left=s.right[:, ::-1], right=s.left[:, ::-1]) for s in footage.shots]
-    mirrored = Footage(dataclasses.replace(camera, cx=width - 1 - camera.cx), shots, 0.0)
-    mirror = pose_from(np.diag([-1, 1, 1]), (camera.baseline_m, 0, 0))
-    return mirror @ mirrored.follow().poses @ mirror
-
-
-def _inside(chi_squares: np.ndarray) -> str:
-    return f"{100 * np.mean(chi_squares < CHI_SQUARE_95):.0f} %"
+def larger_sets() -> None:
+    rows = []
+    for name, (sensor, truth_file) in LARGER_SETS.items():
+        if path := larger_set(name):
+            truth = read_poses(path.parent / truth_file).poses if truth_file else NO_TRUTH
+            run = Footage.recorded(path, truth).follow(sensor)
+            scores = (run.ate_m, share_inside(run.pose_chi_squares)) if truth_file else ("", "")
+            rows.append((f"`{name}`", len(run.estimates), len(run.untracked), *scores))
+    print_table("Larger sets", ("", "frames", "not tracked", "ATE, m", "poses inside"), rows)
 
 
 def main() -> None:
-    street, turn = (Footage.recorded(DATA / "drives" / name) for name in ("street", "turn"))
-    drifts(street, turn)
-    speed(street)
-    sizes()
-    covariances(street, turn)
+    run_parts(__doc__, drifts, speed, sizes, covariances, suburb, larger_sets)
 
 
 if __name__ == "__main__":

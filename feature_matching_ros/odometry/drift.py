@@ -62,7 +62,7 @@ def _step_drift(
             blur = (twists[now, row] - twists[before, row]) * shift_s**2
             for column in range(3, 6):
                 added[which, row, column] = blur * (twists[now, column] - twists[before, column])
-            added[which, row - 3, row - 3] = (variance + change * shift_s**2 / 4) / inverse_depth**2
+            added[which, row - 3, row - 3] = (variance + change * shift_s**2) / inverse_depth**2
             added[which, row, row] += variance
     # A measured depth errs alike all along its track, which lasts for about that angle too.
     along = scale_variance * seconds * _CORRELATION_ANGLE / (inverse_depth * np.sqrt(speed) + 1e-9)

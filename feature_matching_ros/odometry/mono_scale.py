@@ -12,7 +12,7 @@ from feature_matching_ros.odometry.inertial.scale_alignment import ScaleAlignmen
 from feature_matching_ros.odometry.keyframes import Reference, TrackedFrame, lacks_depths
 from feature_matching_ros.odometry.state import POSTERIOR, PRIOR, State
 from feature_matching_ros.odometry.trajectory import Trajectory
-from feature_matching_ros.odometry.visual import pose_solver
+from feature_matching_ros.odometry.visual import landmarks, pose_solver
 from feature_matching_ros.odometry.visual.consensus import MIN_INLIERS, Consensus
 from feature_matching_ros.odometry.visual.ground_scale import ScaleMeasurement, measure_scale
 from feature_matching_ros.odometry.visual.reprojection import SIGNIFICANT_DEPTH
@@ -22,7 +22,7 @@ from feature_matching_ros.odometry.visual.window import Window
 SETTLED_SIGMA = 0.06
 _KNOWN_SIGMA, RECOVERABLE_SIGMA = 0.25, 0.75  # from the second, the accelerometer brings it back
 _DRIFT, _ARBITRARY_DRIFT = 0.01, 0.3  # a keyframe
-_INERTIAL_DRIFT = 0.005
+_INERTIAL_DRIFT = 0.4  # of one track's noise over the parallax
 _GAUGE = ScaleMeasurement(1.0, 0.002)
 _SPEED_SIGMA, _SPEED_SHARE = 0.15, 0.1  # of the velocity that the camera alone gives
 _MISFIT, _PATIENCE_S = 2.5, 0.7  # the factor on the tracks' variance, and how long it is borne
@@ -75,8 +75,13 @@ class MonoScale:
 
     def add_drift(self, state: State, has_accelerometer: bool) -> None:
         """The window hands its scale from keyframe to keyframe, with errors that it cannot see."""
-        drift = _INERTIAL_DRIFT if has_accelerometer else _DRIFT
-        _widen(state, _ARBITRARY_DRIFT if self.is_arbitrary else drift)
+        drift = _ARBITRARY_DRIFT if self.is_arbitrary else _DRIFT
+        if has_accelerometer:
+            problem, (before, now) = self._window.problem(state), state.slots[-3:-1]
+            parallax = landmarks.compare_views(problem, before, now)[0]
+            noise = math.sqrt(landmarks.typical_landmark(problem, now)[0])
+            drift = min(_INERTIAL_DRIFT * noise / (parallax + 1e-9), _DRIFT / 2)
+        _widen(state, drift)
 
     def measure_ground(
         self,

@@ -45,7 +45,7 @@ class ScaleAlignment:
             self._poses.popleft()
 
     def rest_at(self, position: np.ndarray, until_stamp: float) -> None:
-        """The poses so far had no parallax, so they are all at one place. Later ones are dropped."""
+        """The poses so far had no parallax, so they are at one place. Later ones are dropped."""
         while self._poses and self._poses[-1][0] > until_stamp:
             self._poses.pop()
         for _, pose in self._poses:

@@ -57,6 +57,7 @@ class Consensus(NamedTuple):
     covariance: np.ndarray
     whitening: np.ndarray  # a square root of the covariance's inverse
     inliers: np.ndarray  # a bool for each correspondence
+    chi_squared: np.ndarray  # of each one
     depths: np.ndarray  # each one's inverse depth now under this motion, and its variance
     support: int  # how many of the sample agree
     cost: float  # the sample's chi squared, truncated as in MSAC
@@ -140,7 +141,7 @@ def _refine(
     support = int(np.count_nonzero(sampled < INLIER_CHI_SQUARED))
     if support < MIN_INLIERS:
         return None
-    return Consensus(step, covariance, whitening, inliers, depths, support, float(sampled.sum()))
+    return Consensus(step, covariance, whitening, inliers, chi_squared, depths, support, float(sampled.sum()))
 
 
 def _threshold(tracks: Correspondences, sample: np.ndarray) -> float:

@@ -63,7 +63,7 @@ def read_frame(matches: np.ndarray) -> Frame:
 
 @kernel
 def count_depths(frame: Frame) -> tuple[int, int]:
-    """How many inverse depths were measured, and how many differ from zero as much as noise would."""
+    """How many inverse depths were measured, and how many of them are not exactly zero."""
     measured = nonzero = 0
     for index in range(len(frame.observations)):
         weight = frame.observations[index, DEPTH_WEIGHT]

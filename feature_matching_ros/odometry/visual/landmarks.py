@@ -148,7 +148,7 @@ def leaving(problem: Problem, oldest: int, newest: int) -> np.ndarray:
     """The landmarks to marginalise with the oldest slot: those that it saw, and those that ended.
 
     A marginalised landmark forgets its triangulated depth. So that the others can hand the scale
-    on, at most half of the live ones leave at once, and the rest only lose their oldest observation.
+    on, at most half of the live ones leave at once. The rest only lose their oldest observation.
     """
     observations, hosts = problem.observations, problem.hosts
     live = triangulated = 0

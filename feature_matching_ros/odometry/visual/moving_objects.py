@@ -25,11 +25,14 @@ from feature_matching_ros.odometry.visual.frame import (
     Frame,
     count_depths,
 )
+from feature_matching_ros.odometry.visual.pose_solver import INLIER_CHI_SQUARED
 from feature_matching_ros.support.kernels import kernel
 
 STILL_FLOW = 0.0012  # about half a pixel
 _ATTEMPTS = 3
-_REST_SPEED_MPS, _SAME_SPEED_SHARE = 0.3, 0.15
+_MOVING_CHI_SQUARED = 3 * INLIER_CHI_SQUARED
+_REST_SPEED_MPS = 0.3
+_SAME_SPEED_SHARE, _SAME_SPEED_MPS = 0.15, 0.5
 _HARDEST_BRAKING, _COLLISION_SPEED_MPS = 10.0, 3.0  # m/s², and what may stop at once
 _LONGEST_PASSING_S = 8.0  # what fills the view and moves for longer is the world
 _ONE_IMAGE = "nothing has a disparity: are left and right one image?"
@@ -92,7 +95,7 @@ def find_world(frame: Frame, tracks: Correspondences, expected: Expectation) -> 
             objection, is_proven = _TRAVELS_WITH_US, True
         if not objection:
             return Scene(
-                found, stays, is_predicted, _rescored(scores, found.inliers, is_still), "", rejected
+                found, stays, is_predicted, _rescored(scores, found.chi_squared, is_still), "", rejected
             )
         if is_proven:
             scores[members] = FIXED_IN_IMAGE if stays else MOVING
@@ -130,7 +133,8 @@ def _objection(
     # One frame's mismatches mark good tracks too. An object leaves the static tracks out.
     if moving > max(fitting := sum(counts[NEW + 1 - FIXED_IN_IMAGE :]), total / 4):
         has_static = fitting >= max(MIN_INLIERS, moving / 4, np.sum(tracks.scores > NEW) * 0.7)
-        is_expected = _is_sharp(expected, is_measured) or _keeps_speed(found, expected)
+        keeps_speed = not stays and _keeps_speed(found, expected)
+        is_expected = keeps_speed or _is_sharp(expected, is_measured)
         if not (has_static or (is_predicted and is_expected)):
             return (_TRAVELS_WITH_US if stays else "a moving object fills the view"), True
     if stays:
@@ -169,7 +173,8 @@ def _is_sharp(expected: Expectation, is_measured: bool) -> bool:
 def _keeps_speed(found: Consensus, expected: Expectation) -> bool:
     """An object would hardly move as the world was expected to."""
     predicted = expected.fused.step[:3, 3]
-    return math.dist(found.step[:3, 3], predicted) < _SAME_SPEED_SHARE * math.hypot(*predicted)
+    allowed_m = max(_SAME_SPEED_SHARE * math.hypot(*predicted), _SAME_SPEED_MPS * expected.seconds)
+    return math.dist(found.step[:3, 3], predicted) < allowed_m
 
 
 def _may_be_aliased(found: Consensus, expected: Expectation) -> bool:
@@ -207,12 +212,14 @@ def _world_shows_through(
 
 
 @kernel
-def _rescored(old: np.ndarray, inliers: np.ndarray, is_still: np.ndarray) -> np.ndarray:
+def _rescored(old: np.ndarray, chi_squared: np.ndarray, is_still: np.ndarray) -> np.ndarray:
     """What is fixed in the image fits a world at rest too, so only motion can clear it."""
-    scores, balance = np.empty_like(old), 0
+    scores, balance, inliers = np.empty_like(old), 0, chi_squared < INLIER_CHI_SQUARED
     for index in range(len(old)):
         scores[index] = min(old[index] + 1, STATIC) if inliers[index] else MOVING
-        if is_still[index] and (not inliers[index] or old[index] == FIXED_IN_IMAGE):
+        if not inliers[index] and chi_squared[index] < _MOVING_CHI_SQUARED:
+            scores[index] = min(old[index], NEW)  # a shutter or a blur can do that much
+        elif is_still[index] and (not inliers[index] or old[index] == FIXED_IN_IMAGE):
             scores[index] = FIXED_IN_IMAGE
         if inliers[index]:
             balance += 1 if scores[index] >= NEW else -1
