@@ -5,6 +5,7 @@ import numpy as np
 
 _RANDOM = np.random.default_rng(0)
 _SPOTS = _RANDOM.integers((5, 5), (635, 235), (900, 2)).tolist()
+_DOTS = np.random.default_rng(1).integers((0, 0), (640, 240), (3000, 2)).tolist()
 _PAINT = cv2.GaussianBlur(_RANDOM.uniform(-1, 1, (240, 700)), (0, 0), 2)
 _PAINT = np.clip(127 + 760 * _PAINT, 0, 255).astype(np.uint8)
 
@@ -21,6 +22,12 @@ def hood_in_the_dark(left, right, *_):
 def dirt(left, *_):
     for spot in _SPOTS[:400]:
         cv2.circle(left, spot, 2, 0, -1)
+
+
+def dense_dots(left, right, *_):
+    for u, v in _DOTS:
+        cv2.circle(left, (u, v), 1, 255, -1)
+        cv2.circle(right, (u - 6, v), 1, 255, -1)
 
 
 def projected_dots(left, right, depth_m, camera):

@@ -104,10 +104,16 @@ def reopen_contradicted(state: State) -> None:
 
     Faults such as a knock are much larger than usual errors, so the priors have heavy tails.
     """
-    pulls = state.means[PRIOR, _MAY_JUMP] ** 2
-    is_far = pulls > _JUMP_SIGMAS**2 * state.variances[PRIOR, _MAY_JUMP]
-    if is_far.any():
-        state.variances[:, _MAY_JUMP] += pulls * is_far
+    _reopen(state.means, state.covariances)
+
+
+@kernel
+def _reopen(means: np.ndarray, covariances: np.ndarray) -> None:
+    for index in _MAY_JUMP:
+        pull = means[PRIOR, index] ** 2
+        if pull > _JUMP_SIGMAS**2 * covariances[PRIOR, index, index]:
+            covariances[PRIOR, index, index] += pull
+            covariances[POSTERIOR, index, index] += pull
 
 
 def reopen_stereo_yaw(state: State, jump: float) -> None:

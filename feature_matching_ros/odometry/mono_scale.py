@@ -34,14 +34,15 @@ class MonoScale:
 
     def __init__(self, window: Window, trajectory: Trajectory, imu: Imu) -> None:
         self.is_arbitrary = False  # the landmarks have depths, but not in metres
-        self.is_metric = False  # neither is true before one camera has moved
+        self.is_metric = False  # neither is true while there are no depths
+        self.has_moved = False  # by a distance that is not known in metres
         self._window, self._trajectory, self._imu = window, trajectory, imu
         self._alignment, self._has_depths, self._had_depths = ScaleAlignment(), False, False
         self._patience_s = _PATIENCE_S
         self._origin = np.zeros(3), 0.0  # where and when the present unit began
 
     def set_metric(self) -> None:
-        self.is_metric, self.is_arbitrary = True, False
+        self.is_metric, self.is_arbitrary, self.has_moved = True, False, False
         self._patience_s = _PATIENCE_S
         self._alignment.clear()
 
@@ -117,7 +118,7 @@ class MonoScale:
         triangulated = np.count_nonzero(inverse_depth**2 > SIGNIFICANT_DEPTH * variance)
         if triangulated < MIN_INLIERS and not self.is_arbitrary:
             return None
-        self.is_arbitrary, self.is_metric = True, False
+        self.is_arbitrary, self.is_metric, self.has_moved = True, False, True
         slots = state.slots[0], state.slots[-2]  # what has been published stays put
         if not self._has_depths or slots[0] == slots[1]:
             slots = reference.slot, state.slots[-1]
@@ -148,7 +149,7 @@ class MonoScale:
         state.retract((factor - 1) * state.scale_direction())
         state.twists[:, :3] *= factor
         self._window.landmarks[:, pose_solver.INVERSE_DEPTH] /= factor
-        if self.is_arbitrary:
+        if self.has_moved:
             _forget_poses(state)
             speed_mps = math.hypot(*state.twists[state.slots[-1], :3])
             position, seconds = self._origin

@@ -18,6 +18,7 @@ from feature_matching_ros.odometry.visual.consensus import Consensus, Prediction
 from feature_matching_ros.odometry.visual.moving_objects import Expectation
 
 _TRUSTED_AFTER = 5  # frames in which rolling wheels agree with the camera
+_GYRO_ANGLE, _GYRO_RATE = 0.05, 0.25  # radians and rad/s: no sound gyro errs by more
 _ROLLING_MPS = 0.05
 _ABRUPT_AGILITY = 100.0  # for a step that the camera measured and no vehicle should make
 
@@ -102,7 +103,7 @@ class Predictor:
         state.add_clone(state.seconds[state.slots[-1]] + interval.seconds)
         has_gyro = with_imu and self.imu.is_fused and motion_model.measured_share(steps, GYRO) > 0.5
         has_force = has_gyro and motion_model.measured_share(steps, ACCELEROMETER) > 0.5
-        return Predicted(state, _step(state, reference), has_gyro, has_force, None)
+        return Predicted(state, _step(state, reference, has_gyro), has_gyro, has_force, None)
 
     def with_wheels(
         self, inertial: Predicted, interval: Interval, reference: int, with_tilt: bool = False
@@ -115,7 +116,8 @@ class Predictor:
         for which in (PRIOR, POSTERIOR):
             state.update(which, *factor)
         state.retract(state.means[POSTERIOR].copy())
-        return inertial._replace(state=state, step=_step(state, reference), wheels=motion)
+        step = _step(state, reference, inertial.has_gyro)
+        return inertial._replace(state=state, step=step, wheels=motion)
 
     def expectation(
         self, fused: Predicted, inertial: Predicted, reference: int, seen_seconds: float
@@ -196,6 +198,8 @@ class Predictor:
             self.wheel_fault = ""
 
 
-def _step(state: State, reference: int) -> Prediction:
+def _step(state: State, reference: int, has_gyro: bool) -> Prediction:
     step, jacobian = state.relative_pose(reference, state.slots[-1])
-    return Prediction(step, state.covariance_of(jacobian))
+    seconds = state.seconds[state.slots[-1]] - state.seconds[reference]
+    largest_angle = _GYRO_ANGLE + _GYRO_RATE * seconds if has_gyro else math.pi
+    return Prediction(step, state.covariance_of(jacobian), largest_angle)

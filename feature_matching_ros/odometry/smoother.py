@@ -84,7 +84,7 @@ class Smoother:
         self.trajectory.floor_mount = predictor.base_from_camera if self.settings.planar else None
         predictor.supervise_imu(state, interval.start, self.settings)
         if not scale.is_metric and (has_depths or predictor.wheel_motion(interval)):
-            if scale.is_arbitrary:  # a source of metres meets a window in another unit
+            if scale.has_moved:  # a source of metres meets a window in another unit
                 motion_model.forget_velocity(state)
                 keyframes.restart(state)
                 self.trajectory.resume_in_metres(state, motion_model.INITIAL_SPEED_SIGMA)
@@ -200,7 +200,7 @@ class Smoother:
         if not (scale.is_metric or self._has_source_of_scale()):
             return _NO_SOURCE
         is_known = tracked.scene.is_still or scale.is_known(self.state, tracked.reference.slot)
-        return "" if is_known and not scale.is_arbitrary else _NO_SCALE_YET
+        return "" if is_known and not scale.has_moved else _NO_SCALE_YET
 
     def _has_source_of_scale(self) -> bool:
         predictor = self._predictor

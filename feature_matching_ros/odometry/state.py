@@ -1,7 +1,5 @@
 """The estimate and its uncertainty, with a camera pose for each frame of the sliding window."""
 
-import copy
-
 import numpy as np
 
 from feature_matching_ros.odometry import error_state
@@ -12,6 +10,7 @@ from feature_matching_ros.optimization import kalman
 # The prior holds what has been marginalised: the motion, and the tracks that have left the window.
 # The posterior adds the window's tracks, which are linearised again at each frame.
 PRIOR, POSTERIOR = 0, 1
+_MUTABLE = "poses", "values", "means", "covariances", "twists", "seconds", "slots"
 
 
 class State:
@@ -31,9 +30,8 @@ class State:
         self.body_time_offset_s = 0.0  # the estimate of TIME_OFFSET that the body was moved to
 
     def copy(self) -> "State":
-        other = copy.copy(self)
-        for name in ("poses", "values", "means", "covariances", "twists", "seconds", "slots"):
-            setattr(other, name, getattr(self, name).copy())
+        other = State.__new__(State)  # `copy.copy` takes longer than the arrays do
+        vars(other).update(vars(self), **{name: vars(self)[name].copy() for name in _MUTABLE})
         return other
 
     @property

@@ -75,6 +75,37 @@ def find_peaks(strength: np.ndarray, radius: int, least: float) -> np.ndarray:
     return peaks[:count]
 
 
+def strongest_peaks(peaks: np.ndarray, count: int) -> np.ndarray:
+    """At most `count` of the rows of `find_peaks`, sorted by y."""
+    least = float(np.partition(peaks[:, 2], -count)[-count]) if len(peaks) > count else 0.0
+    return _sorted_above(peaks, least, count)
+
+
+@kernel
+def _sorted_above(peaks: np.ndarray, least: float, most: int) -> np.ndarray:
+    """An insertion sort, as the rows are in order but for their fractions of a pixel."""
+    kept, count, ties = np.empty((min(most, len(peaks)), 3), np.float32), 0, most
+    for index in range(len(peaks)):
+        ties -= peaks[index, 2] > least
+    for index in range(len(peaks)):
+        ties -= peaks[index, 2] == least
+        if peaks[index, 2] > least or (peaks[index, 2] == least and ties >= 0):
+            at, count = count, count + 1
+            while at and kept[at - 1, 1] > peaks[index, 1]:
+                kept[at, 0], kept[at, 1], kept[at, 2] = (
+                    kept[at - 1, 0],
+                    kept[at - 1, 1],
+                    kept[at - 1, 2],
+                )
+                at -= 1
+            kept[at, 0], kept[at, 1], kept[at, 2] = (
+                peaks[index, 0],
+                peaks[index, 1],
+                peaks[index, 2],
+            )
+    return kept[:count]
+
+
 @inlined
 def _difference(image: np.ndarray, at: int, step: int) -> np.ndarray:
     after, before = load(image, at + step, _RUN), load(image, at - step, _RUN)

@@ -31,8 +31,11 @@ class FreezeWatch:
         self._samples = [np.empty(0), np.empty(0)]  # from when both last changed
 
     def frozen_side(self, left: Pyramid, right: Pyramid) -> str | None:
-        samples = [side.coarse[::_SAMPLE_STEP_PX, ::_SAMPLE_STEP_PX] for side in (left, right)]
-        repeats = list(map(np.array_equal, samples, self._samples))
+        step = _SAMPLE_STEP_PX
+        samples = [side.coarse[::step, ::step].copy() for side in (left, right)]
+        repeats = [
+            new.tobytes() == old.tobytes() for new, old in zip(samples, self._samples, strict=True)
+        ]
         if not any(repeats):
             self._samples = samples
             return None

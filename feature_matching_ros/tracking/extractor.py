@@ -11,7 +11,12 @@ from feature_matching_ros.support.kernels import kernel
 from feature_matching_ros.support.lanes import WINDOW
 from feature_matching_ros.support.settings import Settings, setting
 from feature_matching_ros.tracking import projector
-from feature_matching_ros.tracking.corners import BORDER, corner_strength, find_peaks
+from feature_matching_ros.tracking.corners import (
+    BORDER,
+    corner_strength,
+    find_peaks,
+    strongest_peaks,
+)
 from feature_matching_ros.tracking.depth import sample_depth
 from feature_matching_ros.tracking.description import describe
 from feature_matching_ros.tracking.keypoints import KEYPOINT, MAX_KEYPOINTS, off_axis_factor
@@ -26,7 +31,7 @@ _IMAGE_SIGMA_PX, _RGBD_IMAGE_SIGMA_PX = 0.05, 0.5
 @dataclasses.dataclass(frozen=True)
 class ExtractorSettings(Settings):
     max_keypoints: int = setting(
-        1200, "The most keypoints kept in a frame.", limits=(50, MAX_KEYPOINTS)
+        1000, "The most keypoints kept in a frame.", limits=(50, MAX_KEYPOINTS)
     )
     min_corner_contrast: float = setting(
         0.7, "A corner's least gradient, in grey levels a pixel.", limits=(0.1, 50.0)
@@ -117,10 +122,13 @@ class FeatureExtractor:
         peaks = find_peaks(corner_strength(pyramid.coarse), radius, least)
         if mask is not None:
             peaks = peaks[_clear_of_mask(peaks, pyramid, np.asarray(mask))]
-        strongest, self.warnings = _strongest(peaks, wanted), ()
+        strongest, self.warnings = strongest_peaks(peaks, wanted), ()
         if self._dots.has_dots(pyramid, strongest):
             is_clear = projector.clear_of_dots(pyramid, peaks)
-            strongest, self.warnings = _strongest(peaks[is_clear], wanted), (projector.WARNING,)
+            strongest, self.warnings = (
+                strongest_peaks(peaks[is_clear], wanted),
+                (projector.WARNING,),
+            )
         return strongest
 
 
@@ -130,13 +138,6 @@ def warm_up() -> None:
     extractor = FeatureExtractor(Camera(1.0, 1.0, 0.0, 0.0, 1.0))
     extractor.extract(image, image)
     extractor.extract(image, depth_m=image.astype(np.float32))
-
-
-def _strongest(peaks: np.ndarray, count: int) -> np.ndarray:
-    """From the top of the image down."""
-    if len(peaks) > count:
-        peaks = peaks.take(np.argpartition(peaks[:, 2], -count)[-count:], axis=0)
-    return peaks.take(np.argsort(peaks[:, 1]), axis=0)
 
 
 def _check_sizes(left: np.ndarray, others: dict[str, np.ndarray | None]) -> None:

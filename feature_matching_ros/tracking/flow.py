@@ -7,7 +7,7 @@ import numpy as np
 
 from feature_matching_ros.support.kernels import inlined, kernel
 
-_REGIONS = 100
+_REGIONS = 70
 _GUIDES = 5  # the nearest sure matches, whose flows span a region's search box
 _MAX_STRETCH = 0.35  # how much neighbours' flows may differ, over the distance between them
 _NEIGHBOURHOOD = 0.2  # of the image's diagonal

@@ -37,7 +37,7 @@ MATCH = np.dtype(
     ]
 )
 
-_GUIDES = 200
+_GUIDES = 150
 _GUIDE_RATIO = 0.8
 _MARGIN_PX = 5.0
 TOO_FEW_KEYPOINTS = 20
@@ -109,7 +109,7 @@ class Tracker:
         # A blank frame or two, as under a wiper, should not end every track.
         if len(keypoints) >= TOO_FEW_KEYPOINTS or not 0 <= stamp - old.stamp < BRIDGE_S:
             self._old = new
-        return new.matches.copy()
+        return new.matches.view(np.uint8).copy().view(MATCH)  # field by field is 20 times slower
 
     def _partners(self, keypoints: np.ndarray, new: _Frame) -> np.ndarray:
         """Strong corners are sought everywhere, and then guide the search for the rest."""

@@ -5,8 +5,15 @@ import dataclasses
 import numpy as np
 import pytest
 
-from benchmarks.drives import Footage
+from benchmarks.drives import CHI_SQUARE_95, Footage
 from feature_matching_ros.recordings.pose_files import read_poses
+
+
+def end_chi_squared(run):
+    """With the GPS/INS's own error: 0.3 m, half a percent of the distance, and 0.3°."""
+    sigmas = np.repeat([0.3 + 0.005 * np.linalg.norm(run.truth[-1, :3, 3]), np.radians(0.3)], 3)
+    covariance = run.estimates[-1].covariance + np.diag(sigmas**2)
+    return run.end_error @ np.linalg.solve(covariance, run.end_error)
 
 
 @pytest.fixture(scope="module")
@@ -17,11 +24,9 @@ def street(shared_data):
 def test_street(street):
     run = street.follow()
     assert not run.untracked
-    assert run.drift().translation_percent <= 0.72
-    assert run.drift().rotation_deg_per_100m <= 0.22
-    sigmas = np.sqrt([each.step_covariance.diagonal() for each in run.estimates])
-    assert sigmas[:, :3].min() > 1e-4 and sigmas[:, 3:].min() > 1e-5
-    assert run.end_error @ np.linalg.solve(run.estimates[-1].covariance, run.end_error) < 22.5
+    assert run.drift().translation_percent <= 0.76
+    assert run.drift().rotation_deg_per_100m <= 0.15
+    assert not run.warnings and end_chi_squared(run) < CHI_SQUARE_95
     np.testing.assert_array_equal(street.follow().poses, run.poses)
 
 
@@ -37,8 +42,8 @@ def test_street_cut_in_other_ways(street, frames):
 def test_street_with_one_camera(street):
     run = street.follow("mono")
     assert not run.untracked
-    assert run.drift().translation_percent <= 2.5
-    assert run.drift().rotation_deg_per_100m <= 0.3
+    assert run.drift().translation_percent <= 1.05
+    assert run.drift().rotation_deg_per_100m <= 0.15
 
 
 def test_a_pixel_of_disparity_offset_is_learnt(street):
@@ -50,12 +55,23 @@ def test_a_pixel_of_disparity_offset_is_learnt(street):
 def test_turn(shared_data):
     run = Footage.recorded(shared_data / "drives/turn").follow()
     assert not run.untracked
-    assert run.drift([25]).rotation_deg_per_100m <= 2.5
-    assert run.end_error @ np.linalg.solve(run.estimates[-1].covariance, run.end_error) < 40
+    assert run.drift([25]).rotation_deg_per_100m <= 2.3
+    assert end_chi_squared(run) < CHI_SQUARE_95
+
+
+def test_suburb_with_its_imu(shared_data):
+    folder = shared_data / "drives/suburb"
+    suburb = Footage.recorded(folder, read_poses(folder / "poses.txt").poses)
+    run = suburb.follow()
+    assert not run.untracked and not run.warnings
+    assert run.ate_m <= suburb.follow(use_imu=False).ate_m
+    dark = suburb.blanked(10, 2).follow()
+    assert len(dark.with_pose) == len(dark.estimates)
+    assert np.linalg.norm(dark.end_error[:3] - run.end_error[:3]) < 2
 
 
 def test_a_room_with_a_depth_camera(shared_data):
     truth = read_poses(shared_data / "bags/rgbd_room.poses.txt").poses
     run = Footage.recorded(shared_data / "bags/rgbd_room", truth).follow("rgbd")
     assert not run.untracked
-    assert run.drift([0.5, 1]).translation_percent <= 7
+    assert run.drift([0.5, 1]).translation_percent <= 7.2

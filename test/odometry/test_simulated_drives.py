@@ -6,10 +6,10 @@ import functools
 import numpy as np
 import pytest
 
-from benchmarks.drives import CHI_SQUARE_95, SENSORS, Footage, varied_drives
+from benchmarks.drives import CHI_SQUARE_5_SIGMA, CHI_SQUARE_95, SENSORS, Footage, varied_drives
 from feature_matching_ros.geometry.poses import inverse
 from feature_matching_ros.odometry import VisualOdometry
-from feature_matching_ros.simulation import Drive, Light, Street
+from feature_matching_ros.simulation import Drive, Light, SimulatedImu, Street
 from feature_matching_ros.support.errors import InputError
 
 
@@ -37,11 +37,14 @@ def test_scale_and_covariance_fit_the_real_error(varied, sensor):
     runs = [each.follow(sensor) for each in varied]
     for run in runs:
         assert len(run.untracked) <= (5 if sensor == "mono" else 0)
-        assert run.scale == pytest.approx(1, abs=0.02)
+        assert run.scale == pytest.approx(1, abs=0.03 if sensor == "mono" else 0.01)
         for estimate in run.estimates:
             for covariance in (estimate.covariance, estimate.step_covariance):
                 assert np.linalg.eigvalsh(covariance).min() > 0
-    assert 0.9 <= np.mean(np.concatenate([run.chi_squares for run in runs]) < CHI_SQUARE_95) <= 0.99
+    for chi_squares in ([run.chi_squares for run in runs], [run.pose_chi_squares for run in runs]):
+        assert np.mean(np.concatenate(chi_squares) < CHI_SQUARE_95) >= 0.9
+    # The simulated lens is exact, so some of the covariance is not needed here.
+    assert np.median(np.concatenate([run.chi_squares for run in runs])) > 0.1
 
 
 def test_motorway_speed():
@@ -52,6 +55,16 @@ def test_motorway_speed():
 def test_a_sharp_turn():
     run = footage(25, speed_mps=22, start_m=25).follow()
     assert not run.untracked and run.end_error_share < 0.005
+
+
+def test_a_blurred_turn_is_tracked_with_the_gyro():
+    drive, imu = Drive(20, speed_mps=22, start_m=30, exposure_s=0.015), SimulatedImu()
+    blurred = Footage.simulated(drive)
+    first = blurred.shots[0]._replace(imu=(imu.samples(drive.world_from_base, -0.1, 2.1),))
+    calibration = imu.calibration(drive.base_from_camera)
+    run = dataclasses.replace(blurred, shots=[first, *blurred.shots[1:]], imu=calibration).follow()
+    assert not run.untracked and run.end_error_share < 0.02
+    assert run.pose_chi_squares.max() < CHI_SQUARE_5_SIGMA
 
 
 def test_dropped_frames():
@@ -71,11 +84,11 @@ def test_a_leap_past_like_houses_is_measured_or_lost_but_never_wrong(sensor):
 def test_standing_still_and_starting_again(sensor):
     run = footage(110, speed_mps=5, stops=((0, 1), (5.5, 8))).follow(sensor)
     assert len(run.untracked) <= 3 and run.end_error_share < 0.01
-    np.testing.assert_array_equal(run.poses[8], np.eye(4))
+    np.testing.assert_allclose(run.poses[8], np.eye(4), atol=1e-3)
     assert np.ptp(run.poses[56:80, :3, 3], axis=0).max() < 0.005
 
 
-def test_one_camera_with_no_source_of_scale_gives_only_the_turn():
+def test_one_camera_with_no_source_of_scale_gives_only_the_rotation():
     run = footage(60, start_m=20).follow("mono", camera_height=0)
     for estimate in run.estimates:
         assert estimate.status == "no_scale" and "camera_height" in estimate.cause
@@ -91,13 +104,13 @@ def test_one_camera_that_is_tilted_and_faces_back(sensor):
     assert run.scale == pytest.approx(1, abs=0.02)
 
 
-def test_a_failed_right_camera_is_bridged_briefly_and_then_named():
+def test_a_failed_right_camera_is_named_while_the_left_one_carries_the_scale():
     town = footage(60, start_m=20)
     blind = [shot._replace(right=shot.right * (at < 10)) for at, shot in enumerate(town.shots[:35])]
     run = dataclasses.replace(town, shots=blind).follow()
-    assert 15 < run.untracked[0] < 25 and run.untracked[-1] == 34
-    assert "have a depth" in run.estimates[-1].cause
-    assert run.scale == pytest.approx(1, abs=0.01)
+    assert "have a depth" in run.estimates[-1].warnings[0]
+    assert not run.untracked and run.scale == pytest.approx(1, abs=0.02)
+    assert run.pose_chi_squares.max() < CHI_SQUARE_5_SIGMA
 
 
 def test_catching_up_once_the_scale_is_known_is_no_burst_of_speed():

@@ -75,7 +75,7 @@ def test_depths_agree_with_the_rendered_ones():
     pixels = np.column_stack([[*stereo["u"], -5, np.nan], [*stereo["v"], 9, 9]])
     asked = extractor.inverse_depths(pixels, frame.left, frame.right)
     assert np.isnan(asked[-2:]).all() and np.isfinite(asked).mean() > 0.5
-    assert np.nanmax(np.abs(asked[:-2] - stereo["inverse_depth"])) == 0
+    assert np.nanmax(np.abs(asked[:-2] - stereo["inverse_depth"])) < 1e-3  # the rows' offset moves
 
 
 def test_unknown_depths_and_the_edges_of_objects_give_none():
@@ -103,7 +103,8 @@ def test_lists_serve_as_arrays_and_a_right_image_outranks_a_depth_image():
     from_lists = extract(left, None, depth_m.tolist(), mask.tolist())
     assert len(from_lists) > 20
     assert from_lists.tobytes() == extract(left, None, depth_m, mask).tobytes()
-    assert extract(left, right, depth_m).tobytes() == extract(left, right).tobytes()
+    without_depth = FeatureExtractor(CAMERA).extract(left, right)
+    assert extract(left, right, depth_m).tobytes() == without_depth.tobytes()
 
 
 @pytest.mark.parametrize(

@@ -54,5 +54,5 @@ def align(samples: np.ndarray, rotations: np.ndarray) -> Alignment | None:
         return Alignment(cause, 0.0)
     if energy < 10 * noise:
         return None
-    is_better = misfits[best] < (misfits[present] - noise) / 4
+    is_better = abs(best - present) > 1 and misfits[best] < (misfits[present] - noise / 2) / 2
     return Alignment("", float(_OFFSETS_S[best]) if is_better else 0.0)

@@ -32,8 +32,8 @@ _ROTATION_SIGMA, _TIME_OFFSET_SIGMA = 0.01, 0.015
 _START_ACCELERATION_SIGMA = 2.0  # what is taken for gravity may be the vehicle's acceleration
 _ALIGNED_GRAVITY_SIGMA, _GRAVITY_SIGMA = 0.3, 0.06  # m/s², across it and along it
 _MAX_ACCELEROMETER_BIAS, _MAX_ROTATION = 1.5, 0.2
-_CHECK_EVERY_S, _HISTORY_FRAMES = 0.5, 60
-_TRUSTED_AFTER = 10  # frames that agree with the camera
+_CHECK_EVERY_S, _CHECK_TRUSTED_EVERY_S, _HISTORY_FRAMES = 0.5, 2.0, 60
+_TRUSTED_AFTER, _MOST_CREDIT = 10, 20  # frames that agree with the camera
 _DISAGREEMENT_COST, _DROPPED_AT = 4, -10
 
 
@@ -131,7 +131,7 @@ class Imu:
         self._rotations.append((start, end, *rotation.tolist()))
         if agreed is not None:
             change = 1 if agreed else -_DISAGREEMENT_COST
-            self._credit = min(self._credit + change, 2 * _TRUSTED_AFTER)
+            self._credit = min(self._credit + change, _MOST_CREDIT)
 
     def supervise(self, state: State, stamp: float, is_wanted: bool) -> None:
         """Starts or stops fusing. `stamp` is that of the state's newest frame."""
@@ -146,7 +146,8 @@ class Imu:
         if self.is_fused and self._credit <= _DROPPED_AT:
             self._drop(state, stamp, "it disagrees with the camera: is an axis flipped?")
         is_waiting = not (self.is_fused or self.fault)
-        if not is_waiting and stamp - self._checked_at < _CHECK_EVERY_S:
+        period_s = _CHECK_TRUSTED_EVERY_S if self._credit == _MOST_CREDIT else _CHECK_EVERY_S
+        if not is_waiting and stamp - self._checked_at < period_s:
             return
         now = stamp + self.time_offset_s(state)
         recent = self.samples(now - _CHECK_EVERY_S, now)

@@ -56,10 +56,14 @@ def integration_steps(
     return _cut(samples, start, seconds, floors, unmeasured, errors)
 
 
+@kernel
 def measured_share(steps: np.ndarray, column: int) -> float:
     """The share of the time for which the GYRO or the ACCELEROMETER has samples."""
-    seconds = steps[:, SECONDS]
-    return 1 - float(seconds @ np.isnan(steps[:, column]) / seconds.sum())
+    measured_s = total_s = 0.0
+    for index in range(len(steps)):
+        measured_s += 0.0 if np.isnan(steps[index, column]) else steps[index, SECONDS]
+        total_s += steps[index, SECONDS]
+    return measured_s / total_s
 
 
 def unobserved_distance_m(speed_mps: float, seconds: float) -> float:

@@ -15,6 +15,7 @@ from feature_matching_ros.odometry.visual.pose_solver import (
     DEPTH_VARIANCE,
     INLIER_CHI_SQUARED,
     INVERSE_DEPTH,
+    POINT_COLUMNS,
     VARIANCE,
     fit_tracks,
     refine_step,
@@ -22,10 +23,14 @@ from feature_matching_ros.odometry.visual.pose_solver import (
 )
 from feature_matching_ros.odometry.visual.reprojection import LEAST_PARALLAX, UNKNOWN_DEPTH_VARIANCE
 from feature_matching_ros.optimization.kalman import BLOCK, factorize
+from feature_matching_ros.optimization.lie import rotation_of, translation_of
+from feature_matching_ros.optimization.vectors import times, transposed
 from feature_matching_ros.ransac import AbsolutePose, Essential, ransac
+from feature_matching_ros.support.formulas import dot
 from feature_matching_ros.support.kernels import kernel
 
 MIN_INLIERS = 12
+STILL_FLOW = 0.0012  # about half a pixel
 _VOTES = np.array([0.05, 0.1, 0.15, 0.25, 1.0, 2.0, 4.0])  # from FIXED_IN_IMAGE to STATIC
 _SAMPLE = 100
 _FAR_INVERSE_DEPTH = 1 / 25  # beyond this, a track stands for no more surface than at this
@@ -38,6 +43,8 @@ _GATE_CHI_SQUARED = 40.0
 # Errors that neither the prediction nor two frames alone model: a share and a floor each.
 _TRANSLATION_TOLERANCE, _ROTATION_TOLERANCE = (0.02, 0.002), (0.02, 0.0005)
 _NOMINAL_INVERSE_DEPTH = 0.1
+_NO_TRANSLATION_M = 0.005
+_NO_PRIOR = np.zeros((6, 6))
 _PRIOR_INFLATION, _PRIOR_FLOOR = 2.0, np.diag([0.002**2] * 3 + [0.0005**2] * 3)
 _LEAST_PARALLAX, _CLEARLY_BETTER = 0.001, 0.9
 
@@ -45,11 +52,12 @@ _LEAST_PARALLAX, _CLEARLY_BETTER = 0.001, 0.9
 class Prediction(NamedTuple):
     step: np.ndarray  # before_from_now
     covariance: np.ndarray  # of a twist on its right
+    largest_angle: float = math.pi  # of its error, beyond which the covariance means nothing
 
     def allows(self, consensus: "Consensus") -> bool:
         error = twist_between(self.step, consensus.step)
         chi_squared = _chi_squared(error, self.step, self.covariance, consensus.covariance)
-        return chi_squared < _GATE_CHI_SQUARED
+        return chi_squared < _GATE_CHI_SQUARED and error[3:] @ error[3:] < self.largest_angle**2
 
 
 class Consensus(NamedTuple):
@@ -74,15 +82,19 @@ def find_consensus(
     can_use_depths = len(with_depth) >= max(MIN_INLIERS, len(sample) / 4)
     # Without depths, two views are often ambiguous, and the prediction must help.
     prior = None if can_use_depths else prediction.covariance
+    is_sharp = not can_use_depths and _is_sharp(prediction)
+    if is_sharp and math.hypot(*prediction.step[:3, 3]) < _NO_TRANSLATION_M:
+        sample = _background_at_rest(tracks, sample)
     predicted = _refine(tracks, sample, prediction.step, prior)
     is_clear = predicted and predicted.support >= _CLEAR_MAJORITY * len(sample)
-    if is_clear and (can_use_depths or _is_sharp(prediction)):
+    if is_clear and (can_use_depths or is_sharp):
         return predicted
     if can_use_depths:
         others = with_depth[~predicted.inliers[with_depth]] if predicted else with_depth
         step = _absolute_pose(tracks, others if len(others) >= MIN_INLIERS else with_depth)
     else:
-        predicted = predicted and _best_direction(tracks, sample, predicted, prediction)
+        if predicted and not is_sharp:
+            predicted = _best_direction(tracks, sample, predicted, prediction)
         step = _two_view_pose(tracks, sample, eligible, predicted, prediction)
     rival = None if step is None else _refine(tracks, sample, step)
     if not (rival and predicted):
@@ -125,23 +137,41 @@ def _refine(
     tracks: Correspondences, sample: np.ndarray, step: np.ndarray, prior: np.ndarray | None = None
 ) -> Consensus | None:
     """`prior` is a covariance of the initial step."""
-    # Only the step's length needs holding: without depths, nothing else gives it.
-    along = step[:3, 3] @ step[:3, :3]
-    squared_length = float(along @ along)
-    information = np.eye(6)
-    information[:3, :3] /= squared_length + 0.05**2
-    information[:3, :3] += along[:, None] * along * (100 / (squared_length + 1e-6) ** 2)
-    if prior is not None:
-        information += np.linalg.inv(_PRIOR_INFLATION * prior + _PRIOR_FLOOR)
-    before, now = tracks.before.take(sample, 0), tracks.now.take(sample, 0)
-    step, whitening, covariance = refine_step(before, now, step, information)
-    chi_squared, depths = fit_tracks(tracks.before, tracks.now, step)
+    information = (
+        _NO_PRIOR if prior is None else np.linalg.inv(_PRIOR_INFLATION * prior + _PRIOR_FLOOR)
+    )
+    found = Consensus(*_fit_sample(tracks.before, tracks.now, sample, step, information))
+    return found if found.support >= MIN_INLIERS else None
+
+
+@kernel
+def _fit_sample(
+    before: np.ndarray, now: np.ndarray, sample: np.ndarray, step: np.ndarray, prior: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray, int, float]:
+    """The fields of a `Consensus`. `prior` is the information on the initial step."""
+    pose, information = step.reshape(1, 4, 4), prior.copy()
+    along = times(transposed(rotation_of(pose, 0)), translation_of(pose, 0))
+    squared_length = dot(along, along)
+    for row in range(3):  # only the length needs holding: without depths, nothing else gives it
+        information[row, row] += 1 / (squared_length + 0.05**2)
+        information[3 + row, 3 + row] += 1.0
+        for column in range(3):
+            information[row, column] += (
+                100 * along[row] * along[column] / (squared_length + 1e-6) ** 2
+            )
+    sampled = np.empty((2, len(sample), POINT_COLUMNS))
+    for index in range(len(sample)):
+        for column in range(POINT_COLUMNS):
+            sampled[0, index, column] = before[sample[index], column]
+            sampled[1, index, column] = now[sample[index], column]
+    step, whitening, covariance = refine_step(sampled[0], sampled[1], step, information)
+    chi_squared, depths = fit_tracks(before, now, step)
+    support, cost = 0, 0.0
+    for index in sample:
+        support += chi_squared[index] < INLIER_CHI_SQUARED
+        cost += min(chi_squared[index], INLIER_CHI_SQUARED)
     inliers = chi_squared < INLIER_CHI_SQUARED
-    sampled = np.minimum(chi_squared.take(sample), INLIER_CHI_SQUARED)
-    support = int(np.count_nonzero(sampled < INLIER_CHI_SQUARED))
-    if support < MIN_INLIERS:
-        return None
-    return Consensus(step, covariance, whitening, inliers, chi_squared, depths, support, float(sampled.sum()))
+    return step, covariance, whitening, inliers, chi_squared, depths, support, cost
 
 
 def _threshold(tracks: Correspondences, sample: np.ndarray) -> float:
@@ -207,9 +237,22 @@ def _two_view_pose(
 
 
 def _is_sharp(prediction: Prediction) -> bool:
-    """Whether it tells the direction of the translation."""
-    translation = prediction.step[:3, 3]
-    return bool(translation @ translation > 10 * prediction.covariance[:3, :3].trace())
+    """Whether it tells the translation's direction, or that there is none, given the rotation."""
+    translation, covariance = prediction.step[:3, 3], prediction.covariance + _PRIOR_FLOOR
+    variance = np.linalg.inv(np.linalg.inv(covariance)[:3, :3]).trace()
+    return bool(variance < max(translation @ translation / 10, _NO_TRANSLATION_M**2))
+
+
+def _background_at_rest(tracks: Correspondences, sample: np.ndarray) -> np.ndarray:
+    """The tracks that stand still, if they surround the others. Or else the whole sample.
+
+    One camera could explain a departing truck as our own motion before a scene at infinity.
+    """
+    is_still = tracks.flows[sample] < STILL_FLOW
+    still, moving = sample[is_still], sample[~is_still]
+    if len(still) < max(MIN_INLIERS, len(sample) / 4) or len(moving) < 2:
+        return sample
+    return still if tracks.now[still, 0].std() > tracks.now[moving, 0].std() else sample
 
 
 def _is_length_predicted(prediction: Prediction) -> bool:

@@ -69,7 +69,10 @@ def observe(
             ):
                 new.landmarks[tracks.rows[index]], continued = landmark, continued + 1
             else:
-                is_candidate[index] = may_start[index] and tracks.scores[index] >= NEW
+                is_candidate[index] = (
+                    may_start[index]
+                    and min(tracks.scores[index], new.scores[tracks.rows[index]]) >= NEW
+                )
     share, credit, free = (most - continued) / max(is_candidate.sum(), 1), 0.5, 0
     for index in range(len(inliers)):
         row, credit = tracks.rows[index], credit + min(share, 1.0) * is_candidate[index]

@@ -11,6 +11,7 @@ import numpy as np
 
 from feature_matching_ros.odometry.visual.consensus import (
     MIN_INLIERS,
+    STILL_FLOW,
     Consensus,
     Prediction,
     find_consensus,
@@ -28,7 +29,7 @@ from feature_matching_ros.odometry.visual.frame import (
 from feature_matching_ros.odometry.visual.pose_solver import INLIER_CHI_SQUARED
 from feature_matching_ros.support.kernels import kernel
 
-STILL_FLOW = 0.0012  # about half a pixel
+_FAST_FLOW = 10 * STILL_FLOW
 _ATTEMPTS = 3
 _MOVING_CHI_SQUARED = 3 * INLIER_CHI_SQUARED
 _REST_SPEED_MPS = 0.3
@@ -69,7 +70,8 @@ def find_world(frame: Frame, tracks: Correspondences, expected: Expectation) -> 
     scores, count = tracks.scores.copy(), len(tracks.scores)
     if len(frame.scores) < MIN_INLIERS:
         return Scene(None, False, False, scores, blank_view(frame), None)
-    if (depths := count_depths(frame))[0] >= MIN_INLIERS and not depths[1]:
+    measured, nonzero = count_depths(frame)
+    if measured >= MIN_INLIERS and nonzero < measured / 20:
         return Scene(None, False, False, scores, _ONE_IMAGE, None)
     if count < MIN_INLIERS:
         return Scene(
@@ -95,7 +97,12 @@ def find_world(frame: Frame, tracks: Correspondences, expected: Expectation) -> 
             objection, is_proven = _TRAVELS_WITH_US, True
         if not objection:
             return Scene(
-                found, stays, is_predicted, _rescored(scores, found.chi_squared, is_still), "", rejected
+                found,
+                stays,
+                is_predicted,
+                _rescored(scores, found.chi_squared, tracks.flows),
+                "",
+                rejected,
             )
         if is_proven:
             scores[members] = FIXED_IN_IMAGE if stays else MOVING
@@ -212,17 +219,26 @@ def _world_shows_through(
 
 
 @kernel
-def _rescored(old: np.ndarray, chi_squared: np.ndarray, is_still: np.ndarray) -> np.ndarray:
+def _rescored(old: np.ndarray, chi_squared: np.ndarray, flows: np.ndarray) -> np.ndarray:
     """What is fixed in the image fits a world at rest too, so only motion can clear it."""
     scores, balance, inliers = np.empty_like(old), 0, chi_squared < INLIER_CHI_SQUARED
+    fast = 0
+    for index in range(len(old)):
+        fast += inliers[index] and flows[index] > _FAST_FLOW
     for index in range(len(old)):
         scores[index] = min(old[index] + 1, STATIC) if inliers[index] else MOVING
-        if not inliers[index] and chi_squared[index] < _MOVING_CHI_SQUARED:
+        is_marginal = not inliers[index] and chi_squared[index] < _MOVING_CHI_SQUARED
+        if is_marginal:
             scores[index] = min(old[index], NEW)  # a shutter or a blur can do that much
-        elif is_still[index] and (not inliers[index] or old[index] == FIXED_IN_IMAGE):
+        # While the world rushes by, the hood fits it too, as a point at infinity.
+        is_left_behind = fast >= 4 * MIN_INLIERS and flows[index] < STILL_FLOW / 3
+        is_outlier = not (inliers[index] or is_marginal)
+        if flows[index] < STILL_FLOW and (
+            is_left_behind or is_outlier or old[index] == FIXED_IN_IMAGE
+        ):
             scores[index] = FIXED_IN_IMAGE
         if inliers[index]:
-            balance += 1 if scores[index] >= NEW else -1
+            balance += 1 if scores[index] >= NEW else -1 * (scores[index] != FIXED_IN_IMAGE)
     if balance < 0:  # what was taken for an object is the world
         for index in range(len(old)):
             if inliers[index] and scores[index] != FIXED_IN_IMAGE:

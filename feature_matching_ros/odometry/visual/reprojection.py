@@ -68,8 +68,10 @@ class _Terms(NamedTuple):
 
 
 @kernel
-def linearize(problem: Problem, chosen: np.ndarray, size: int) -> tuple[np.ndarray, np.ndarray]:
-    """Refits the chosen landmarks, and returns the upper triangle of the poses' normal equations.
+def linearize(
+    problem: Problem, chosen: np.ndarray, size: int, with_refit: bool
+) -> tuple[np.ndarray, np.ndarray]:
+    """The upper triangle of the poses' normal equations. It may first refit the chosen landmarks.
 
     Also returns the sums of chi squared and of its degrees of freedom, for images and for depths.
     """
@@ -78,7 +80,12 @@ def linearize(problem: Problem, chosen: np.ndarray, size: int) -> tuple[np.ndarr
     blocks, rows = np.zeros((slots, _ROW, _ROW)), np.zeros((3, _ROW))
     couplings, used = np.zeros((3 * _BATCH, size)), 0
     for index in chosen:
-        if _refit(problem, index) > 1:
+        count = 0
+        for slot in range(slots):
+            count += problem.observations[index, slot, WEIGHT] > 0
+        if count > 1:
+            if with_refit:
+                _refit(problem, index)
             coupling = couplings[used : used + 3]
             _accumulate(problem, index, rows, blocks, coupling, statistics)
             used += 3
@@ -148,14 +155,13 @@ def _add_outer(matrix: Matrix, weight: float, row: Vector) -> Matrix:
 
 
 @inlined
-def _refit(problem: Problem, index: int) -> int:
-    """One Gauss-Newton step on a landmark. Returns how many observations it has."""
-    landmarks, count = problem.landmarks, 0
-    gradient = 0.0, 0.0, 0.0
+def _refit(problem: Problem, index: int) -> None:
+    """One Gauss-Newton step on a landmark."""
+    landmarks, gradient = problem.landmarks, (0.0, 0.0, 0.0)
     normal = (1e-3, 0.0, 0.0), (0.0, 1e-3, 0.0), (0.0, 0.0, 1 / UNKNOWN_DEPTH_VARIANCE)
     for slot in range(len(problem.poses)):
         if problem.observations[index, slot, WEIGHT] > 0:
-            terms, count = _terms(problem, index, slot), count + 1
+            terms = _terms(problem, index, slot)
             for row in range(3):
                 weight, jacobian = terms.weights[row], terms.by_landmark[row]
                 normal = _add_outer(normal, weight, jacobian)
@@ -167,11 +173,9 @@ def _refit(problem: Problem, index: int) -> int:
         pull = (0.0, 0.0, 1 / UNKNOWN_DEPTH_VARIANCE)
         gradient = plus(gradient, -landmarks[index, INVERSE_DEPTH], pull)
     step = times(((xx, xy, xz), (xy, yy, yz), (xz, yz, zz)), gradient)
-    if count > 1:
-        for axis in range(3):
-            landmarks[index, axis] += step[axis]
-        landmarks[index, DEPTH_VARIANCE] = zz
-    return count
+    for axis in range(3):
+        landmarks[index, axis] += step[axis]
+    landmarks[index, DEPTH_VARIANCE] = zz
 
 
 @inlined

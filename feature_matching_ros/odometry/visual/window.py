@@ -12,7 +12,7 @@ from feature_matching_ros.optimization import kalman
 MAX_LANDMARKS = 150  # in one frame; more add little, since their errors are not independent
 _MAX_ITERATIONS = 4
 # Between two frames, errors that the window models count as noise.
-_CONSENSUS_SIGMA, _LEAST_CONSENSUS_NOISE = 0.0004, 1.0
+_CONSENSUS_SIGMA = 0.0004
 # The front end's variances are scaled by what the residuals show (variance component estimation).
 # A depth's error mostly repeats along its track and leaves no residual, so it is never scaled down.
 _LEAST_NOISE, _MOST_NOISE = (0.25, 1.0), 50.0
@@ -48,7 +48,7 @@ class Window:
         image_noise, depth_noise = self.noise
         offset_variance = float(state.variances[POSTERIOR, CAMERA + camera_model.STEREO_YAW])
         offset_variance /= (self.baseline_m or 1.0) ** 2
-        noise = max(image_noise, _LEAST_CONSENSUS_NOISE), _CONSENSUS_SIGMA**2 / 2, depth_noise, 4 * offset_variance
+        noise = image_noise, _CONSENSUS_SIGMA**2 / 2, depth_noise, 4 * offset_variance
         correct_points(frame, state.values[CAMERA:], state.twists, slot, self.baseline_m, noise)
 
     def count_observed(self, chosen: np.ndarray, slot: int) -> int:
@@ -58,7 +58,7 @@ class Window:
         """Gauss-Newton from the prior. `extra` is a linear factor that the prior must not keep."""
         chosen = np.flatnonzero(self.hosts >= 0)
         for _ in range(_MAX_ITERATIONS):
-            jacobian, residual, statistics = self._linearize(state, chosen)
+            jacobian, residual, statistics = self._linearize(state, chosen, with_refit=True)
             state.means[POSTERIOR] = state.means[PRIOR]
             state.covariances[POSTERIOR] = state.covariances[PRIOR]
             if extra:
@@ -80,7 +80,7 @@ class Window:
         """
         if not len(chosen):
             return
-        jacobian, residual, _ = self._linearize(state, chosen)
+        jacobian, residual, _ = self._linearize(state, chosen, with_refit=False)
         state.update(PRIOR, jacobian, residual)
         weights = self.observations[chosen, live_slot, WEIGHT]
         self.observations[chosen, :, WEIGHT] = 0.0
@@ -105,10 +105,10 @@ class Window:
         state.drop_clone(slot)
 
     def _linearize(
-        self, state: State, chosen: np.ndarray
+        self, state: State, chosen: np.ndarray, with_refit: bool
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         system, statistics = reprojection.linearize(
-            self.problem(state), chosen, state.size - CAMERA
+            self.problem(state), chosen, state.size - CAMERA, with_refit
         )
         return *kalman.square_root(system, reprojection.RESIDUAL), statistics
 
