@@ -22,7 +22,7 @@ from feature_matching_ros.mapping.offline import camera_odometry
 from feature_matching_ros.optimization.pose_graph import Edge, EdgeKind, PoseGraph, RelativePose
 from feature_matching_ros.recordings import open_recording, rectified_frames
 from feature_matching_ros.recordings.pose_files import read_poses
-from feature_matching_ros.simulation import Drive, Frame, Street
+from feature_matching_ros.simulation import Drive, Street
 
 RECORDINGS = {
     **{f"flights/{name}": f"flights/{name}/poses.txt" for name in ("V2_01", "V1_03", "MH_04")},
@@ -97,8 +97,8 @@ class SimulatedTrip:
         self.mapper, self.distance_m = mapper, 0.0
         self._odom_from_base, self._stamp = np.eye(4), 0.0
 
-    def drive(self, drive: Drive) -> Iterator[tuple[Frame, np.ndarray]]:
-        """Each frame with its live pose."""
+    def drive(self, drive: Drive) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """The base's true pose and its live pose, for each frame."""
         for before, frame in itertools.pairwise(drive):
             step = poses.log(poses.inverse(before.world_from_base) @ frame.world_from_base)
             self._odom_from_base = self._odom_from_base @ poses.exp(step * ODOMETRY_SCALES)
@@ -106,7 +106,7 @@ class SimulatedTrip:
             self.distance_m += math.hypot(*step[:3])
             reading = OdometryReading(self._stamp, self._odom_from_base, step * drive.rate_hz)
             images = RectifiedImages(drive.camera, frame.left, frame.right, None, None, np.eye(4))
-            yield frame, self.mapper.follow(reading, images, drive.base_from_camera)
+            yield frame.world_from_base, self.mapper.follow(reading, images, drive.base_from_camera)
 
 
 def long_drive() -> None:
@@ -117,18 +117,19 @@ def long_drive() -> None:
         for block in range(25):
             first_node, first_edge = len(graph.nodes), len(graph.graph.edges)
             lap = list(trip.drive(Drive(street=Street(2 * block), laps=1.15, rate_hz=4)))
-            map_from_world = (
-                pose @ poses.inverse(frame.world_from_base) for frame, pose in (lap[0], lap[-1])
+            true_end, end = lap[-1]
+            true_start, start = min(
+                lap[:30], key=lambda each: math.dist(each[0][:3, 3], true_end[:3, 3])
             )
-            seams_m.append(
-                math.dist(*((each @ lap[-1][0].world_from_base)[:3, 3] for each in map_from_world))
-            )
+            expected = start @ poses.inverse(true_start) @ true_end
+            seams_m.append(math.dist(expected[:3, 3], end[:3, 3]))
             for _ in trip.drive(Drive(78, Street(2 * block + 1, straight_m=160), rate_hz=4)):
                 pass
             wrong_loops += sum(
                 edge.kind is EdgeKind.LOOP and edge.first < first_node
                 for edge in graph.graph.edges[first_edge:]
             )
+            gc.collect()  # the block's scene
             if block % 5 == 4:
                 cpu_ms = 1000 * (mapper.cpu_s - before[0]) / (len(graph.nodes) - before[1])
                 before, file_mb = (
