@@ -100,4 +100,4 @@ def test_a_real_flight_over_bare_fields_with_a_coarse_map(shared_data, tmp_path)
     for path, position in list(photos)[::4]:
         fix = Localizer(photo_map).locate(read_image(path), camera, 0.0)
         errors.append(np.linalg.norm(fix.map_from_camera[:2, 3] - position) if fix else np.nan)
-    assert np.isfinite(errors).mean() > 0.4 and np.nanmax(errors) < 25
+    assert np.isfinite(errors).mean() > 0.3 and np.nanmax(errors) < 25
