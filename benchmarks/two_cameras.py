@@ -64,8 +64,8 @@ def _fits(pair: np.void, ours: Sighting, theirs: Sighting, truth: np.ndarray) ->
     """The drive has no labels: a pair is right if, at the true pose, no other car fits better."""
     row = ours.rows["track_id"].tolist().index(pair["track_id"])
     offsets = (transform(truth, theirs.view.positions) - ours.view.positions[row])[:, :2, None]
-    turn = truth[:2, :2]
-    covariances = ours.view.covariances[row] + turn @ theirs.view.covariances @ turn.T
+    rotation = truth[:2, :2]
+    covariances = ours.view.covariances[row] + rotation @ theirs.view.covariances @ rotation.T
     squares = (offsets * np.linalg.solve(covariances, offsets)).sum(axis=(1, 2))
     return theirs.rows["track_id"][squares.argmin()] == pair["peer_track_id"] and squares.min() < 12
 

@@ -19,7 +19,7 @@ _EXCITING_RATE, _EXCITATION_S = 0.06, 1.0  # rad/s, over this time
 
 
 class _Parameter(NamedTuple):
-    index: int
+    state_index: int
     name: str
     unit: tuple[str, float]  # its symbol, and how many make an SI unit
     sigma: float  # of a usual calibration
@@ -48,7 +48,7 @@ _SCALE_SIGMAS = {CAMERA + camera_model.DEPTH_SCALE: 0.004, GROUND_HEIGHT: 0.015}
 PRIOR_VARIANCES = np.zeros(CLONES)
 PRIOR_VARIANCES[list(_SCALE_SIGMAS)] = np.square(list(_SCALE_SIGMAS.values()))
 for _parameter in _PARAMETERS:
-    PRIOR_VARIANCES[_parameter.index] = _parameter.sigma**2
+    PRIOR_VARIANCES[_parameter.state_index] = _parameter.sigma**2
 DRIFT = PRIOR_VARIANCES / _FORGETTING_S  # variance a second
 _INTRINSICS = range(CAMERA, CAMERA + camera_model.READOUT_TIME)
 _CONSIDERED = {

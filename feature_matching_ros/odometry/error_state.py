@@ -39,7 +39,7 @@ CAMERA = 40  # the 11 parameters of `visual.camera_model`, and a spare for the r
 CLONES = 52  # a camera pose for each slot of the window
 # Indices of the array of poses.
 ANCHOR_POSE, BODY_POSE, FIRST_CLONE_POSE = 0, 1, 2
-_SMALL_TURN = 0.5  # radians: at rest the direction of scale is noise, and is not followed
+_LARGEST_ANGLE = 0.5  # radians: at rest the direction of scale is noise, and is not followed
 
 
 @inlined
@@ -52,15 +52,15 @@ def retract(poses: np.ndarray, values: np.ndarray, error: np.ndarray) -> None:
     """Adds an error to the poses and to the other values, which share the error's indices."""
     for pose in range(len(poses)):
         at = _error_index(pose)
-        shift, rotation = vector_at(error, at), rotation_exp(vector_at(error, at + 3))
+        offset, rotation = vector_at(error, at), rotation_exp(vector_at(error, at + 3))
         old_rotation, position = rotation_of(poses, pose), translation_of(poses, pose)
         if pose == ANCHOR_POSE:
-            position = plus(position, 1.0, times(old_rotation, shift))
+            position = plus(position, 1.0, times(old_rotation, offset))
             store_pose(product(old_rotation, rotation), position, poses, pose)
         else:
             # To first order, so that a large rotation about the camera itself does not move it.
             position = plus(
-                plus(position, 1.0, cross(vector_at(error, at + 3), position)), 1.0, shift
+                plus(position, 1.0, cross(vector_at(error, at + 3), position)), 1.0, offset
             )
             store_pose(product(rotation, old_rotation), position, poses, pose)
         if pose == BODY_POSE:
@@ -137,8 +137,8 @@ def move_origin(poses: np.ndarray, values: np.ndarray, slots: np.ndarray, size: 
         pose = FIRST_CLONE_POSE + slots[index - FIRST_CLONE_POSE] if is_clone else index
         rotation, position = rotation_of(poses, pose), translation_of(poses, pose)
         sign = 1.0 if pose == ANCHOR_POSE else -1.0
-        shift = times(rotation, origin) if pose == ANCHOR_POSE else origin
-        store_pose(rotation, plus(position, sign, shift), poses, pose)
+        offset = times(rotation, origin) if pose == ANCHOR_POSE else origin
+        store_pose(rotation, plus(position, sign, offset), poses, pose)
         if index != FIRST_CLONE_POSE:
             for column, factor in ((_error_index(pose), 1.0), (at_origin, sign)):
                 store_block(IDENTITY, factor, jacobian, _error_index(pose), column)
@@ -164,7 +164,7 @@ def scale_direction(
 def follow_scale_direction(
     mean: np.ndarray, covariance: np.ndarray, before: np.ndarray, after: np.ndarray
 ) -> None:
-    """Turns a Gaussian's uncertainty of scale from the old estimate's direction to the new one's.
+    """Rotates a Gaussian's uncertainty of scale from the old estimate's direction to the new.
 
     One camera's factors are blind to the scale of the estimate that they were linearised at. Were
     those directions to differ, they would agree only at a scale of zero, and pull towards it.
@@ -179,7 +179,7 @@ def follow_scale_direction(
         squared_change += change[index] ** 2 * (index >= CLONES)
     scale_error = scale_variance = 0.0
     for index in range(CLONES, size):  # `reader` takes the error of the scale from an error
-        reader[index] = before[index] / (squared_length + _SMALL_TURN**-2 * squared_change)
+        reader[index] = before[index] / (squared_length + _LARGEST_ANGLE**-2 * squared_change)
         scale_error += reader[index] * mean[index]
         for column in range(size):
             crossed[column] += reader[index] * covariance[index, column]

@@ -101,7 +101,7 @@ class PoseEstimator:
         baseline_m = float(matches["baseline"][0]) if len(matches) else 0.0
         if _BASELINES_M[0] < baseline_m < _BASELINES_M[1]:
             smoother.window.baseline_m = baseline_m
-        frame = read_frame(np.require(matches, requirements="CAW"))
+        frame = read_frame(np.require(matches, requirements=["C", "A", "W"]))
         if smoother.keyframes:
             estimate = smoother.update(frame, smoother.keyframes, interval)
         else:

@@ -26,6 +26,7 @@ _INERTIAL_DRIFT = 0.4  # of one track's noise over the parallax
 _GAUGE = ScaleMeasurement(1.0, 0.002)
 _SPEED_SIGMA, _SPEED_SHARE = 0.15, 0.1  # of the velocity that the camera alone gives
 _MISFIT, _PATIENCE_S = 2.5, 0.7  # the factor on the tracks' variance, and how long it is borne
+_CLEAR_GROUND_SHARE, _NEAREST_IN_HEIGHTS = 0.3, 0.3
 _SLOW_MPS = 1.0  # below this, the speed's error counts and not its share
 
 
@@ -99,6 +100,10 @@ class MonoScale:
         if not (ground := measure_scale(points, direction, height_m, base_from_camera)):
             return False
         if not is_known:
+            # The lowest points of a truck's back pass for a road too, so a first scale needs more.
+            nearness = np.percentile(points[:, 2], 90) * height_m / ground.factor
+            if ground.support < _CLEAR_GROUND_SHARE or nearness > _NEAREST_IN_HEIGHTS**-1:
+                return False
             self._rescale(state, ground.factor)
             world.depths[:] /= ground.factor, ground.factor**2
             ground = ground._replace(factor=1.0)
@@ -108,7 +113,7 @@ class MonoScale:
         chi_squared = float(residual[0] ** 2 / (1 + state.covariance_of(jacobian)[0, 0]))
         weight = 1 / math.sqrt(1 + (chi_squared / 9) ** 2)
         state.update(PRIOR, weight * jacobian, weight * residual)
-        if weight < 0.5:  # either may be wrong, so doubt grows until one gives way
+        if weight < 0.5:  # either may be wrong, so the variance grows until they agree
             _widen(state, ground.sigma)
         return True
 

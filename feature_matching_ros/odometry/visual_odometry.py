@@ -120,6 +120,8 @@ class _RawImageOdometry(VisualOdometry):
     ) -> None:
         self._rig = rig = read_rig(*paths)
         self._rectifier: Rectifier | None = None
+        self._is_pair = False  # these two are what the rectifier was made for
+        self._mask: np.ndarray | None = None
         self._optical_from_rectified = np.eye(4)
         self._optical_from_rectified[:3, :3] = rig.left.rectified_from_optical.T
         super().__init__(

@@ -126,9 +126,9 @@ class Drive:
                 if speed_mps is None
                 else self.start_m + speed_mps * seconds
             )
-            way = -1 if (speed_mps or 0) < 0 else 1
+            sign = -1 if (speed_mps or 0) < 0 else 1
             pose = self.street.road.world_from_road(pace_m + other.ahead_m, other.lane_offset_m)
-            poses.append(pose @ np.diag([way, way, 1, 1]))
+            poses.append(pose @ np.diag([sign, sign, 1, 1]))
         return poses
 
     def scene_at(self, seconds: float) -> Scene:
@@ -173,7 +173,7 @@ class Frame:
     @property
     def speed_mps(self) -> float:
         """Forward, as the wheels would measure it."""
-        before, after = (self._drive.world_from_base(self.stamp + way * 0.01) for way in (-1, 1))
+        before, after = (self._drive.world_from_base(self.stamp + sign * 0.01) for sign in (-1, 1))
         return float((after - before)[:3, 3] @ self.world_from_base[:3, 0] / 0.02)
 
     @functools.cached_property

@@ -1,4 +1,4 @@
-"""What stands in the street: houses, trees, cars and a lorry. Each has x forward and z up."""
+"""What stands in the street: houses, trees, cars and a truck. Each has x forward and z up."""
 
 import itertools
 from collections.abc import Sequence

@@ -38,7 +38,7 @@ class Road:
 
     def turn_rad(self, distance_m: float, reach_m: float) -> float:
         """How far the road turns within reach of a place."""
-        before, after = (self.world_from_road(distance_m + way * reach_m) for way in (-1, 1))
+        before, after = (self.world_from_road(distance_m + sign * reach_m) for sign in (-1, 1))
         return float(np.arccos(np.clip(before[:3, 0] @ after[:3, 0], -1, 1)))
 
     def clearance_m(self, points: np.ndarray) -> float:

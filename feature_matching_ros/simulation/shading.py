@@ -1,4 +1,4 @@
-"""Kernels that paint faces with anti-aliased edges and textures, and expose the picture.
+"""Kernels that paint faces with anti-aliased edges and textures, and expose the image.
 
 Textures are hashed tiles, which never repeat, averaged over each pixel's footprint.
 """

@@ -21,7 +21,7 @@ from feature_matching_ros.tracking.depth import sample_depth
 from feature_matching_ros.tracking.description import describe
 from feature_matching_ros.tracking.keypoints import KEYPOINT, MAX_KEYPOINTS, off_axis_factor
 from feature_matching_ros.tracking.pyramid import Pyramid, build_pyramid
-from feature_matching_ros.tracking.stereo_depth import StereoDepth
+from feature_matching_ros.tracking.stereo.inverse_depth import StereoDepth
 
 _CENTRE = (WINDOW - 1) / 2
 # A depth camera's colour has a rolling shutter, and is not exposed together with its depth.

@@ -1,4 +1,4 @@
-"""Where to look for each keypoint in the frame before, judged from a few sure matches nearby.
+"""Where to look for each keypoint in the frame before, from a few reliable matches nearby.
 
 No motion is assumed, so it holds at any speed, across dropped frames and on things that move.
 """
@@ -21,7 +21,7 @@ def search_boxes(
 ) -> np.ndarray:
     """For each (u, v), the left, top, right and bottom of where it was.
 
-    `guides` are rows of u, v and the way back to the frame before. Without enough of them, the
+    `guides` are rows of u, v and their flow to the frame before. Without enough of them, the
     search reaches `reach_px` to each side.
     """
     boxes = np.empty((len(pixels), 4), np.float32)

@@ -50,14 +50,14 @@ def _share_of_spots(fine: np.ndarray, corners: np.ndarray, step: int) -> float:
     for probe in range(_PROBES):
         index = probe * len(corners) // _PROBES
         column, row = int((corners[index, 0] + 0.5) * step), int((corners[index, 1] + 0.5) * step)
-        peak, peak_x, peak_y = -1, 0, 0
+        peak, peak_x, peak_y = 0.0, column, row
         for y in range(row - _SEARCH_PX, row + _SEARCH_PX + 1):
             for x in range(column - _SEARCH_PX, column + _SEARCH_PX + 1):
                 if fine[y, x] > peak:
-                    peak, peak_x, peak_y = np.int64(fine[y, x]), x, y
+                    peak, peak_x, peak_y = fine[y, x] * 1.0, x, y
         darkest, darker = peak, 0
         for at in range(len(_RING)):
-            darkest = min(darkest, np.int64(fine[peak_y + _RING[at, 1], peak_x + _RING[at, 0]]))
+            darkest = min(darkest, fine[peak_y + _RING[at, 1], peak_x + _RING[at, 0]] * 1.0)
         for at in range(len(_RING)):
             darker += fine[peak_y + _RING[at, 1], peak_x + _RING[at, 0]] < (peak + darkest) / 2
         is_bright = peak > max(1.25 * darkest, darkest + _LEAST_CONTRAST)  # unlike noise

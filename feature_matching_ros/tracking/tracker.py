@@ -1,4 +1,4 @@
-"""Links each frame's keypoints to the frame before, into tracks."""
+"""Matches each frame's keypoints to those of the frame before, into tracks."""
 
 import contextlib
 import dataclasses

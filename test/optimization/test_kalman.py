@@ -1,4 +1,4 @@
-"""The Kalman filter's kernels against the textbook's formulas, and the Lie algebra against SciPy."""
+"""The Kalman filter's kernels against textbook formulas, and the Lie algebra against SciPy."""
 
 import numba
 import numpy as np

@@ -222,10 +222,10 @@ class Imu:
 
     @staticmethod
     def _move_body(state: State, position: np.ndarray) -> None:
-        shift = position - state.imu_position
-        state.poses[BODY_POSE, :3, 3] += state.poses[BODY_POSE, :3, :3] @ shift
+        offset = position - state.imu_position
+        state.poses[BODY_POSE, :3, 3] += state.poses[BODY_POSE, :3, :3] @ offset
         state.imu_position = position
-        state.variances[:, VELOCITY : VELOCITY + 3] += shift @ shift  # its lever, at 1 rad/s
+        state.variances[:, VELOCITY : VELOCITY + 3] += offset @ offset  # its lever, at 1 rad/s
 
 
 def _are_alike(one: ImuCalibration, other: ImuCalibration | None) -> bool:

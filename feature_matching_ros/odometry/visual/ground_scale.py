@@ -19,19 +19,20 @@ _MOST_GROUND_POINTS = 100
 class ScaleMeasurement(NamedTuple):
     factor: float  # what the scene must be multiplied by to be in metres
     sigma: float  # of its logarithm
+    support: float = 1.0  # the share of the lane's points that lie on the ground
 
 
 def measure_scale(
-    points: np.ndarray, travel: np.ndarray, height_m: float, base_from_camera: np.ndarray
+    points: np.ndarray, direction: np.ndarray, height_m: float, base_from_camera: np.ndarray
 ) -> ScaleMeasurement | None:
     """Finds the lowest well-supported surface along the lane, parallel to the direction of travel.
 
-    `points` has rows of x, y, inverse depth and its variance. `travel` is in the camera's frame.
+    `points` has rows of x, y, inverse depth and its variance. `direction` is in the camera's frame.
     """
     down = -base_from_camera[2, :3]
-    if not (length := math.hypot(*travel)):
+    if not (length := math.hypot(*direction)):
         return None
-    ahead = travel / length
+    ahead = direction / length
     if abs(down @ ahead) > 0.7:  # climbing, or the mount is not the one given
         return None
     down = down - (down @ ahead) * ahead
@@ -65,4 +66,4 @@ def _lowest_surface(log_heights: np.ndarray, variances: np.ndarray) -> ScaleMeas
         return None
     weight = weights @ support
     factor = math.exp(-(log_heights * weights) @ support / weight)
-    return ScaleMeasurement(factor, math.sqrt(1 / weight + _ROAD_SIGMA**2))
+    return ScaleMeasurement(factor, math.sqrt(1 / weight + _ROAD_SIGMA**2), float(support.mean()))

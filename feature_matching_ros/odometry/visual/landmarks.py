@@ -188,10 +188,10 @@ def drop_slot(problem: Problem, slot: int, slots: np.ndarray, newest: int) -> No
             bearing = times(
                 rotation_of(problem.poses, slot), (landmarks[index, 0], landmarks[index, 1], 1.0)
             )
-            shift = plus(
+            baseline = plus(
                 translation_of(problem.poses, slot), -1.0, translation_of(problem.poses, host)
             )
-            ray = plus(bearing, landmarks[index, INVERSE_DEPTH], shift)
+            ray = plus(bearing, landmarks[index, INVERSE_DEPTH], baseline)
             x, y, z = times(transposed(rotation_of(problem.poses, host)), ray)
             z = max(z, 0.1)
             landmarks[index, 0], landmarks[index, 1] = x / z, y / z
@@ -202,7 +202,9 @@ def drop_slot(problem: Problem, slot: int, slots: np.ndarray, newest: int) -> No
 @kernel
 def compare_views(problem: Problem, first: int, second: int) -> tuple[float, float, float]:
     """The mean parallax and the angle of two slots, and their landmarks' mean inverse depth."""
-    shift = plus(translation_of(problem.poses, first), -1.0, translation_of(problem.poses, second))
+    baseline = plus(
+        translation_of(problem.poses, first), -1.0, translation_of(problem.poses, second)
+    )
     count, inverse_depth = 0, 0.0
     for index in range(len(problem.hosts)):
         if problem.hosts[index] == second:
@@ -210,7 +212,11 @@ def compare_views(problem: Problem, first: int, second: int) -> tuple[float, flo
             inverse_depth += max(problem.landmarks[index, INVERSE_DEPTH], 0.0)
     inverse_depth /= max(count, 1)
     trace = inner(rotation_of(problem.poses, first), rotation_of(problem.poses, second))
-    return inverse_depth * np.sqrt(dot(shift, shift)), np.sqrt(max(3 - trace, 0.0)), inverse_depth
+    return (
+        inverse_depth * np.sqrt(dot(baseline, baseline)),
+        np.sqrt(max(3 - trace, 0.0)),
+        inverse_depth,
+    )
 
 
 @kernel

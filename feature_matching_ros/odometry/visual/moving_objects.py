@@ -86,7 +86,7 @@ def find_world(frame: Frame, tracks: Correspondences, expected: Expectation) -> 
         if not (found := find_consensus(tracks, eligible, expected.fused)):
             break
         members = found.inliers & eligible
-        stays = np.count_nonzero(members & is_still) > 0.8 * np.count_nonzero(members)
+        stays = bool(np.count_nonzero(members & is_still) > 0.8 * np.count_nonzero(members))
         is_predicted = expected.fused.allows(found)
         objection, is_proven = _objection(tracks, found, members, stays, is_predicted, expected)
         if (
@@ -146,7 +146,7 @@ def _objection(
             return (_TRAVELS_WITH_US if stays else "a moving object fills the view"), True
     if stays:
         speed = _speed(expected.inertial, expected)
-        has_depth = np.count_nonzero(have_depth(tracks.before) & members) >= MIN_INLIERS
+        has_depth = bool(np.count_nonzero(have_depth(tracks.before) & members) >= MIN_INLIERS)
         if is_established and has_depth:  # wheels may spin, but a vehicle has its inertia
             could_stop = speed < _COLLISION_SPEED_MPS + _stopping_speed(expected)
             is_world = expected.inertial.allows(found) if expected.has_trusted_imu else could_stop

@@ -95,11 +95,11 @@ def fit_tracks(
     """
     pose = before_from_now.reshape(1, 4, 4)
     axes, translation = transposed(rotation_of(pose, 0)), translation_of(pose, 0)
-    shift = times(axes, translation)
+    baseline = times(axes, translation)
     chi_squared, depths = np.empty(len(now)), np.empty((len(now), 2))
     for index in range(len(now)):
         bearing = times(axes, (before[index, X], before[index, Y], 1.0))
-        point, inverse_depth, variance, cost = _triangulate(before, now, index, bearing, shift)
+        point, inverse_depth, variance, cost = _triangulate(before, now, index, bearing, baseline)
         chi_squared[index] = cost
         depths[index, 0], depths[index, 1] = inverse_depth / point[2], variance / point[2] ** 2
     return chi_squared, depths
@@ -119,7 +119,7 @@ def twist_between(first: np.ndarray, second: np.ndarray) -> np.ndarray:
 
 @inlined
 def _triangulate(
-    before: np.ndarray, now: np.ndarray, index: int, bearing: Vector, shift: Vector
+    before: np.ndarray, now: np.ndarray, index: int, bearing: Vector, baseline: Vector
 ) -> tuple[Vector, float, float, float]:
     """The homogeneous point now, its inverse depth before with the variance, and chi squared."""
     x, y, prior = now[index, X], now[index, Y], before[index, INVERSE_DEPTH]
@@ -127,12 +127,12 @@ def _triangulate(
     prior_weight = 1 / before[index, DEPTH_VARIANCE]
     # Multiplied by the point's z, the residual is linear in the inverse depth.
     offset_x, offset_y = bearing[0] - x * bearing[2], bearing[1] - y * bearing[2]
-    slope_x, slope_y = shift[0] - x * shift[2], shift[1] - y * shift[2]
-    scaled_weight = weight / max(bearing[2] - prior * shift[2], 0.1) ** 2
-    variance = 1 / (prior_weight + scaled_weight * (slope_x**2 + slope_y**2))
-    pull = scaled_weight * (slope_x * offset_x + slope_y * offset_y)
+    jacobian_x, jacobian_y = baseline[0] - x * baseline[2], baseline[1] - y * baseline[2]
+    scaled_weight = weight / max(bearing[2] - prior * baseline[2], 0.1) ** 2
+    variance = 1 / (prior_weight + scaled_weight * (jacobian_x**2 + jacobian_y**2))
+    pull = scaled_weight * (jacobian_x * offset_x + jacobian_y * offset_y)
     inverse_depth = max((prior_weight * prior + pull) * variance, 0.0)
-    point = plus(bearing, -inverse_depth, shift)
+    point = plus(bearing, -inverse_depth, baseline)
     if not point[2] > 0.1:
         return (0.0, 0.0, 1.0), 0.0, 1.0, 1e30
     squared = (point[0] / point[2] - x) ** 2 + (point[1] / point[2] - y) ** 2
@@ -156,11 +156,13 @@ def _accumulate(
     normal: np.ndarray,
 ) -> None:
     """Adds a track's rows [Jacobian | residual | depth Jacobian], and eliminates the depth."""
-    bearing, shift = (
+    bearing, baseline = (
         times(axes, (before[index, X], before[index, Y], 1.0)),
         times(axes, translation),
     )
-    point, inverse_depth, variance, chi_squared = _triangulate(before, now, index, bearing, shift)
+    point, inverse_depth, variance, chi_squared = _triangulate(
+        before, now, index, bearing, baseline
+    )
     robust, scale = 1 / (1 + chi_squared / width) ** 2, 1 / point[2]
     weight = robust / (now[index, VARIANCE] + before[index, VARIANCE])
     lever = inverse_depth if inverse_depth**2 > SIGNIFICANT_DEPTH * variance else 0.0
@@ -171,7 +173,7 @@ def _accumulate(
         for axis in range(3):
             rows[row, axis], rows[row, 3 + axis] = -lever * by_point[axis], by_rotation[axis]
         rows[row, 6] = now[index, row] - projected
-        rows[row, 7] = -(by_point[row] * shift[row] + by_point[2] * shift[2])
+        rows[row, 7] = -(by_point[row] * baseline[row] + by_point[2] * baseline[2])
     first, second = load(rows, 0, BLOCK) * weight, load(rows, BLOCK, BLOCK) * weight
     store(rows, 2 * BLOCK, first * rows[0, 7] + second * rows[1, 7])
     prior_weight = robust / before[index, DEPTH_VARIANCE]

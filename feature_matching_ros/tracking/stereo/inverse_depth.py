@@ -7,11 +7,11 @@ import numpy as np
 from feature_matching_ros.geometry.camera import Camera
 from feature_matching_ros.support.errors import InputError
 from feature_matching_ros.support.kernels import kernel
-from feature_matching_ros.tracking.exposures import FreezeWatch, LagWatch, MeasuredPair
 from feature_matching_ros.tracking.keypoints import off_axis_factor
 from feature_matching_ros.tracking.pyramid import Pyramid
-from feature_matching_ros.tracking.row_offset import RowOffset
-from feature_matching_ros.tracking.stereo import measure_disparity
+from feature_matching_ros.tracking.stereo.disparity import measure_disparity
+from feature_matching_ros.tracking.stereo.exposures import FreezeDetector, LagDetector, MeasuredPair
+from feature_matching_ros.tracking.stereo.row_offset import RowOffset
 
 # What a slanted or partly hidden window adds to a disparity. It repeats along a track.
 _DISPARITY_FLOOR_PX = 0.2
@@ -22,7 +22,7 @@ _MAX_ROW_OFFSET_PX = 1.0
 
 class StereoDepth:
     def __init__(self) -> None:
-        self._freezes, self._lags = FreezeWatch(), LagWatch()
+        self._freezes, self._lags = FreezeDetector(), LagDetector()
         self._rows, self._has_matched = RowOffset(), False
 
     def fill_in(
@@ -37,7 +37,7 @@ class StereoDepth:
         if not camera.baseline_m:
             raise InputError("a right image was given, but the camera has no baseline")
         if frozen := self._freezes.frozen_side(left, right):
-            self._lags = LagWatch()  # which checks at once: a lag begins with a repeat
+            self._lags = LagDetector()  # which checks at once: a lag begins with a repeat
             raise InputError(f"the {frozen} image is frozen: it repeats while the other changes")
         at_infinity = camera.disparity_at_infinity_px / left.fine_step
         most = at_infinity + max_disparity * max(left.fine.shape[1], _NARROWEST_PX)

@@ -47,10 +47,10 @@ class RowOffset:
             self._frames_to_search = _FRAMES_BETWEEN_SEARCHES
             if self._search(measure, windows, MAX_OFFSET * focal_px, step):
                 for _ in range(3):
-                    _refit(measure(windows, self.plane), windows, *shape, self.plane)
+                    _refit(measure(windows, self.plane), windows, shape[0], shape[1], self.plane)
                 measured = measure(windows, self.plane)
         self._usual_share += 0.1 * (share - self._usual_share)
-        _refit(measured, windows, *shape, self.plane)
+        _refit(measured, windows, shape[0], shape[1], self.plane)
         self.plane.clip(-2 * MAX_OFFSET * focal_px, 2 * MAX_OFFSET * focal_px, out=self.plane)
         self._frames = min(self._frames + 1, _USUAL_FRAMES)
         self.usual_plane += (self.plane - self.usual_plane) / self._frames

@@ -24,7 +24,7 @@ _SUDDEN_FALL = 0.85  # in the share of keypoints that match
 _PROOF, _STILL_SO, _DISPROOF = 2.0, 1.15, 0.8
 
 
-class FreezeWatch:
+class FreezeDetector:
     """Notices one side that repeats itself to the bit while the other's view changes."""
 
     def __init__(self) -> None:
@@ -52,7 +52,7 @@ class MeasuredPair(NamedTuple):
     disparities: np.ndarray  # as `measure_disparity` gives them
 
 
-class LagWatch:
+class LagDetector:
     """Notices one side that fits the other's frame before better than its present one."""
 
     def __init__(self) -> None:
