@@ -4,6 +4,7 @@ import zipfile
 import zlib
 from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -21,7 +22,7 @@ _DAMAGE = (ValueError, TypeError, EOFError, OSError, RuntimeError, zipfile.BadZi
 
 
 def save_model(model: Model, path: str | Path) -> None:
-    arrays = {"version": np.array(FORMAT_VERSION)}
+    arrays: dict[str, Any] = {"version": np.array(FORMAT_VERSION)}
     for name, weights in model.weights.items():
         arrays[f"{name}_weights"] = np.ascontiguousarray(weights, np.float16)
         arrays[f"{name}_biases"] = model.biases[name]
