@@ -14,7 +14,7 @@ from feature_matching_ros.support.kernels import kernel
 
 # Templates slide, and the lens model errs alike for neighbouring tracks. So each time the image
 # has moved by this angle, the tracks have drifted together by about the noise of one.
-_CORRELATION_ANGLE = 0.1
+_CORRELATION_ANGLE = 0.08
 _FARTHEST_INVERSE_DEPTH = 0.01
 # A blurred corner is found at one end of its streak, once that is longer than the template.
 _EXPOSURE_S, _TEMPLATE_ANGLE = 0.01, 0.02

@@ -26,7 +26,8 @@ _INERTIAL_DRIFT = 0.4  # of one track's noise over the parallax
 _GAUGE = ScaleMeasurement(1.0, 0.002)
 _SPEED_SIGMA, _SPEED_SHARE = 0.15, 0.1  # of the velocity that the camera alone gives
 _MISFIT, _PATIENCE_S = 2.5, 0.7  # the factor on the tracks' variance, and how long it is borne
-_CLEAR_GROUND_SHARE, _NEAREST_IN_HEIGHTS = 0.3, 0.3
+# For a first scale: of the lane's points, and of the inverse depth of the nearest ones.
+_CLEAR_GROUND_SHARE, _FAR_SHARE = 0.3, 0.15
 _SLOW_MPS = 1.0  # below this, the speed's error counts and not its share
 
 
@@ -96,13 +97,13 @@ class MonoScale:
     ) -> bool:
         """Returns whether the ground was found."""
         points = np.column_stack([tracked.tracks.now[:, :2], world.depths])[world.inliers]
+        if not is_known:  # the back of a truck that keeps pace passes for a road far below
+            points = points[points[:, 2] > _FAR_SHARE * np.sort(points[:, 2])[-MIN_INLIERS]]
         direction = world.step[:3, 3] @ world.step[:3, :3]
         if not (ground := measure_scale(points, direction, height_m, base_from_camera)):
             return False
         if not is_known:
-            # The lowest points of a truck's back pass for a road too, so a first scale needs more.
-            nearness = np.percentile(points[:, 2], 90) * height_m / ground.factor
-            if ground.support < _CLEAR_GROUND_SHARE or nearness > _NEAREST_IN_HEIGHTS**-1:
+            if ground.support < _CLEAR_GROUND_SHARE:
                 return False
             self._rescale(state, ground.factor)
             world.depths[:] /= ground.factor, ground.factor**2

@@ -27,20 +27,13 @@ def drive(rig, samples, **options):
     return [rig.step(index, **options) for index in range(FRAMES)], rig.values(FRAMES - 1)
 
 
-@pytest.mark.parametrize(("offset_s", "rate_hz"), [(0.1, 1000), (-0.1, 50)])
+@pytest.mark.parametrize(("offset_s", "rate_hz"), [(0.1, 1000), (-0.1, 50), (-0.03, 200)])
 def test_the_time_offset_is_estimated_and_shown(rig, offset_s, rate_hz):
     samples = imu_samples(rig.drive, time_offset_s=offset_s, rate_hz=rate_hz)
     odometry, values = drive(rig, samples, lead_s=max(offset_s, 0) + 0.02)
     offset_ms = float(rig.diagnostic_values()["imu_time_offset_ms"])
     assert offset_ms == pytest.approx(1000 * offset_s, abs=8)
     assert "not used" not in values.get("warnings", "")
-    assert_follows(rig, odometry)
-
-
-def test_a_small_time_offset_is_approached_and_does_no_harm(rig):
-    """Three seconds of a gentle bend are too little to find all of it."""
-    odometry, _ = drive(rig, imu_samples(rig.drive, time_offset_s=-0.03), lead_s=0.02)
-    assert -38 < float(rig.diagnostic_values()["imu_time_offset_ms"]) < -6
     assert_follows(rig, odometry)
 
 

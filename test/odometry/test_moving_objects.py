@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from benchmarks.drives import CHI_SQUARE_5_SIGMA, Footage
-from feature_matching_ros.simulation import LORRY, Drive, Traffic
+from feature_matching_ros.simulation import LORRY, Drive, Street, Traffic
 
 
 def with_paint(footage, paint_at):
@@ -102,7 +102,9 @@ def test_a_truck_that_leaves_only_strips_of_the_world_is_not_followed(sensor, sp
 
 
 def test_one_camera_behind_a_truck_that_hides_the_road_claims_no_scale():
-    run = Footage.simulated(Drive(30, traffic=(Traffic(6, is_lorry=True),))).follow("mono")
+    run = Footage.simulated(
+        Drive(50, Street(straight_m=300), traffic=(Traffic(6, is_lorry=True),))
+    ).follow("mono")
     assert run.with_pose == [0]
 
 
