@@ -44,13 +44,23 @@ def odometry(sensor: str, load: Workload) -> Job:
 
 
 def inertial_odometry(sensor: str, load: Workload) -> Job:
+    """At a steady speed an IMU gives one camera no scale, so that gets its height too."""
+    height_m = CAMERA_HEIGHT_M * (sensor == "mono")
     footage, imu = Footage.recorded(path := load.stereo_bag("imu")), Inertial.of(path)
     mounts = {"camera_mount": list(load.drive().mount), "imu_mount": list(IMU.mount)}
-    parameters = {"sensor": sensor, **mounts, **keypoint_parameters(load)}
+    parameters = {
+        "sensor": sensor,
+        "camera_height": height_m,
+        **mounts,
+        **keypoint_parameters(load),
+    }
 
     def python() -> Iterator[int]:
         extractor = ExtractorSettings(**keypoint_parameters(load))
-        tracker = VisualOdometry(footage.camera, imu=imu.calibration, extractor=extractor)
+        estimator = EstimatorSettings(camera_height=height_m)
+        tracker = VisualOdometry(
+            footage.camera, imu=imu.calibration, extractor=extractor, estimator=estimator
+        )
         for index, shot in enumerate(footage.shots):
             stamps_ns, *vectors = (column[imu.rows_before(index)] for column in imu.samples)
             tracker.add_imu(1e-9 * stamps_ns, *vectors)
