@@ -91,8 +91,8 @@ def camera_channels(footage: Footage, sensor: str = "stereo", compressed: bool =
 class Feed:
     """Publishers, and a subscription to `answers`, in a graph that is not yet connected.
 
-    It plays the frames forwards, then backwards, and so on, so that it lasts with no cut. The
-    stamps are `period_s` apart, or as the IMU's recording has them, however fast the frames are sent.
+    It plays the frames forwards, then backwards, and so on, so that it lasts with no cut.
+    The stamps are `period_s` apart, or as the IMU's recording has them, at any rate of sending.
     """
 
     def __init__(
