@@ -24,6 +24,7 @@ if TYPE_CHECKING:  # ROS and NumPy are loaded only once signals are handled and 
 
 USAGE = "NODE [NAME:=VALUE ...] [NODE [NAME:=VALUE ...] ...] [--ros-args ...]"
 GIL_SWITCH_INTERVAL_S = 0.0002  # Python's 5 ms would let a slow node hold up the odometry
+BACKGROUND_NICENESS = 5  # of the other nodes' threads, so that the odometry gets a core first
 _SECOND_START = "FEATURE_MATCHING_SECOND_START"
 
 
@@ -109,7 +110,10 @@ def _serve(nodes: Mapping[str, "PerceptionNode"], watchdog: Watchdog) -> None:
         chains.setdefault(wiring.NODES[name].thread, []).append(node)
     gc.freeze()  # a full collection over Numba's objects would take several frames' time
     sys.setswitchinterval(GIL_SWITCH_INTERVAL_S)
-    first, *others = (_server(chain, watchdog) for chain in chains.values())
+    first, *others = (
+        _server(chain, watchdog, is_background="odometry" in chains and thread != "odometry")
+        for thread, chain in chains.items()
+    )
     threads = [threading.Thread(target=serve, daemon=True) for serve in others]
     for thread in threads:
         thread.start()
@@ -118,7 +122,9 @@ def _serve(nodes: Mapping[str, "PerceptionNode"], watchdog: Watchdog) -> None:
         thread.join()
 
 
-def _server(chain: Sequence["PerceptionNode"], watchdog: Watchdog) -> Callable[[], None]:
+def _server(
+    chain: Sequence["PerceptionNode"], watchdog: Watchdog, is_background: bool
+) -> Callable[[], None]:
     from feature_matching_ros.ros.node.spin import spin
 
     def report_stall(stalled_s: float) -> None:
@@ -126,6 +132,8 @@ def _server(chain: Sequence["PerceptionNode"], watchdog: Watchdog) -> Callable[[
             node.diagnostics.report_stall(stalled_s)
 
     def serve() -> None:
+        if is_background:
+            os.nice(BACKGROUND_NICENESS)  # on Linux, of this thread only
         timeout_s = max(node.node_settings.stall_timeout_s for node in chain)
         goes_on = watchdog.watch(timeout_s, report_stall)
         for node in chain:

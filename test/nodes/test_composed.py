@@ -1,6 +1,7 @@
 """All nodes in one process behave as they do in processes of their own."""
 
 import itertools
+import os
 import sys
 
 import numpy as np
@@ -11,6 +12,7 @@ from rclpy.parameter import Parameter
 from ros_harness import START_PATIENCE_S, Graph, header
 
 from feature_matching_ros.nodes import wiring
+from feature_matching_ros.nodes.main import BACKGROUND_NICENESS
 from feature_matching_ros.ros.messages.odometry_topics import KEYPOINTS
 from feature_matching_ros.ros.node.intra_process import SharedResults
 
@@ -88,6 +90,12 @@ def test_a_node_that_fails_or_hangs_leaves_the_odometry_running():
     }
     with rig:
         rig.connect()
+        pid = rig.process_of("image_motion").pid
+        threads = [int(thread) for thread in os.listdir(f"/proc/{pid}/task")]
+        lowest_priority = max(os.getpriority(os.PRIO_PROCESS, thread) for thread in threads)
+        assert lowest_priority == min(
+            os.getpriority(os.PRIO_PROCESS, pid) + BACKGROUND_NICENESS, 19
+        )
         rig.readiness.reports = Forgetful()  # or the harness would fail at the internal error
         rig.step(0)
         assert "ZeroDivisionError" in rig.status("image_motion", START).values["cause"]
