@@ -26,8 +26,7 @@ _INERTIAL_DRIFT = 0.4  # of one track's noise over the parallax
 _GAUGE = ScaleMeasurement(1.0, 0.002)
 _SPEED_SIGMA, _SPEED_SHARE = 0.15, 0.1  # of the velocity that the camera alone gives
 _MISFIT, _PATIENCE_S = 2.5, 0.7  # the factor on the tracks' variance, and how long it is borne
-# For a first scale: of the lane's points, and of the inverse depth of the nearest ones.
-_CLEAR_GROUND_SHARE, _FAR_SHARE = 0.3, 0.15
+_FAR_SHARE = 0.15  # of the nearest points' inverse depth
 _SLOW_MPS = 1.0  # below this, the speed's error counts and not its share
 
 
@@ -103,7 +102,7 @@ class MonoScale:
         if not (ground := measure_scale(points, direction, height_m, base_from_camera)):
             return False
         if not is_known:
-            if ground.support < _CLEAR_GROUND_SHARE:
+            if not ground.is_clear:
                 return False
             self._rescale(state, ground.factor)
             world.depths[:] /= ground.factor, ground.factor**2

@@ -14,12 +14,13 @@ _LANE_HALF_WIDTHS = (1.0, 2.0)  # camera heights; the wider takes in kerbs, so o
 _LEAST_DIP = 0.04  # radians below the horizon
 _LEAST_GROUND_POINTS = 4
 _MOST_GROUND_POINTS = 100
+_CLEAR_SHARE = 0.3  # of the lane's points
 
 
 class ScaleMeasurement(NamedTuple):
     factor: float  # what the scene must be multiplied by to be in metres
     sigma: float  # of its logarithm
-    support: float = 1.0  # the share of the lane's points that lie on the ground
+    is_clear: bool = True  # the lane looks like a road, and not like a wall or a truck's back
 
 
 def measure_scale(
@@ -53,10 +54,12 @@ def measure_scale(
     # Weights from each point's own depth would favour those that noise has brought nearer.
     tilt = _PITCH_SIGMA**2 + (_ROLL_SIGMA * aside[chosen]) ** 2
     variance = (variance[chosen] * heights.mean() ** 2 + tilt) / dip**2 + _POINT_SIGMA**2
-    return _lowest_surface(np.log(heights / height_m), variance)
+    return _lowest_surface(np.log(heights / height_m), variance, np.log(dip))
 
 
-def _lowest_surface(log_heights: np.ndarray, variances: np.ndarray) -> ScaleMeasurement | None:
+def _lowest_surface(
+    log_heights: np.ndarray, variances: np.ndarray, log_dips: np.ndarray
+) -> ScaleMeasurement | None:
     weights = 1 / variances
     below = (log_heights - log_heights[:, None]) * np.sqrt(weights)  # sigmas, under each candidate
     on_surface = np.abs(below) < 2
@@ -66,4 +69,7 @@ def _lowest_surface(log_heights: np.ndarray, variances: np.ndarray) -> ScaleMeas
         return None
     weight = weights @ support
     factor = math.exp(-(log_heights * weights) @ support / weight)
-    return ScaleMeasurement(factor, math.sqrt(1 / weight + _ROAD_SIGMA**2), float(support.mean()))
+    centred = log_dips - log_dips.mean()  # a wall's heights grow with the dip, and a road's do not
+    is_level = centred @ log_heights < 0.5 * centred @ centred
+    is_clear = bool(is_level and support.mean() > _CLEAR_SHARE)
+    return ScaleMeasurement(factor, math.sqrt(1 / weight + _ROAD_SIGMA**2), is_clear)

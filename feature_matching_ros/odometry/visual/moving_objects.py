@@ -86,7 +86,8 @@ def find_world(frame: Frame, tracks: Correspondences, expected: Expectation) -> 
         if not (found := find_consensus(tracks, eligible, expected.fused)):
             break
         members = found.inliers & eligible
-        stays = bool(np.count_nonzero(members & is_still) > 0.8 * np.count_nonzero(members))
+        if stays := _stays(tracks.flows[members]):
+            found = _fitted_at_rest(tracks, found, members & is_still, expected.fused)
         is_predicted = expected.fused.allows(found)
         objection, is_proven = _objection(tracks, found, members, stays, is_predicted, expected)
         if (
@@ -110,6 +111,21 @@ def find_world(frame: Frame, tracks: Correspondences, expected: Expectation) -> 
     return Scene(
         None, False, False, scores, cause or f"no one motion fits the {count} tracks", rejected
     )
+
+
+def _stays(flows: np.ndarray) -> bool:
+    """Whether tracks stand still in the image, and are not just the far part of a moving view."""
+    is_mostly_still = np.count_nonzero(flows < STILL_FLOW) > 0.8 * len(flows)
+    return bool(is_mostly_still and np.count_nonzero(flows > _FAST_FLOW) < 3 * MIN_INLIERS)
+
+
+def _fitted_at_rest(
+    tracks: Correspondences, found: Consensus, is_still: np.ndarray, prediction: Prediction
+) -> Consensus:
+    """A few far tracks also fit a rotation and a translation that cancel in the image."""
+    if 3 - found.step[:3, :3].trace() < (2 * STILL_FLOW) ** 2:
+        return found
+    return find_consensus(tracks, is_still, prediction._replace(step=np.eye(4))) or found
 
 
 def _objection(
