@@ -131,7 +131,7 @@ def label(row: np.void) -> str:
     """An object's id, its class unless it is a car, its range, and its time to collision.
 
     Of a long, random id, the last three digits are enough. The time is shown only if it is short
-    and the object is straight ahead: every parked car that is passed has one.
+    and the object is straight ahead: every parked car that we pass has one.
     """
     range_m, track_id = np.hypot(row["x"], row["y"]), int(row["track_id"])
     parts = [f"#{track_id if track_id <= _MAX_WHOLE_ID else track_id % 1000}"]

@@ -50,7 +50,7 @@ class _Link:
         return len(self.poses) > 1 and not np.array_equal(self.poses[-2], self.poses[-1])
 
     def at(self, stamp: float | None) -> np.ndarray:
-        """Interpolates, and extrapolates by up to one period. Another clock gets the latest."""
+        """Interpolates, and extrapolates by up to one period. A far-off stamp gets the latest."""
         if stamp is None or len(self.stamps) < 2 or abs(stamp - self.stamps[-1]) > 2 * HISTORY_S:
             return self.poses[-1]
         after = min(max(bisect.bisect_left(self.stamps, stamp), 1), len(self.stamps) - 1)

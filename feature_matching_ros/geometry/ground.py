@@ -1,4 +1,4 @@
-"""Where the ground is, which gives one camera's odometry and the vehicles' ranges their metres."""
+"""The camera's height, which gives metric scale to monocular odometry and vehicle ranges."""
 
 import dataclasses
 

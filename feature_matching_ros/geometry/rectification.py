@@ -25,7 +25,7 @@ _UNKNOWN_SIDES = (
     "and the images show too little to tell"
 )
 
-# Gives the result of the function, perhaps from another user of the same image and key.
+# Calls the function, or reuses the result of another node with the same image and key.
 Share = Callable[[Hashable, Callable[[], np.ndarray]], np.ndarray]
 
 
@@ -38,7 +38,7 @@ class RectifiedImages:
     right: np.ndarray | None
     depth_m: np.ndarray | None  # along the optical axis; 0, NaN or infinite where unknown
     mask: np.ndarray | None  # nonzero where the image is usable; None if all of it is
-    optical_from_rectified: np.ndarray  # 4x4; TF knows the first frame, and `camera` the second
+    optical_from_rectified: np.ndarray  # 4x4; TF has the optical frame, `camera` the rectified one
     warnings: tuple[str, ...] = ()  # what is wrong with the input, and has been corrected
 
 

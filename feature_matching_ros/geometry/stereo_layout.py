@@ -74,7 +74,7 @@ class Orientation:
 
     @property
     def rotated_from_rectified(self) -> np.ndarray:
-        """4x4."""
+        """The 4x4 rotation about the optical axis."""
         pose = np.eye(4)
         if self.quarter_turns:
             pose[:2, :2] = [[0, self.quarter_turns], [-self.quarter_turns, 0]]
@@ -89,7 +89,7 @@ class Orientation:
         )
 
     def pixels(self, pixels: np.ndarray) -> np.ndarray:
-        """(n, 2)."""
+        """Rectified pixels (n, 2) as pixels (n, 2) of the rotated image."""
         return pixels @ self._rotated_from_pixel[:2, :2].T + self._rotated_from_pixel[:2, 2]
 
     def camera(self, left: Calibration, right: Calibration | None) -> tuple[Camera, bool]:

@@ -21,7 +21,7 @@ class WheelSample(NamedTuple):
 class WheelVelocities:
     """Uses the twist where the driver fills it in, and otherwise the change of the pose.
 
-    A field that is left out is zero, as it is at rest. So it counts once it has been anything else.
+    An unset field is zero, as it is at rest. So a field is used only once it has been nonzero.
     """
 
     def __init__(self) -> None:
@@ -33,7 +33,7 @@ class WheelVelocities:
     ) -> WheelSample | None:
         """Takes an `Odometry`'s 4x4 pose, (6,) twist and its 6x6 covariance.
 
-        Returns None if this message does not tell the velocity.
+        Returns None if this message gives no velocity.
         """
         previous, self._previous = self._previous, (stamp, pose)
         variances = twist_covariance.diagonal()

@@ -1,4 +1,4 @@
-"""Tells which kind of recording a path is."""
+"""Detects a recording's format, and opens it."""
 
 import dataclasses
 from pathlib import Path

@@ -72,8 +72,8 @@ class Recording:
     frames: Callable[[], Iterator[Frame]]
     frame_count: int | None = None  # for progress only: a bag's or a video's may be off
     missing_calibration: str = ""  # what is missing, where the frames have no calibration
-    is_rectified: bool = False  # known to be
-    is_raw: bool = False  # known to be; with neither, the calibration and the images decide
+    is_rectified: bool = False  # True only if that is known
+    is_raw: bool = False  # the same; with neither, the calibration and the images decide
     depth_unit_m: float = 0.0  # for the parameter of this name; 0 if the encoding decides
     frame_id: str = "camera_optical_frame"
     transforms: Links = dataclasses.field(default_factory=dict)
@@ -86,7 +86,7 @@ class Recording:
     truth: np.ndarray | None = None  # (n, 4, 4): the left optical frame at each frame
     stamped_truth: StampedTruth | None = None
     warnings: list[str] = dataclasses.field(default_factory=list)  # grows while frames are read
-    must_be_whole: bool = False  # a bad file can be put right; a bad message cannot
+    must_be_whole: bool = False  # a bad frame is an error: files can be repaired, messages cannot
 
     @property
     def rectify(self) -> str:

@@ -134,7 +134,7 @@ def write_table(path: str | Path, header: Sequence[str], rows: Iterable[Sequence
 
 
 def _is_remark(cells: list[str], widths: Collection[int], may_be_heading: bool) -> bool:
-    """A row of numbers in which some went wrong is none: to pass over it would lose it."""
+    """A data row with cells such as #DIV/0! is not a remark: skipping it would lose data."""
     numbers, failures = sum(map(_is_number, cells)), sum(map(_has_failed, cells))
     is_rule = not "".join(cells).strip("#")
     if len(cells) in widths and numbers + failures == len(cells) and not is_rule:

@@ -84,7 +84,7 @@ def main() -> int:
         print(f"bag_player: {as_launch_advice(str(error))}", file=sys.stderr)
         return REFUSED
     except KeyboardInterrupt:
-        signal.signal(signal.SIGINT, signal.SIG_IGN)  # launch passes the terminal's on again
+        signal.signal(signal.SIGINT, signal.SIG_IGN)  # launch forwards the same Ctrl-C again
     finally:
         rclpy.shutdown()
     return 0

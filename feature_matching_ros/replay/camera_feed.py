@@ -103,7 +103,7 @@ class CameraFeed:
             self._camera_mount.publish(CAMERA_MOUNT.encode(header, transform))
         if self._mounts.imu:
             self._imu_calibration.publish(IMU_CALIBRATION.encode(header, self._mounts.imu))
-        if not self._has_published_mounts:  # a new link may deliver later than the images' does
+        if not self._has_published_mounts:  # on a new connection, they may arrive after the images
             for publisher in (self._camera_mount, self._imu_calibration):
                 publisher.wait_for_all_acked(Duration(seconds=ACKNOWLEDGE_WITHIN_S))
         self._has_published_mounts = True

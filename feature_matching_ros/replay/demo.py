@@ -19,7 +19,7 @@ from feature_matching_ros.simulation import Drive, Light, Observer, Traffic
 from feature_matching_ros.support.files import written_whole
 
 GROUPS = ("odometry", "vehicles", "localization", "collaboration")
-START_NS = 10**9  # a stamp of zero means none
+START_NS = 10**9  # nodes refuse a stamp of zero
 MAP_FILE = "street.map"
 FOCAL_ERROR = 0.003  # of the camera that maps
 PEER = Traffic(ahead_m=14.0)

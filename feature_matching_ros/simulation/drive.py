@@ -25,7 +25,7 @@ _BLUR_SAMPLES = 5
 
 
 def camera_for(size: tuple[int, int], baseline_m: float = 0.54) -> Camera:
-    """A camera that sees 82° across an image of this width and height."""
+    """A camera with a horizontal field of view of 82°, for this width and height in pixels."""
     width, height = size
     return Camera(0.575 * width, 0.575 * width, (width - 1) / 2, (height - 1) / 2, baseline_m)
 
@@ -57,7 +57,7 @@ class Drive:
     rate_hz: float = 10.0
     start_m: float = 0.0
     lane_offset_m: float = -LANE_M / 2  # to the left of the centre line
-    stops: tuple[tuple[float, float], ...] = ()  # stands still from, and until, these seconds
+    stops: tuple[tuple[float, float], ...] = ()  # the start and end of each stop, in seconds
     sway_rad: float = 0.004  # of pitch and roll
     size: tuple[int, int] = (640, 240)
     baseline_m: float = 0.54
@@ -136,7 +136,7 @@ class Drive:
 
     @functools.cached_property
     def _stops(self) -> list[tuple[float, float]]:
-        """Stops too close for pulling away between them are one."""
+        """Merges stops that leave no time to accelerate between them."""
         stops: list[tuple[float, float]] = []
         for start, end in sorted(self.stops):
             if stops and start < stops[-1][1] + _BRAKING_S:

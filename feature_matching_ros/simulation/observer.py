@@ -20,7 +20,7 @@ _KINDS_OF_CAR = 7  # cars of one kind look nearly alike
 class Observer:
     """Sees the parked cars and the traffic of a drive that are in range; nothing hides them.
 
-    A truth id is a place in `street.cars`, followed by the drive's `traffic`. Observers with
+    A truth id is an index into `street.cars`, followed by the drive's `traffic`. Observers with
     different seeds give the same car different track ids.
     """
 

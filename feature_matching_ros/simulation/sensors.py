@@ -89,7 +89,7 @@ class SimulatedWheels:
         velocities = self.scale * twists[:, :2]
         velocities[:, 0] += noise * (
             np.abs(velocities[:, 0]) > 1e-6
-        )  # wheels at rest count nothing
+        )  # encoders read exactly zero at rest
         for slip_start, slip_end, extra_mps in self.slips:
             velocities[(stamps >= slip_start) & (stamps < slip_end), 0] += extra_mps
         return stamps, velocities, twists[:, 5]

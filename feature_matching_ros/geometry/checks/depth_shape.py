@@ -1,7 +1,7 @@
 """Whether a depth image holds z, as REP 118 asks, or the range along each ray.
 
 Along a straight row of pixels, the inverse of z changes linearly on any plane. The inverse of the
-range does not. So the reading that finds more flat stretches is the right one.
+range does not. So the interpretation that finds more flat stretches is the right one.
 """
 
 import numpy as np
@@ -19,7 +19,10 @@ def ray_lengths(matrix: np.ndarray, width: int, height: int) -> np.ndarray:
 
 
 def is_range(depth_m: np.ndarray, lengths: np.ndarray) -> bool | None:
-    """None if the scene has too few flat surfaces to tell. `lengths` is from `ray_lengths`."""
+    """Whether the depth is the range along each ray. `lengths` is from `ray_lengths`.
+
+    None if the scene has too few flat surfaces to decide.
+    """
     as_z, as_range = _votes(depth_m, lengths)
     if max(as_z, as_range) < max(_MIN_VOTES, _MIN_MAJORITY * min(as_z, as_range)):
         return None

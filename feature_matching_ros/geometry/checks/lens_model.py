@@ -13,7 +13,7 @@ _BARREL_K1, _MAX_TANGENTIAL = -0.1, 0.005  # a fisheye's curve has a k1 of about
 
 
 def relabelled(calibration: Calibration) -> Calibration | None:
-    """With its coefficients read as the other model that has four. None if they cannot be."""
+    """Swaps the model between `plumb_bob` and `equidistant`. None if the coefficients forbid it."""
     if any(calibration.d[4:]):
         return None
     if not (calibration.has_distortion or _is_wide(calibration)):

@@ -1,10 +1,10 @@
-"""When to repeat a check that the scene has not yet decided."""
+"""When to repeat a check that has been inconclusive so far."""
 
 _FIRST_INTERVAL, _LAST_INTERVAL = 4, 512  # frames
 
 
 class Schedule:
-    """The first frame, and then ever more rarely, so that a bare scene costs next to nothing."""
+    """Exponential backoff from the first frame, so that a textureless scene costs little."""
 
     def __init__(self) -> None:
         self.is_done = False

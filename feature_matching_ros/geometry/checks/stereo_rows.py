@@ -44,7 +44,10 @@ def row_error_px(in_left: np.ndarray, in_right: np.ndarray) -> float:
 
 
 def is_better_aligned(one: Matches, other: Matches) -> bool:
-    """Clearly so. An offset of all rows says little, as a knock to one camera makes it too."""
+    """Whether `one` has clearly smaller row errors than `other`.
+
+    An offset of all rows has little weight, since a knock to one camera causes that too.
+    """
 
     def misalignment(in_left: np.ndarray, in_right: np.ndarray) -> float:
         errors = in_left[:, 1] - in_right[:, 1]

@@ -113,7 +113,7 @@ def _shares_camera(depth: Stream, image: Stream, is_alone: bool) -> bool:
 
 def _is_named_as_right(left: Stream, right: Stream, request: Request) -> bool:
     names = [("left", "right"), ("infra1", "infra2"), ("fisheye1", "fisheye2")]
-    if len(request.calibrations) == 2:  # by their names alone, these could face apart
+    if len(request.calibrations) == 2:  # otherwise cam0 and cam1 may not be a stereo pair
         names.append(("0", "1"))
     return any(base_topic(left.topic).replace(*pair) == base_topic(right.topic) for pair in names)
 

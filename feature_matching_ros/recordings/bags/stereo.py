@@ -54,7 +54,7 @@ def rows_show_rectified(
 ) -> bool:
     """Whether a pair is rectified although its calibration has distortion.
 
-    A node that hears one camera cannot see the rows, so this is settled once for all nodes.
+    A node that subscribes to one camera cannot compare rows, so this is decided once for all nodes.
     """
     if request.calibrations or left.calibration is None or left.calibration.looks_rectified:
         return False

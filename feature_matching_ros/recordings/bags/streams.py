@@ -19,7 +19,7 @@ def image_streams(bag: Bag, request: Request) -> list[Stream]:
 
 
 def _image_topics(bag: Bag) -> list[str]:
-    """Of one image's transports, the fullest, and then the raw one."""
+    """For each image, the transport with the most messages. In a tie, the raw one."""
     topics = [name for name, topic in bag.topics.items() if topic.type_name in IMAGE_TYPES]
     topics.sort(key=lambda name: (bag.topics[name].message_count, -len(name)))
     best = {base_topic(name): name for name in topics}

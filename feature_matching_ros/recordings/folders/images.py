@@ -150,7 +150,7 @@ class ImageFiles:
             raise InputError(unequal)
 
     def _check_exposures(self) -> None:
-        """Cameras that each lost another frame have equal counts, but their stamps tell."""
+        """If each camera lost a different frame, the counts are equal but the stamps differ."""
         left_ns, right_ns = map(_named_stamps_ns, (self.sides[0], self.sides[-1]))
         tolerance_ns = 1e9 * pairing_tolerance_s(left_ns, self._request)
         for index, stamps_ns in enumerate(zip(left_ns, right_ns, strict=False)):

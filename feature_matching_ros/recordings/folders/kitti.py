@@ -44,7 +44,7 @@ class _CalibrationFile:
         return Calibration.from_matrices(*size, p=self[f"P{camera}"])
 
     def of_drive(self, camera: int, size: tuple[int, int]) -> Calibration:
-        """A drive comes rectified (`sync`) or not (`extract`), which its size tells."""
+        """The image size shows whether a drive is rectified (`sync`) or raw (`extract`)."""
         projection = self[f"P_rect_0{camera}"]
         if list(size) != self[f"S_0{camera}"]:
             return Calibration.from_matrices(*size, p=projection)

@@ -17,7 +17,7 @@ from feature_matching_ros.recordings.truth_files import add_truth_file
 from feature_matching_ros.support.errors import InputError
 
 _METRES_PER_UNIT = 1 / 5000
-_TOLERANCE_S = 0.02  # its cameras run free, and the benchmark pairs them within this
+_TOLERANCE_S = 0.02  # its cameras are unsynchronised; this is the benchmark's limit
 
 
 def open_tum(path: Path, request: Request) -> Recording | None:

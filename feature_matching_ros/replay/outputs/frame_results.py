@@ -88,7 +88,7 @@ class ResultCollector:
                 result.speed_mps = math.hypot(*odometry.twist[:3])
 
     def _follow_restart(self, result: FrameResult, epoch: str) -> None:
-        """The odometry restarts after a gap, be it in the stamps or in the usable frames."""
+        """The odometry restarts after a gap in the stamps or in the usable frames."""
         if self._epoch and epoch != self._epoch:
             gap_s = (result.stamp_ns - self._odometry_stamp_ns) / 1e9
             period_s = result.stamp - self._results.frames[-1].stamp

@@ -1,4 +1,4 @@
-"""Has the mapper save its map, and adds the optimised trajectory to the results."""
+"""Calls the mapper's `~/save`, and adds the optimised trajectory to the results."""
 
 import numpy as np
 from std_msgs.msg import Header

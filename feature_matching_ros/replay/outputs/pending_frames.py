@@ -28,7 +28,7 @@ class PendingFrames:
     """The frames in flight, oldest first.
 
     A status names the topics that its node published, which tells what else must come. No timeout
-    is needed: each source publishes in order, so one that has passed a frame has dropped it.
+    is needed: each source publishes in order, so a later message means that it dropped this frame.
     """
 
     def __init__(self, nodes: Sequence[NodeSpec], topics: Collection[str]) -> None:

@@ -55,7 +55,7 @@ class ImageInput:
         self._node, self._colour = node, colour
         self._read_pixels = next(iter(optional.pixel_readers().values()))
         self._video: VideoDecoder[ImageMessage] | None = None
-        self.lost = 0  # messages, until the owner sets it back
+        self.lost = 0  # the number of lost messages, until the owner resets it
         sources = [Source.named(node, name, CompressedImage)]
         self.topic = topic = sources[0].topic
         if not TRANSPORT.search(topic):

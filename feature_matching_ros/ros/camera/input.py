@@ -207,7 +207,7 @@ class CameraInput:
     def _converted(self, image: ImageMessage) -> np.ndarray:
         pixels, encoding = self._images[0].pixels(image)
         convert = functools.partial(self._converter.convert, pixels, encoding)
-        if pixels.dtype != np.uint8 or encoding == "mono8":  # it depends on the past, or is free
+        if pixels.dtype != np.uint8 or encoding == "mono8":  # stateful, or too cheap to share
             return convert()
         self._converter.window = None
         return self._node.once(("convert", self._colour), image.serialised, convert)

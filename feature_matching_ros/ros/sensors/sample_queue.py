@@ -16,7 +16,7 @@ MAX_CLOCK_DIFFERENCE_S = 1.0
 
 
 class SampleQueue(Generic[Value]):
-    """Its messages do not wake the node: at 200 Hz, that would cost more than the odometry.
+    """Its messages trigger no callback: at 200 Hz, that would cost more than the odometry.
 
     Samples are released by their stamps, so that no result depends on how early one has arrived.
     """

@@ -102,5 +102,5 @@ class PathView:
 
 
 def _is_tracked(motion: OdometrySample) -> bool:
-    """The pose's variance alone does not tell, as it grows without bound."""
+    """The pose's variance alone is not enough, as it grows without bound."""
     return bool(min(motion.covariance[0, 0], motion.twist_covariance[0, 0]) < UNKNOWN_VARIANCE)
