@@ -124,6 +124,22 @@ def test_the_wheels_carry_the_pose_through_the_dark(baseline_m, speed_mps):
     assert_never_confidently_wrong(run)
 
 
+def test_the_wheels_decide_between_like_shelves():
+    """Most tracks go to the shelf that is nearest, which looks like a slow drive backwards."""
+    random, estimator = np.random.default_rng(0), PoseEstimator()
+    estimator.base_from_camera = MOUNT
+    forward, backward = (Scenario(lambda t, v=v: base_at(v * t)) for v in (2, -1))
+    floor = random.uniform((2, -2, 0), (11, 2, 0), (120, 3))
+    shelves = random.uniform((0, 1.5, 0), (7, 1.5, 3), (400, 3))
+    shelves[::2, 1] *= -1
+    for stamp in np.arange(20) / 10:
+        aliased = backward.matches(shelves, stamp, random)
+        aliased["track_id"] += 1000
+        matches = np.concatenate([forward.matches(floor, stamp, random), aliased])
+        estimate = estimator.update(matches, stamp, speed_mps=2)
+    assert estimate.pose[2, 3] == pytest.approx(3.8, rel=0.03)
+
+
 def test_the_scale_of_the_wheels_is_learnt():
     run = Scenario(circling(3)).run(wheels=SimulatedWheels(scale=1.04))
     assert run.calibration_states["wheel_scale_percent"] == pytest.approx(4, abs=0.7)

@@ -5,8 +5,10 @@ import dataclasses
 import distractions
 import numpy as np
 import pytest
+from synthetic_tracks import Scenario, base_at
 
 from benchmarks.drives import CHI_SQUARE_5_SIGMA, Footage
+from feature_matching_ros.odometry.estimator import PoseEstimator
 from feature_matching_ros.simulation import LORRY, Drive, Street, Traffic
 
 
@@ -99,6 +101,23 @@ def test_a_truck_that_leaves_only_strips_of_the_world_is_not_followed(sensor, sp
     run = Footage.simulated(Drive(30, speed_mps=speed_mps, traffic=(truck,))).follow(sensor)
     assert len(run.untracked) < 10
     assert run.scale == pytest.approx(1, abs=0.2)  # one strip of wall gives little
+
+
+@pytest.mark.parametrize(("speed_mps", "height_m"), [(3, 1.9), (3, 4), (-6, 4)])
+def test_parked_while_a_crossing_truck_hides_most_or_all_of_the_world(speed_mps, height_m):
+    random, estimator = np.random.default_rng(0), PoseEstimator()
+    parked = Scenario(lambda _: base_at(), baseline_m=0.5)
+    world = random.uniform((15, -12, 0), (29, 12, 7), (300, 3))
+    side = random.uniform((4, -4, 0), (4.1, 4, height_m), (400, 3))
+    for stamp in np.arange(0, 18 / abs(speed_mps), 0.1):
+        middle_y = speed_mps * stamp - 9 * np.sign(speed_mps)
+        truck = parked.matches(side + np.array([0, middle_y, 0]), stamp, random)
+        truck["track_id"] += 1000
+        seen = parked.matches(world, stamp, random)
+        is_hidden = (abs(0.1 - 3.7 * seen["x"] - middle_y) < 4) & (1 - 3.7 * seen["y"] < height_m)
+        estimate = estimator.update(np.concatenate([seen[~is_hidden], truck]), stamp)
+        assert np.linalg.norm(estimate.pose[:3, 3]) < 0.3
+    assert estimate.status == "tracking"
 
 
 def test_one_camera_behind_a_truck_that_hides_the_road_claims_no_scale():

@@ -5,6 +5,7 @@ import functools
 
 import numpy as np
 import pytest
+from synthetic_tracks import base_at
 
 from benchmarks.drives import CHI_SQUARE_5_SIGMA, CHI_SQUARE_95, SENSORS, Footage, varied_drives
 from feature_matching_ros.geometry.poses import inverse
@@ -65,6 +66,16 @@ def test_a_blurred_turn_is_tracked_with_the_gyro():
     run = dataclasses.replace(blurred, shots=[first, *blurred.shots[1:]], imu=calibration).follow()
     assert not run.untracked and run.end_error_share < 0.02
     assert run.pose_chi_squares.max() < CHI_SQUARE_5_SIGMA
+
+
+def test_the_covariance_covers_the_blur_of_a_sudden_spin():
+    class Spinning(Drive):
+        def world_from_base(self, seconds):
+            yaw = np.radians(180) * np.clip(seconds - 0.4, 0, 0.5)
+            return super().world_from_base(min(seconds, 0.4)) @ base_at(yaw=yaw)
+
+    run = Footage.simulated(Spinning(13, speed_mps=2.5, exposure_s=0.015)).follow()
+    assert len(run.untracked) <= 5 and run.pose_chi_squares.max() < CHI_SQUARE_5_SIGMA
 
 
 def test_dropped_frames():

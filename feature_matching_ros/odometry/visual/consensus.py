@@ -37,7 +37,7 @@ _FAR_INVERSE_DEPTH = 1 / 25  # beyond this, a track stands for no more surface t
 _INFINITE_INVERSE_DEPTH, _UNKNOWN_INVERSE_DEPTH = 1 / 2000, 1.0
 _KNOWN_DEPTH_SIGMA, _KNOWN_DEPTH_SHARE = 0.03, 0.25  # in 1/m, and of the inverse depth
 _CLEAR_MAJORITY = 0.7
-_IMPLAUSIBLE_WEIGHT = 0.3
+_IMPLAUSIBLE_WEIGHT, _CLEARLY_MORE = 0.3, 1.05
 _MAX_ITERATIONS = 300
 _GATE_CHI_SQUARED = 40.0
 # Errors that neither the prediction nor two frames alone model: a share and a floor each.
@@ -97,13 +97,18 @@ def find_consensus(
             predicted = _best_direction(tracks, sample, predicted, prediction)
         step = _two_view_pose(tracks, sample, eligible, predicted, prediction)
     rival = None if step is None else _refine(tracks, sample, step)
-    if not (rival and predicted):
-        return rival or predicted
-    scores = [
-        votes @ each.inliers * (1 if prediction.allows(each) else _IMPLAUSIBLE_WEIGHT)
-        for each in (predicted, rival)
+    # A small minority that fits the prediction as it is would be lost in a wide robust loss.
+    fitting = sample[
+        fit_tracks(tracks.before, tracks.now, prediction.step)[0][sample] < INLIER_CHI_SQUARED
     ]
-    return rival if scores[1] > 1.05 * scores[0] else predicted
+    is_minority = can_use_depths and MIN_INLIERS <= len(fitting) < len(sample) / 3
+    minority = _refine(tracks, fitting, prediction.step) if is_minority else None
+    best, best_score = None, 0.0
+    for each in filter(None, (minority, predicted, rival)):
+        score = votes @ each.inliers * (1 if prediction.allows(each) else _IMPLAUSIBLE_WEIGHT)
+        if score > _CLEARLY_MORE * best_score:
+            best, best_score = each, score
+    return best
 
 
 @kernel

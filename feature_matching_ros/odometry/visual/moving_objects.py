@@ -26,7 +26,12 @@ from feature_matching_ros.odometry.visual.frame import (
     Frame,
     count_depths,
 )
-from feature_matching_ros.odometry.visual.pose_solver import INLIER_CHI_SQUARED
+from feature_matching_ros.odometry.visual.pose_solver import (
+    DEPTH_VARIANCE,
+    INLIER_CHI_SQUARED,
+    INVERSE_DEPTH,
+)
+from feature_matching_ros.odometry.visual.reprojection import UNKNOWN_DEPTH_VARIANCE
 from feature_matching_ros.support.kernels import kernel
 
 _FAST_FLOW = 10 * STILL_FLOW
@@ -35,6 +40,7 @@ _MOVING_CHI_SQUARED = 3 * INLIER_CHI_SQUARED
 _REST_SPEED_MPS = 0.3
 _SAME_SPEED_SHARE, _SAME_SPEED_MPS = 0.15, 0.5
 _HARDEST_BRAKING, _COLLISION_SPEED_MPS = 10.0, 3.0  # m/s², and what may stop at once
+_LONGEST_HOOD_M = 4.0
 _LONGEST_PASSING_S = 8.0  # what fills the view and moves for longer is the world
 _ONE_IMAGE = "nothing has a disparity: are left and right one image?"
 _TRAVELS_WITH_US = "what is in view travels with the camera"
@@ -86,8 +92,7 @@ def find_world(frame: Frame, tracks: Correspondences, expected: Expectation) -> 
         if not (found := find_consensus(tracks, eligible, expected.fused)):
             break
         members = found.inliers & eligible
-        if stays := _stays(tracks.flows[members]):
-            found = _fitted_at_rest(tracks, found, members & is_still, expected.fused)
+        stays = _stays(tracks.flows[members])
         is_predicted = expected.fused.allows(found)
         objection, is_proven = _objection(tracks, found, members, stays, is_predicted, expected)
         if (
@@ -119,15 +124,6 @@ def _stays(flows: np.ndarray) -> bool:
     return bool(is_mostly_still and np.count_nonzero(flows > _FAST_FLOW) < 3 * MIN_INLIERS)
 
 
-def _fitted_at_rest(
-    tracks: Correspondences, found: Consensus, is_still: np.ndarray, prediction: Prediction
-) -> Consensus:
-    """A few far tracks also fit a rotation and a translation that cancel in the image."""
-    if 3 - found.step[:3, :3].trace() < (2 * STILL_FLOW) ** 2:
-        return found
-    return find_consensus(tracks, is_still, prediction._replace(step=np.eye(4))) or found
-
-
 def _objection(
     tracks: Correspondences,
     found: Consensus,
@@ -156,7 +152,9 @@ def _objection(
     # One frame's mismatches mark good tracks too. An object leaves the static tracks out.
     if moving > max(fitting := sum(counts[NEW + 1 - FIXED_IN_IMAGE :]), total / 4):
         has_static = fitting >= max(MIN_INLIERS, moving / 4, np.sum(tracks.scores > NEW) * 0.7)
-        keeps_speed = not stays and _keeps_speed(found, expected)
+        # A hood stands still whether we do or not, but nothing far is mounted on the vehicle.
+        is_far = np.count_nonzero(members & _is_far(tracks)) > total / 2
+        keeps_speed = (is_far or not stays) and _keeps_speed(found, expected)
         is_expected = keeps_speed or _is_sharp(expected, is_measured)
         if not (has_static or (is_predicted and is_expected)):
             return (_TRAVELS_WITH_US if stays else "a moving object fills the view"), True
@@ -183,6 +181,11 @@ def _objection(
     if expected.has_new_imu or expected.inertial.allows(found):
         return "", False
     return "the motion in the image contradicts the vehicle's speed", expected.has_trusted_imu
+
+
+def _is_far(tracks: Correspondences) -> np.ndarray:
+    is_measured = tracks.now[:, DEPTH_VARIANCE] < UNKNOWN_DEPTH_VARIANCE
+    return is_measured & (tracks.now[:, INVERSE_DEPTH] < 1 / _LONGEST_HOOD_M)
 
 
 def _is_sharp(expected: Expectation, is_measured: bool) -> bool:
