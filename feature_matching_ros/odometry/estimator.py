@@ -158,12 +158,17 @@ class PoseEstimator:
 def warm_up(with_mono: bool = True) -> None:
     """Compiles or loads the kernels, by passing a few points with their depths and without."""
     x, y, inverse_depth = np.random.default_rng(0).uniform(0.1, 0.5, (3, 100))
+    imu_stamps, at_rest = np.arange(-1, 80) / 100, np.tile([0.0, -9.81, 0.0], (81, 1))
     for depth_sigma in (1e-3, math.nan) if with_mono else (1e-3,):
         estimator, matches = PoseEstimator(EstimatorSettings(window=2)), np.zeros(len(x), MATCH)
+        estimator.imu = ImuCalibration(np.eye(4))
+        estimator.add_imu(imu_stamps, np.zeros_like(at_rest), at_rest)
         matches["track_id"], matches["y"], matches["sigma"] = range(len(x)), y, 1e-4
         matches["inverse_depth"], matches["inverse_depth_sigma"] = inverse_depth, depth_sigma
-        for stamp in range(6):
-            matches["x"] = x + 0.1 * stamp * inverse_depth
-            matches["x"][::2] += 0.1 * y[::-2] * (stamp == 4)  # outliers, which call for RANSAC
-            estimator.update(matches, stamp)
+        for frame in range(7):
+            matches["x"] = x + 0.1 * frame * inverse_depth
+            matches["x"][::2] += 0.1 * y[::-2] * (frame == 4)  # outliers, which call for RANSAC
+            if frame == 6:  # these sensors may fail at any time
+                matches["inverse_depth_sigma"], estimator.imu = math.inf, None
+            estimator.update(matches, frame / 10)
         estimator.add_wheels(0.0, (0.0, 0.0))

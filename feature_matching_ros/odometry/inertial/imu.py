@@ -189,7 +189,7 @@ class Imu:
     def _start(self, state: State, calibration: ImuCalibration) -> None:
         """The body moves from the camera to the IMU, whose rotation and clock are uncertain."""
         self._fused, self._credit = calibration, 0
-        self._move_body(state, calibration.camera_from_imu[:3, 3])
+        self._move_body(state, calibration.camera_from_imu[:3, 3].copy())  # contiguous, for Numba
         state.reset(GYRO_BIAS, np.full(3, _GYRO_BIAS_SIGMA))
         state.reset(IMU_ROTATION, np.array([_ROTATION_SIGMA] * 3 + [_TIME_OFFSET_SIGMA]))
         jacobian = state.camera_jacobian(state.free_slot())
