@@ -93,10 +93,10 @@ class Smoother:
             motion_model.forget_velocity(state)
             keyframes.restart(state)
             predictor.imu.start_again(state)
+        predictor.uses_accelerometer = scale.is_metric and predictor.imu.has_gravity
         state.is_scale_free = scale.is_metric and not has_depths
         if state.is_scale_free and predictor.uses_accelerometer and len(state.slots) > 1:
             state.is_scale_free = not scale.is_known(state, state.slots[0], SETTLED_SIGMA)
-        predictor.uses_accelerometer = scale.is_metric and predictor.imu.has_gravity
         is_levelled = predictor.uses_accelerometer or self.settings.planar
         rate = state.twists[state.slots[-1], 3:]
         state.considered = self._observability.considered(rate, interval.seconds, is_levelled)
