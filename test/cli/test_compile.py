@@ -15,6 +15,7 @@ from feature_matching_ros.matching.photos import relate_photos
 from feature_matching_ros.nodes.warm_ups import WARM_UPS
 from feature_matching_ros.odometry import EstimatorSettings, VisualOdometry
 from feature_matching_ros.simulation import Drive, Traffic, write_kitti
+from feature_matching_ros.simulation.sensors import SimulatedImu
 from feature_matching_ros.vehicles import VehicleDetector
 
 def loaded():
@@ -31,7 +32,13 @@ build_map(["drive"], "street.map", poses="drive/poses.txt")
 localizer, detector = Localizer(PhotoMap("street.map")), VehicleDetector()
 stereo, rgbd = VisualOdometry(drive.camera), VisualOdometry(drive.camera)
 mono = VisualOdometry(drive.camera, estimator=EstimatorSettings(camera_height=1.65))
+imu = SimulatedImu()
+inertial = VisualOdometry(drive.camera, imu=imu.calibration(drive.base_from_camera))
+inertial.estimator.base_from_camera = drive.base_from_camera
+inertial.add_imu(*imu.samples(drive.world_from_base, 0.0, 1.0))
 for frame in drive:
+    inertial.add_wheels(frame.stamp, (frame.speed_mps, 0.0))
+    inertial.track(frame.left, frame.right, stamp=frame.stamp)
     stereo.track(frame.left, frame.right, stamp=frame.stamp)
     rgbd.track(frame.left, depth_m=frame.depth_m, stamp=frame.stamp)
     mono.track(frame.left, stamp=frame.stamp)
