@@ -68,6 +68,29 @@ class Scene(NamedTuple):
     rejected: Consensus | None  # the largest consensus, if it is not the world
 
 
+class _History(NamedTuple):
+    """How many of some tracks have behaved in each way before."""
+
+    moving: int
+    fitting: int  # the world, in the last frame
+    static: int  # for longer
+    total: int
+
+    @property
+    def is_established(self) -> bool:
+        return self.static >= max(MIN_INLIERS, self.moving, self.total / 5)
+
+
+class _Candidate(NamedTuple):
+    """A consensus that may be the world."""
+
+    consensus: Consensus
+    members: np.ndarray  # its inliers, without those of the candidates that were rejected
+    stays: bool  # it stands still in the image
+    is_predicted: bool
+    history: _History
+
+
 def blank_view(frame: Frame) -> str:
     return f"only {len(frame.scores)} keypoints: a blank view"
 
@@ -83,33 +106,24 @@ def find_world(frame: Frame, tracks: Correspondences, expected: Expectation) -> 
         return Scene(
             None, False, False, scores, f"only {count} keypoints match the frames before", None
         )
-    is_still, eligible = tracks.flows < STILL_FLOW, np.ones(count, bool)
     if not tracks.flows.any() and _speed(expected.fused, expected) > _stopping_speed(expected):
         # A live sensor has noise, and one without cannot stop dead.
         return Scene(None, False, False, scores, "the image is frozen: it repeats exactly", None)
-    cause, rejected = "", None
+    cause, rejected, eligible = "", None, np.ones(count, bool)
     for _ in range(_ATTEMPTS):
         if not (found := find_consensus(tracks, eligible, expected.fused)):
             break
         members = found.inliers & eligible
         stays = _stays(tracks.flows[members])
-        is_predicted = expected.fused.allows(found)
-        objection, is_proven = _objection(tracks, found, members, stays, is_predicted, expected)
-        if (
-            not objection
-            and stays
-            and _world_shows_through(tracks, members & is_still, ~found.inliers, expected)
-        ):
-            objection, is_proven = _TRAVELS_WITH_US, True
+        is_predicted, history = (
+            expected.fused.allows(found),
+            _history(tracks.scores[members], stays),
+        )
+        candidate = _Candidate(found, members, stays, is_predicted, history)
+        objection, is_proven = _objection(tracks, candidate, expected)
         if not objection:
-            return Scene(
-                found,
-                stays,
-                is_predicted,
-                _rescored(scores, found.chi_squared, tracks.flows),
-                "",
-                rejected,
-            )
+            scores = _rescored(scores, found.chi_squared, tracks.flows)
+            return Scene(found, stays, is_predicted, scores, "", rejected)
         if is_proven:
             scores[members] = FIXED_IN_IMAGE if stays else MOVING
         cause, rejected, eligible = cause or objection, rejected or found, eligible & ~members
@@ -124,57 +138,68 @@ def _stays(flows: np.ndarray) -> bool:
     return bool(is_mostly_still and np.count_nonzero(flows > _FAST_FLOW) < 3 * MIN_INLIERS)
 
 
+def _history(scores: np.ndarray, stays: bool) -> _History:
+    counts = np.bincount(scores - FIXED_IN_IMAGE, minlength=STATIC - FIXED_IN_IMAGE + 1).tolist()
+    new = NEW - FIXED_IN_IMAGE
+    moving = sum(counts[int(not stays) : new])  # what was fixed and now moves was no hood or dirt
+    return _History(moving, sum(counts[new + 1 :]), counts[-1], len(scores))
+
+
 def _objection(
-    tracks: Correspondences,
-    found: Consensus,
-    members: np.ndarray,
-    stays: bool,
-    is_predicted: bool,
-    expected: Expectation,
+    tracks: Correspondences, candidate: _Candidate, expected: Expectation
 ) -> tuple[str, bool]:
     """Why a consensus is not the world, and whether that is sure enough to remember."""
-    counts = np.bincount(
-        tracks.scores[members] - FIXED_IN_IMAGE, minlength=STATIC - FIXED_IN_IMAGE + 1
-    ).tolist()
-    # What was fixed in the image and now moves in it was no hood or dirt.
-    moving = sum(counts[int(not stays) : NEW - FIXED_IN_IMAGE])
-    static, total = counts[-1], sum(counts)
-    is_established = static >= max(MIN_INLIERS, moving, total / 5)
+    found, stays = candidate.consensus, candidate.stays
+    is_overdue = expected.unseen_s > _LONGEST_PASSING_S
+    if is_overdue and not (stays or _may_be_aliased(found, expected)):
+        return "", False
+    if _is_known_object(tracks, candidate, expected):
+        return (_TRAVELS_WITH_US if stays else "a moving object fills the view"), True
+    if stays:
+        return (
+            ("", False) if _is_standstill(tracks, candidate, expected) else (_TRAVELS_WITH_US, True)
+        )
+    return ("", False) if candidate.is_predicted else _contradiction(candidate, expected)
+
+
+def _is_known_object(tracks: Correspondences, candidate: _Candidate, expected: Expectation) -> bool:
+    """Whether it moves with tracks that were found moving, and nothing speaks for it."""
+    found, members, stays, is_predicted, history = candidate
+    if history.moving <= max(history.fitting, history.total / 4):
+        return False
+    # One frame's mismatches mark good tracks too. An object leaves the static tracks out.
+    if history.fitting >= max(MIN_INLIERS, history.moving / 4, 0.7 * np.sum(tracks.scores > NEW)):
+        return False
+    # A hood stands still whether we do or not, but nothing far is mounted on the vehicle.
+    is_far = np.count_nonzero(members & _is_far(tracks)) > history.total / 2
+    keeps_speed = (is_far or not stays) and _keeps_speed(found, expected)
     # Rolling wheels that agree with a consensus need no earlier proof.
     has_wheels = expected.has_trusted_wheels or (expected.has_wheels and not stays)
-    is_measured = expected.has_trusted_imu or has_wheels
-    if (
-        not stays
-        and expected.unseen_s > _LONGEST_PASSING_S
-        and not _may_be_aliased(found, expected)
-    ):
-        return "", False
-    # One frame's mismatches mark good tracks too. An object leaves the static tracks out.
-    if moving > max(fitting := sum(counts[NEW + 1 - FIXED_IN_IMAGE :]), total / 4):
-        has_static = fitting >= max(MIN_INLIERS, moving / 4, np.sum(tracks.scores > NEW) * 0.7)
-        # A hood stands still whether we do or not, but nothing far is mounted on the vehicle.
-        is_far = np.count_nonzero(members & _is_far(tracks)) > total / 2
-        keeps_speed = (is_far or not stays) and _keeps_speed(found, expected)
-        is_expected = keeps_speed or _is_sharp(expected, is_measured)
-        if not (has_static or (is_predicted and is_expected)):
-            return (_TRAVELS_WITH_US if stays else "a moving object fills the view"), True
-    if stays:
-        speed = _speed(expected.inertial, expected)
-        has_depth = bool(np.count_nonzero(have_depth(tracks.before) & members) >= MIN_INLIERS)
-        if is_established and has_depth:  # wheels may spin, but a vehicle has its inertia
-            could_stop = speed < _COLLISION_SPEED_MPS + _stopping_speed(expected)
-            is_world = expected.inertial.allows(found) if expected.has_trusted_imu else could_stop
-        else:  # without a depth, nothing tells the far distance from dirt or a sensor's noise
-            unknown_mps = (
-                math.sqrt(expected.fused.covariance[:3, :3].trace()) / expected.seconds / 4
-            )
-            is_slow = _speed(expected.fused, expected) < max(_REST_SPEED_MPS, unknown_mps)
-            is_world = (is_predicted or expected.has_new_imu) and (has_depth or is_slow)
-        return ("", False) if is_world else (_TRAVELS_WITH_US, True)
-    if is_predicted:
-        return "", False
-    is_parked = max(_speed(each, expected) for each in expected[:2]) < _REST_SPEED_MPS / 10
-    if is_established and not (is_parked and expected.has_trusted_wheels):
+    is_measured = (expected.has_trusted_imu or has_wheels) and _is_sharp(expected)
+    return not (is_predicted and (keeps_speed or is_measured))
+
+
+def _is_standstill(tracks: Correspondences, candidate: _Candidate, expected: Expectation) -> bool:
+    """Whether tracks that stand still in the image mean that the vehicle does."""
+    found, members, _, is_predicted, history = candidate
+    has_depth = np.count_nonzero(have_depth(tracks.before) & members) >= MIN_INLIERS
+    if history.is_established and has_depth:  # wheels may spin, but a vehicle has its inertia
+        stoppable_mps = _COLLISION_SPEED_MPS + _stopping_speed(expected)
+        could_stop = _speed(expected.inertial, expected) < stoppable_mps
+        is_possible = expected.inertial.allows(found) if expected.has_trusted_imu else could_stop
+    else:  # without a depth, nothing tells the far distance from dirt or a sensor's noise
+        speed_sigma = math.sqrt(expected.fused.covariance[:3, :3].trace()) / expected.seconds
+        is_slow = _speed(expected.fused, expected) < max(_REST_SPEED_MPS, speed_sigma / 4)
+        is_possible = (is_predicted or expected.has_new_imu) and bool(has_depth or is_slow)
+    is_still = members & (tracks.flows < STILL_FLOW)
+    return is_possible and not _world_shows_through(tracks, is_still, ~found.inliers, expected)
+
+
+def _contradiction(candidate: _Candidate, expected: Expectation) -> tuple[str, bool]:
+    """As `_objection`, for a motion that the prediction rules out. The sensors may be wrong too."""
+    found, speeds = candidate.consensus, (_speed(each, expected) for each in expected[:2])
+    is_parked = expected.has_trusted_wheels and max(speeds) < _REST_SPEED_MPS / 10
+    if candidate.history.is_established and not is_parked:
         return "", False  # the camera wins over slip, and over a faulty IMU
     if expected.has_wheels and (expected.has_trusted_wheels or _may_be_aliased(found, expected)):
         return "the motion in the image contradicts the wheels", expected.has_trusted_wheels
@@ -188,12 +213,12 @@ def _is_far(tracks: Correspondences) -> np.ndarray:
     return is_measured & (tracks.now[:, INVERSE_DEPTH] < 1 / _LONGEST_HOOD_M)
 
 
-def _is_sharp(expected: Expectation, is_measured: bool) -> bool:
+def _is_sharp(expected: Expectation) -> bool:
     """Whether the prediction could tell a slow object from the world."""
     step, covariance = expected.fused.step, expected.fused.covariance[:3, :3]
     along, slow_m = step[:3, 3] @ step[:3, :3], _REST_SPEED_MPS * expected.seconds
     weights = along[:, None] * along + slow_m**2 * np.eye(3)  # in motion, the speed decides
-    return is_measured and np.vdot(covariance, weights) / weights.trace() < slow_m**2 / 3
+    return bool(np.vdot(covariance, weights) / weights.trace() < slow_m**2 / 3)
 
 
 def _keeps_speed(found: Consensus, expected: Expectation) -> bool:
