@@ -51,10 +51,14 @@ def on_its_own_computer(number, command):
     return ["nsenter", f"--net=/run/netns/n{number}", *OWN_SHARED_MEMORY, *command]
 
 
-def apart():
-    """Each node has a network address and shared memory of its own."""
+def discover_on_the_subnet():
     os.environ.pop("ROS_LOCALHOST_ONLY", None)
     os.environ.update(ROS_AUTOMATIC_DISCOVERY_RANGE="SUBNET")
+
+
+def apart():
+    """Each node has a network address and shared memory of its own."""
+    discover_on_the_subnet()
     use_profile(publishes_images=True)
     rig = Rig({"camera_mount": MOUNT}, drive=street(size=(1242, 375)))
     rig.isolation = contextlib.nullcontext
@@ -68,6 +72,7 @@ def apart():
 
 def container():
     """As under Docker with the host's network: the nodes have shared memory of their own."""
+    discover_on_the_subnet()  # for LOCALHOST, rmw_fastrtps adds shared memory in any case
     use_profile(publishes_images=True)
     rig = Rig({"camera_mount": MOUNT})
     rig.isolation = contextlib.nullcontext
