@@ -179,7 +179,7 @@ class PerceptionNode(Node):  # type: ignore[misc]
                 self.attempt(source.on_ready)
 
     def reset(self) -> None:
-        """Override to forget the past. Called by `~/reset`, and when the stamps jump back."""
+        """Override to clear the state. Called by `~/reset`, and when the stamps jump back."""
 
     def resume_after_gap(self) -> None:
         """Called when the stamps jump forward."""
