@@ -46,7 +46,7 @@ class Link:
 
 
 @dataclasses.dataclass(frozen=True)
-class Linker:
+class KeyframeMatcher:
     """Compares one new keyframe with the stored ones."""
 
     keyframes: KeyframeGraph

@@ -12,7 +12,7 @@ from feature_matching_ros.localization.recognition.retrieval import best_photos,
 from feature_matching_ros.localization.verification import VEHICLE_LENGTH_M, is_within
 from feature_matching_ros.mapping.drift import Drift, drift_between
 from feature_matching_ros.mapping.keyframe_graph import KeyframeGraph
-from feature_matching_ros.mapping.links import GATE_CHI_SQUARED, Link, Linker
+from feature_matching_ros.mapping.links import GATE_CHI_SQUARED, KeyframeMatcher, Link
 from feature_matching_ros.optimization.pose_graph import Edge, EdgeKind, RelativePose
 
 _LOCAL_HOPS = 8  # within this many edges there is no drift to speak of, and so no loop
@@ -55,25 +55,25 @@ class LoopCloser:
         self._keyframes = keyframes
         self.hypothesis: Hypothesis | None = None
 
-    def close(self, linker: Linker, node: int) -> Closure:
+    def close(self, matcher: KeyframeMatcher, node: int) -> Closure:
         """For the newest node, which already has its edges from the one before."""
         keyframes, closure = self._keyframes, Closure()
         local, part = keyframes.neighbourhood(node, _LOCAL_HOPS), keyframes.nodes[node].part
         candidates = []
-        for link in linker.near(keyframes.poses[node], part, skipped=linker.passed_lately(node)):
+        for link in matcher.near(keyframes.poses[node], part, skipped=matcher.passed_lately(node)):
             if link.node not in local:
                 candidates.append(link)
             elif self._fits_the_graph(link, node):
                 closure.links.append(link)
         if self.hypothesis:
-            self._follow(self.hypothesis, linker, node, closure)
+            self._follow(self.hypothesis, matcher, node, closure)
         is_revisit = any(link.node < node - _LOCAL_HOPS for link in closure.links)
         if not (candidates or self.hypothesis or closure.loop) and (
             not is_revisit or len(keyframes.parts) > 1
         ):
-            candidates = self._recognise(linker, local)
+            candidates = self._recognise(matcher, local)
         if candidates and not closure.loop:
-            self._judge(linker, node, candidates, closure)
+            self._judge(matcher, node, candidates, closure)
         if closure.loop:
             self.hypothesis = None
         return closure
@@ -85,8 +85,8 @@ class LoopCloser:
             return True
         return _is_explained(link, drift_between(self._keyframes, link.node, node))
 
-    def _recognise(self, linker: Linker, local: set[int]) -> list[Link]:
-        features = linker.keyframe.query.features[-_QUERY_FEATURES:]
+    def _recognise(self, matcher: KeyframeMatcher, local: set[int]) -> list[Link]:
+        features = matcher.keyframe.query.features[-_QUERY_FEATURES:]
         ranked = best_photos(photo_votes(self._keyframes.index, features), _CANDIDATES)
         good = (keyframe for keyframe, score in ranked if score >= _CANDIDATE_SHARE * ranked[0][1])
         nodes = [node for each in good if (node := self._keyframes.stored[each]) not in local]
@@ -95,18 +95,20 @@ class LoopCloser:
             # After a first fix it goes on, to see whether the image fits elsewhere too.
             if rank >= _CANDIDATES_VERIFIED * (3 if links else 1):
                 break
-            fix = linker.verifier(node).by_appearance(self._keyframes.photo(node))
-            if fix and linker.is_reliable(fix):
+            fix = matcher.verifier(node).by_appearance(self._keyframes.photo(node))
+            if fix and matcher.is_reliable(fix):
                 links.append(Link(node, fix))
         return links
 
-    def _judge(self, linker: Linker, node: int, candidates: list[Link], closure: Closure) -> None:
+    def _judge(
+        self, matcher: KeyframeMatcher, node: int, candidates: list[Link], closure: Closure
+    ) -> None:
         """Closes the loop if the odometry bears it out. Otherwise it may become the hypothesis."""
         nodes = self._keyframes.nodes
         link = max(candidates, key=lambda each: len(each.fix.inliers))
         if link.fix.rests_on_one_object():
             return
-        min_distance_m, rivals = 0.0, self._rivals(linker, link, candidates)
+        min_distance_m, rivals = 0.0, self._rivals(matcher, link, candidates)
         if nodes[link.node].part == nodes[node].part:
             drift = drift_between(self._keyframes, link.node, node)
             if _is_explained(link, drift):
@@ -128,9 +130,9 @@ class LoopCloser:
             self.hypothesis = Hypothesis([link.edge_to(node)], min_distance_m)
             closure.recognised = [link]
 
-    def _rivals(self, linker: Linker, link: Link, others: list[Link]) -> list[Link]:
+    def _rivals(self, matcher: KeyframeMatcher, link: Link, others: list[Link]) -> list[Link]:
         """Other places, in this keyframe or in another, that explain the image nearly as well."""
-        keyframes, repeats = self._keyframes, repeats_of(linker.verifier(link.node), link.fix)
+        keyframes, repeats = self._keyframes, repeats_of(matcher.verifier(link.node), link.fix)
         rivals = [Link(link.node, fix) for fix in repeats if competes(fix, link.fix)]
         pose = keyframes.poses[link.node] @ link.fix.map_from_camera
         for other in others:
@@ -143,15 +145,21 @@ class LoopCloser:
                 rivals.append(other)
         return rivals
 
-    def _follow(self, hypothesis: Hypothesis, linker: Linker, node: int, closure: Closure) -> None:
+    def _follow(
+        self, hypothesis: Hypothesis, matcher: KeyframeMatcher, node: int, closure: Closure
+    ) -> None:
         """Closes the loop once the hypothesis is confirmed, or gives it up."""
         keyframes, last = self._keyframes, hypothesis.edges[-1]
         pose, part = hypothesis.pose_of(keyframes, node), keyframes.nodes[last.first].part
-        links = linker.near(pose, part, skipped=keyframes.neighbourhood(node, _LOCAL_HOPS))
+        links = matcher.near(pose, part, skipped=keyframes.neighbourhood(node, _LOCAL_HOPS))
         for link in itertools.islice(links, 1):
             found = keyframes.poses[link.node] @ link.fix.map_from_camera
             agrees = is_within(pose, found, _SAME_CORRECTION, link.fix.depth_m)
-            if agrees and not link.fix.rests_on_one_object() and not self._rivals(linker, link, []):
+            if (
+                agrees
+                and not link.fix.rests_on_one_object()
+                and not self._rivals(matcher, link, [])
+            ):
                 hypothesis.distance_m += math.dist(*keyframes.poses[[last.second, node], :3, 3])
                 is_long = hypothesis.distance_m >= hypothesis.min_distance_m
                 if is_long and len(hypothesis.edges) + 1 >= _MIN_CONFIRMATIONS:

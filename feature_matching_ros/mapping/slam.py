@@ -17,7 +17,7 @@ from feature_matching_ros.localization.photos import MIN_LANDMARKS
 from feature_matching_ros.mapping.drift import stiffened
 from feature_matching_ros.mapping.keyframe_graph import KeyframeGraph, Node
 from feature_matching_ros.mapping.keyframes import Keyframe, KeyframeFactory, share_landmarks
-from feature_matching_ros.mapping.links import GATE_CHI_SQUARED, Link, Linker
+from feature_matching_ros.mapping.links import GATE_CHI_SQUARED, KeyframeMatcher, Link
 from feature_matching_ros.mapping.loop_closure import LoopCloser
 from feature_matching_ros.mapping.map_store import MapStore
 from feature_matching_ros.mapping.odometry_history import OdometryHistory, OdometryState
@@ -128,8 +128,8 @@ class Mapper:
             return
         self._next_try, self._starting_tries = -math.inf, max(0, self._starting_tries - 1)
         node, links = self._add_node(keyframe, odometry, base_from_camera)
-        linker = Linker(self.keyframes, self._factory, keyframe)
-        closure = self._closer.close(linker, node)
+        matcher = KeyframeMatcher(self.keyframes, self._factory, keyframe)
+        closure = self._closer.close(matcher, node)
         for link in closure.links:
             self.keyframes.add_edge(link.edge_to(node))
         self._tension += self.keyframes.place_by_edges(node)
@@ -139,7 +139,7 @@ class Mapper:
             self._optimize()
         pose, part = self.keyframes.poses[node], self.keyframes.nodes[node].part
         links += closure.links + closure.recognised
-        self._is_last_new = not linker.shows_nothing_new(pose, part, links)
+        self._is_last_new = not matcher.shows_nothing_new(pose, part, links)
 
     def pose(self) -> tuple[np.ndarray, np.ndarray] | None:
         """The 4x4 `map_from_base` at the last odometry, and its 6x6 covariance in the map's axes.

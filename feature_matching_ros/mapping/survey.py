@@ -12,7 +12,7 @@ from feature_matching_ros.geometry.rectification import RectifiedImages
 from feature_matching_ros.localization.photos import MIN_LANDMARKS
 from feature_matching_ros.mapping.keyframe_graph import KeyframeGraph, Node
 from feature_matching_ros.mapping.keyframes import Keyframe, KeyframeFactory, share_landmarks
-from feature_matching_ros.mapping.links import Linker
+from feature_matching_ros.mapping.links import KeyframeMatcher
 from feature_matching_ros.mapping.map_store import MapStore
 from feature_matching_ros.mapping.settings import MapperSettings
 from feature_matching_ros.mapping.triangulation import triangulate
@@ -89,9 +89,9 @@ class _Survey:
         if self._last:
             self.verdicts[self._compare(self._last, keyframe, step, node)] += 1
         self.store_last()
-        count, linker = len(graph.nodes), Linker(graph, self._factory, keyframe)
+        count, matcher = len(graph.nodes), KeyframeMatcher(graph, self._factory, keyframe)
         recent = set(range(max(self._first_node, count - _RECENT_NODES), count))
-        is_known = linker.shows_nothing_new(pose, 0, list(linker.near(pose, 0, recent)))
+        is_known = matcher.shows_nothing_new(pose, 0, list(matcher.near(pose, 0, recent)))
         graph.add_node(node, pose)
         self._last, self._is_last_new = keyframe, not is_known
 
