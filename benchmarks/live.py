@@ -10,11 +10,13 @@ from benchmarks.timing import DATA, STREET, print_table, run_parts, yardstick  #
 
 import numpy as np
 from ros_harness import Graph
+from std_srvs.srv import Trigger
 
 from benchmarks.commands import run_command
 from benchmarks.drives import Footage
 from benchmarks.feeding import Feed, Inertial, camera_channels
 from feature_matching_ros.nodes import wiring
+from feature_matching_ros.simulation import Drive
 
 FRAMES = 300
 SETTLING_FRAMES = 5
@@ -103,6 +105,27 @@ def slam() -> None:
     print_runs("Odometry with an IMU, mapping and vehicles on suburb", runs)
 
 
+def loop_closure() -> None:
+    drive, rows = Drive(laps=1.2), []
+    channels = camera_channels(Footage.simulated(drive))
+    for composed in (True, False):
+        with tempfile.TemporaryDirectory() as folder:
+            parameters = {"map": f"{folder}/new.map", "camera_mount": list(drive.mount)}
+            with Graph(
+                "odometry,mapping", parameters, statuses=False, quiet=True, composed=composed
+            ) as graph:
+                feed = Feed(graph, channels)
+                graph.connect()
+                feed.play(SETTLING_FRAMES, 5.0)
+                feed.play(frames := len(drive) - SETTLING_FRAMES, 30.0)
+                graph.spin(IDLE_S)
+                saved = graph.call("mapper/save", Trigger).message.partition(": ")[2]
+        counts = saved, frames, len(feed.latencies_ms)
+        rows.append(("composed" if composed else "separate", *counts, max(feed.latencies_ms)))
+    header = "nodes", "the mapper's summary", "frames sent", "poses received", "worst latency, ms"
+    print_table("Odometry and mapping round a simulated block at 30 Hz", header, rows)
+
+
 def localization() -> None:
     with tempfile.TemporaryDirectory() as folder:
         run_command("map", STREET, "--out", street_map := f"{folder}/street.map")
@@ -122,7 +145,7 @@ def start_up() -> None:
 
 
 def main() -> None:
-    run_parts(__doc__, odometry, slam, localization, start_up)
+    run_parts(__doc__, odometry, slam, loop_closure, localization, start_up)
 
 
 if __name__ == "__main__":
