@@ -14,7 +14,7 @@ VERSIONS := --constraint constraints.txt
 endif
 INSTALL := $(BIN)/python -m pip install -qq $(VERSIONS) --editable
 
-.PHONY: setup demo test lint bench
+.PHONY: setup demo test lint bench model
 
 setup: .venv/compiled .venv/installed-train
 
@@ -51,3 +51,12 @@ lint: .venv/installed-train
 
 bench: setup .venv/installed-peers
 	$(BIN)/python -m benchmarks $(ARGS)
+
+# The shipped vehicle model (docs/vehicles.md). BDD rides whose id ends in 0 are for validation.
+KITTI ?= ../shared/data/vehicles/road
+BDD ?= $(FEATURE_MATCHING_DATA)/bdd_train
+model: setup
+	grep -v '^[^,]*0-' $(BDD).csv > .venv/training.csv
+	$(BIN)/feature-matching train --frames $(KITTI)/train $(KITTI)/train_3d.csv \
+		--frames $(BDD) .venv/training.csv --rounds 1500 --hold-back 0 --seed 0 \
+		--out feature_matching_ros/vehicles/model.npz $(ARGS)
