@@ -25,6 +25,7 @@ if TYPE_CHECKING:  # ROS and NumPy are loaded only once signals are handled and 
 USAGE = "NODE [NAME:=VALUE ...] [NODE [NAME:=VALUE ...] ...] [--ros-args ...]"
 GIL_SWITCH_INTERVAL_S = 0.0002  # Python's 5 ms would let a slow node hold up the odometry
 BACKGROUND_NICENESS = 5  # of the other nodes' threads, so that the odometry gets a core first
+STARTING_GC_THRESHOLD = 100_000  # imports make many objects, and little garbage
 _SECOND_START = "FEATURE_MATCHING_SECOND_START"
 
 
@@ -56,6 +57,8 @@ def run(parameters: Mapping[str, Sequence[str]], argv: list[str]) -> NoReturn:
     names = [name for name in wiring.NODES if name in parameters]  # in the order of the data
     watchdog, name = Watchdog(",".join(names)), names[0]
     use_one_thread()
+    usual_thresholds = gc.get_threshold()
+    gc.set_threshold(STARTING_GC_THRESHOLD)
     try:
         prepare_node_environment()
         with contextlib.ExitStack() as stack:
@@ -65,6 +68,8 @@ def run(parameters: Mapping[str, Sequence[str]], argv: list[str]) -> NoReturn:
                 nodes[name] = stack.enter_context(_started(name, parameters[name]))
             must_restart = has_compiled() and not os.environ.get(_SECOND_START)
             if not must_restart:
+                gc.freeze()  # a full collection over Numba's objects would take several frames
+                gc.set_threshold(*usual_thresholds)
                 _serve(nodes, watchdog)
     except (InputError, OSError) as error:
         print(f"{name}: {error}", file=sys.stderr, flush=True)
@@ -108,7 +113,6 @@ def _serve(nodes: Mapping[str, "PerceptionNode"], watchdog: Watchdog) -> None:
     chains: dict[str, list[PerceptionNode]] = {}
     for name, node in nodes.items():
         chains.setdefault(wiring.NODES[name].thread, []).append(node)
-    gc.freeze()  # a full collection over Numba's objects would take several frames' time
     sys.setswitchinterval(GIL_SWITCH_INTERVAL_S)
     first, *others = (
         _server(chain, watchdog, is_background="odometry" in chains and thread != "odometry")

@@ -3,11 +3,13 @@
 import ast
 import functools
 import importlib
+import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 _SOURCE_ROOT = Path(__file__).parents[2]
+_FIRST_DEFINITION = re.compile(rb"\n\n\n(?:@|def |class )")  # the linter keeps imports above it
 
 
 def lazy_exports(package: str) -> Callable[[str], Any]:
@@ -56,9 +58,7 @@ def _imports(module: str) -> dict[str, tuple[str, str]]:
     """Each global name that comes from our modules, with that module and its name there."""
     return {
         alias.asname or alias.name: (node.module, alias.name)
-        for statement in ast.parse(source(module)).body
-        if not isinstance(statement, ast.FunctionDef | ast.ClassDef)
-        for node in ast.walk(statement)
+        for node in ast.walk(ast.parse(_FIRST_DEFINITION.split(source(module), 1)[0]))
         if isinstance(node, ast.ImportFrom) and node.module and source(node.module)
         for alias in node.names
     }
