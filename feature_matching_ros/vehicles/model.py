@@ -23,10 +23,13 @@ class Model:
 
     def __init__(self, weights: Mapping[str, np.ndarray], biases: Mapping[str, np.ndarray]) -> None:
         self.weights = weights
-        self.biases = {
-            name: np.ascontiguousarray(each, np.float32) for name, each in biases.items()
-        }
-        self._packed = {name: convolution.packed(each) for name, each in weights.items()}
+        self.biases = {name: np.asarray(each, np.float32) for name, each in biases.items()}
+        self._convolutions = [
+            convolution.Convolution(
+                weights[layer.name], biases[layer.name], layer.stride, layer.relu
+            )
+            for layer in layers.LAYERS
+        ]
 
     def detect(self, grey: np.ndarray, min_height_px: float | None = None) -> Detections:
         if min(grey.shape) < MIN_IMAGE_SIDE_PX:
@@ -47,10 +50,10 @@ class Model:
         maps = _feature_maps(*working.shape, threading.get_ident())
         for name, cells in zip(layers.INPUTS, octaves.hog_octaves(working), strict=True):
             convolution.standardise(cells, layers.FEATURE_MEAN, layers.FEATURE_SPREAD, maps[name])
-        for name, source, _, _, stride, added, relu in layers.LAYERS:
-            weights, biases = self._packed[name], self.biases[name]
-            addend = maps[added] if added else None
-            convolution.convolve(maps[source], weights, biases, stride, addend, relu, maps[name])
+        for layer, convolve in zip(layers.LAYERS, self._convolutions, strict=True):
+            convolve(
+                maps[layer.source], maps[layer.added] if layer.added else None, maps[layer.name]
+            )
         outputs = (maps[name][1:-1, 1:-1] for name in layers.OUTPUTS)
         return np.vstack([output.reshape(-1, layers.POINT_VALUES) for output in outputs])
 

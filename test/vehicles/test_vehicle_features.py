@@ -62,8 +62,7 @@ def test_convolution_agrees_with_scipy(seed):
     weights = random.normal(size=(outputs, inputs, size, size))
     biases = random.normal(size=outputs).astype(np.float32)
     addend = maps["added"] if seed % 4 else None
-    packed = convolution.packed(weights)
-    convolution.convolve(maps["source"], packed, biases, stride, addend, relu, maps["output"])
+    convolution.Convolution(weights, biases, stride, relu)(maps["source"], addend, maps["output"])
 
     padded = np.pad(source.astype(float), [(size // 2, size // 2)] * 2 + [(0, 0)])
     planes = [signal.correlate(padded, kernel.transpose(1, 2, 0), "valid") for kernel in weights]
