@@ -13,12 +13,10 @@ from feature_matching_ros.geometry.poses import BODY_FROM_OPTICAL
 from feature_matching_ros.support.errors import InputError
 from feature_matching_ros.vehicles.boxes import sizes
 from feature_matching_ros.vehicles.detections import CLASS_ERROR_RATE
-from feature_matching_ros.vehicles.ground import cuboids
+from feature_matching_ros.vehicles.ground import cuboids, road
 from feature_matching_ros.vehicles.ground.depths import depth_likelihoods
 from feature_matching_ros.vehicles.ground.horizon import Horizon
 
-SLOPE_SIGMA_RAD = 0.011  # the road's slope and our own pitching
-CROSS_SLOPE_SIGMA_RAD = 0.015  # the road's camber and the camera's roll
 MAX_SLOPE_RAD = 0.12
 MAX_TILT_RAD = math.radians(50)  # from higher up, vehicles show only their roofs
 _USUAL_HEIGHT_M = 1.5  # of a camera, for a box's perspective where the height is unknown
@@ -111,36 +109,47 @@ class Ground:
         boxes, rotation = np.asarray(boxes, float), self._level_from_camera(horizon)
         is_cut, slopes = cut_edges(boxes, size), self._slopes(boxes, rotation)
         left, top, right, bottom = slopes
-        road_sigmas = np.hypot(SLOPE_SIGMA_RAD, CROSS_SLOPE_SIGMA_RAD * (left + right) / 2)
         observed = np.zeros(len(boxes), cuboids.OBSERVATION)
         for side, slope, cut in zip(_SIDES, slopes, is_cut.T, strict=True):
             observed[side], observed[f"is_cut_{side}"] = slope, cut
         is_hidden = is_cut[:, ::2] | _occluded_sides(boxes)
         observed["is_hidden_left"], observed["is_hidden_right"] = is_hidden.T
         observed["truck_probability"] = np.clip(truck_probabilities, 0, 1)
+        bearings, road_sigmas = (left + right) / 2, road.slope_sigmas((left + right) / 2)
         observed["horizon_sigma"] = np.hypot(road_sigmas, horizon.sigma_rad) if self.height_m else 1
         by_depths, depth_counts = np.ones((len(boxes), len(cuboids.GAPS_M))), np.zeros(len(boxes))
         if keypoints is not None and len(boxes):
             by_depths, depth_counts = depth_likelihoods(boxes, keypoints, self.camera, rotation[0])
-        sums = np.zeros(len(boxes), cuboids.MOMENTS)
-        cuboids.sum_posteriors(observed, by_depths, float(self.height_m or _USUAL_HEIGHT_M), sums)
+        sums = self._posterior_sums(observed, by_depths)
 
-        columns = sums[:, None].view(float).T
-        is_known = (sums["weight"] > _MIN_LIKELIHOOD) & (bottom < MAX_SLOPE_RAD)
-        is_known &= self.height_m is not None or depth_counts > 0
-        x, y, xx, xy, yy, gaps_m = columns[1:7] / np.where(is_known, sums["weight"], np.nan)
-        covariances = np.array([[xx - x * x, xy - x * y], [xy - x * y, yy - y * y]]).T
-        z = 0 * x - self.height_m if self.height_m else bottom * gaps_m
         # The wheels lie below the horizon by the camera's height over the distance.
         is_whole = (sums["free_weight"] > _MIN_LIKELIHOOD) & ~is_cut.any(axis=1)
-        inverse, squared = columns[8:] / np.where(is_whole, sums["free_weight"], np.nan)
+        weights = np.where(is_whole, sums["free_weight"], np.nan)
+        inverse, squared = sums["inverse_gap"] / weights, sums["squared_inverse_gap"] / weights
         height_m = self.height_m or math.nan
-        variances = (
-            height_m**2 * (squared - inverse**2) + (cuboids.EDGE_SIGMA * (top - bottom)) ** 2
-        )
-        horizons_rad = horizon.elevation_rad + np.arctan(bottom) + np.arctan(height_m * inverse)
+        implied_rad = np.arctan(bottom) + np.arctan(height_m * inverse)
+        variances = height_m**2 * (squared - inverse**2)
+        variances += (cuboids.EDGE_SIGMA * (top - bottom)) ** 2
+        if self.height_m and len(boxes) > 1:
+            observed["horizon"], observed["horizon_sigma"] = road.slopes_from_neighbours(
+                bearings, implied_rad, variances, horizon.sigma_rad
+            )
+            sums = self._posterior_sums(observed, by_depths)
+
+        is_known = (sums["weight"] > _MIN_LIKELIHOOD) & (bottom < MAX_SLOPE_RAD)
+        is_known &= self.height_m is not None or depth_counts > 0
+        weights = np.where(is_known, sums["weight"], np.nan)
+        x, y, xx, xy, yy, gaps_m = sums[:, None].view(float).T[1:7] / weights
+        covariances = np.array([[xx - x * x, xy - x * y], [xy - x * y, yy - y * y]]).T
+        z = 0 * x - self.height_m if self.height_m else bottom * gaps_m
+        horizons_rad = horizon.elevation_rad + implied_rad
         sigmas_rad = np.sqrt(variances + road_sigmas**2)
         return Positions(np.array([x, y, z]).T, covariances, gaps_m, horizons_rad, sigmas_rad)
+
+    def _posterior_sums(self, observed: np.ndarray, by_depths: np.ndarray) -> np.ndarray:
+        sums = np.zeros(len(observed), cuboids.MOMENTS)
+        cuboids.sum_posteriors(observed, by_depths, float(self.height_m or _USUAL_HEIGHT_M), sums)
+        return sums
 
     def _level_from_camera(self, horizon: Horizon) -> np.ndarray:
         cosine, sine = math.cos(horizon.elevation_rad), math.sin(horizon.elevation_rad)
