@@ -15,7 +15,9 @@ from feature_matching_ros.support.formulas import invert_symmetric
 from feature_matching_ros.support.kernels import borrowing, inlined
 
 _CELLS = (8, 20)  # along each side of the coarse and the fine patch
-_BODY_SIDE, _BODY_TOP = 0.4, 0.38  # box sizes from its centre: leaves out most background
+# In box sizes from its centre. That leaves out most background, but has the roof's edge, or some of
+# the cargo that the box of a distant truck misses.
+_BODY_SIDE, _BODY_TOP = 0.4, 0.6
 _MIN_SIDE_PX = 10
 _MIN_CONTRAST = 2.0  # grey levels
 _MIN_CORRELATION = 0.7
@@ -23,6 +25,7 @@ _MAX_ITERATIONS = 8
 _SEARCH_SIZES = 1.6
 _MAX_AREA_PX = 2**23 / _SEARCH_SIZES**2  # so that the integral image fits 32 bits
 _MIN_SCALE_SIGMA = 0.0015
+_ALIASING_PX = 0.15  # sharp edges snap to the pixels, which the residuals hardly show
 _CORRELATED_CELLS = 6.0  # neighbouring residuals are alike
 
 
@@ -70,7 +73,8 @@ class Template:
             return None
         u, v, scale = state.tolist()
         u, v = u + left - scale * offset_u, v + top - scale * offset_v
-        return Warp(u, v, scale, math.hypot(sigma, _MIN_SCALE_SIGMA))
+        by_aliasing = _ALIASING_PX / math.sqrt(width * height)
+        return Warp(u, v, scale, math.hypot(sigma, _MIN_SCALE_SIGMA, by_aliasing))
 
 
 def _integral(

@@ -19,9 +19,10 @@ BOX_SIGMA, BOX_SPEED_SIGMA, BOX_ACCELERATION = 0.08, 2.5, 1.5
 _SHAKE_RAD = 0.02  # in a second, as a random walk: our pitching moves all boxes by the same angle
 _SIZE_SIGMA, _ALIGNED_BOX_SIGMA = 0.05, 0.02
 _MIN_ALIGNMENT_STEP_S = 0.075  # over less, the scale changes too little to be measured
-_MAX_ALIGNMENT_STEP_S = 0.6
+_MAX_ALIGNMENT_STEP_S = 0.8
+_RECENTLY_ALIGNED_S = 0.3
 # A small growth is measured better over several frames, so a template is kept up to these limits.
-_TEMPLATE_LIFE_S, _TEMPLATE_GROWTH = 0.35, 0.12
+_TEMPLATE_LIFE_S, _TEMPLATE_GROWTH = 0.55, 0.2
 _USUAL_FOCAL_WIDTHS, _USUAL_HEIGHT_M = 0.7, 1.7  # for a rough distance without a calibration
 _UPPER_BODY_M = 1.0  # from a car's bumper to its roof
 _MAX_LOG_SIZE = math.log(1e5)
@@ -146,7 +147,7 @@ class Track:
         """By the box's height if possible, since its width changes with the view."""
         (before, was_cut), self._detected = self._detected, (box, is_cut)
         is_whole, sigma = ~(is_cut | was_cut), sigma * (1 + 2 * is_cut.sum())
-        if self._unaligned_s < _MAX_ALIGNMENT_STEP_S / 2:
+        if self._unaligned_s < _RECENTLY_ALIGNED_S:
             is_whole &= is_whole.all()  # the box of a cut vehicle often covers only a part of it
         for axis in (1, 0):
             if is_whole[axis] and is_whole[axis + 2]:

@@ -22,7 +22,7 @@ from feature_matching_ros.vehicles.tracking.appearance import (
     appearance,
     scene_brightness,
 )
-from feature_matching_ros.vehicles.tracking.association import associate
+from feature_matching_ros.vehicles.tracking.association import associate, same_vehicle
 from feature_matching_ros.vehicles.tracking.filters import RoadPosition
 from feature_matching_ros.vehicles.tracking.track import Track
 
@@ -30,7 +30,6 @@ MAX_TRACKS = 200
 MAX_FRAME_WEIGHT = 0.5  # the newest frame's share of the heat, however slow the camera
 MAX_COAST_S = 0.25  # an undetected vehicle is reported at its predicted box for this long
 MEMORY_S = 1.0  # and keeps its id for this long
-SAME_VEHICLE_OVERLAP = 0.5  # the IoU of two tracks
 _AHEAD_SHARE = 0.2  # of the image's width
 _CLASS_FRAMES = 10  # a track's class is the mean of about so many detections
 _MAX_HEADING_CHANGE = 0.01  # of the camera on its mount, beyond which positions start again
@@ -153,8 +152,9 @@ class VehicleTracker:
     def _identify(self, track: Track) -> None:
         """A newly confirmed track gets a new id, unless it is a better box of a known vehicle."""
         known = [each for each in self._tracks if each.track_id is not None]
-        overlaps = box.overlaps(self._boxes([track]), self._boxes(known))[0]
-        if overlaps.max(initial=0) <= SAME_VEHICLE_OVERLAP:
+        own, others = self._boxes([track]), self._boxes(known)
+        overlaps = (box.overlaps(own, others) * same_vehicle(own, others))[0]
+        if not overlaps.any():
             track.track_id, self._next_id = self._next_id, (self._next_id + 1) % 2**32
             return
         older = known[overlaps.argmax()]
@@ -173,8 +173,7 @@ class VehicleTracker:
             if track.is_confirmed and (track.is_held or track.undetected_s <= MAX_COAST_S)
         ]
         boxes, heats = self._boxes(tracks), np.array([track.heat for track in tracks])
-        is_under_hotter = box.overlaps(boxes, boxes) > SAME_VEHICLE_OVERLAP
-        is_under_hotter &= heats > heats[:, None]
+        is_under_hotter = same_vehicle(boxes, boxes) & (heats > heats[:, None])
         kept = [
             index
             for index, (track, (width, height)) in enumerate(
