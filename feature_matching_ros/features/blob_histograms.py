@@ -29,12 +29,13 @@ _ORIENTATION_SIDE = 10  # the same two, for the patch that gives the orientation
 _ORIENTATION_SPACING_SIGMAS = 1.1
 _ORIENTATION_BINS = 16
 _SECOND_PEAK = 0.85  # an orientation this strong, relative to the best, gets a row of its own
+_LEAST_COSINE = float32(0.6)  # a gradient's vote for a direction falls to zero at 53°
 _LANES = 16
 
 
 def _unit_vectors(count: int) -> np.ndarray:
     angles = 2 * np.pi * np.arange(count) / count
-    return np.column_stack([np.cos(angles), np.sin(angles)]).astype(np.float32)
+    return np.array([np.cos(angles), np.sin(angles)], np.float32)
 
 
 def _gaussian(side: int, sigma: float) -> np.ndarray:
@@ -68,18 +69,10 @@ def described_blobs(
         step = 2**octave
         blobs = select_by_grid(blobs, count // 2, None if mask is None else mask[::step, ::step])
         count -= len(blobs)
-        found, described = _histograms(levels, blobs)
-        keypoints.append(found * np.array([step, step, step, 1], np.float32))
-        histograms.append(described)
+        oriented = _orient(levels, blobs)
+        keypoints.append(oriented[:, :4] * np.array([step, step, step, 1], np.float32))
+        histograms.append(_histograms(levels, oriented))
     return np.vstack(keypoints), np.vstack(histograms)
-
-
-def _histograms(levels: np.ndarray, blobs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    keypoints = _orient(levels, blobs)
-    histograms = _pool_rows(levels, keypoints).reshape(-1, _SIDE) @ _POOLING.T
-    histograms = histograms.reshape(-1, HISTOGRAM_SIZE)
-    histograms /= histograms.sum(axis=1, keepdims=True) + np.float32(1e-12)
-    return keypoints[:, :4], np.sqrt(histograms, out=histograms)
 
 
 @kernel
@@ -107,14 +100,11 @@ def _orient(levels: np.ndarray, blobs: np.ndarray) -> np.ndarray:
         _gradients(patch, pitch, gradients)
         best = float32(0)
         for orientation in range(_ORIENTATION_BINS):
-            cosine, sine, total = (
-                _BIN_DIRECTIONS[orientation, 0],
-                _BIN_DIRECTIONS[orientation, 1],
-                float32(0),
-            )
+            cosine, sine = _BIN_DIRECTIONS[0, orientation], _BIN_DIRECTIONS[1, orientation]
+            total = float32(0)
             for at in range(_ORIENTATION_SIDE * pitch):
-                part = _vote(dx[at], dy[at], length[at], cosine, sine)
-                total += _ORIENTATION_WEIGHTS[at] * part
+                vote = dx[at] * cosine + dy[at] * sine - _LEAST_COSINE * length[at]
+                total += _ORIENTATION_WEIGHTS[at] * max(vote, float32(0))
             votes[orientation], best = total, max(best, total)
         for orientation in range(_ORIENTATION_BINS):
             before, vote, after = (
@@ -136,40 +126,46 @@ def _orient(levels: np.ndarray, blobs: np.ndarray) -> np.ndarray:
 
 
 @kernel
-def _pool_rows(levels: np.ndarray, keypoints: np.ndarray) -> np.ndarray:
-    """For each frame: 4 rows of cells x 8 directions x the patch's columns."""
-    pooled = np.zeros((len(keypoints), 4, 8 * _SIDE), np.float32)
+def _histograms(levels: np.ndarray, keypoints: np.ndarray) -> np.ndarray:
+    """For each keypoint: 4 rows of cells x 8 directions x 4 columns of cells."""
+    histograms = np.empty((len(keypoints), HISTOGRAM_SIZE), np.float32)
     sampler, patch = _sampler(_PITCH), np.zeros(_PITCH * _PITCH + _LANES, np.float32)
     gradients = np.empty((3, _SIDE * _PITCH), np.float32)
-    dx, dy, length = gradients[0], gradients[1], gradients[2]
-    votes = np.empty((_SIDE, 8 * _SIDE), np.float32)
+    lines, cells = np.empty((_SIDE, 4 * 8), np.float32), np.empty((4, 4, 8), np.float32)
     for row in range(len(keypoints)):
         image, u, v = levels[int(keypoints[row, 4])], keypoints[row, 0], keypoints[row, 1]
         spacing, angle = _SPACING_SIGMAS * keypoints[row, 2], keypoints[row, 3]
         step_u, step_v = float32(spacing * math.cos(angle)), float32(spacing * math.sin(angle))
         _sample(image, u, v, step_u, step_v, sampler, patch)
         _gradients(patch, _PITCH, gradients)
-        for line in range(_SIDE):
-            for column in range(_SIDE):
-                at = line * _PITCH + column
-                x, y, size = dx[at], dy[at], length[at]
-                for direction in range(8):
-                    part = _vote(x, y, size, _DIRECTIONS[direction, 0], _DIRECTIONS[direction, 1])
-                    votes[line, direction * _SIDE + column] = part
-        for cell in range(4):
-            total = pooled[row, cell]
-            for line in range(_SIDE):
-                weight = _POOLING[cell, line]
-                if weight > 0:
-                    for at in range(8 * _SIDE):
-                        total[at] += weight * votes[line, at]
-    return pooled
+        _pool(gradients, lines, cells)
+        total = float32(1e-12)
+        for value in cells.flat:
+            total += value
+        for at in range(HISTOGRAM_SIZE):
+            histograms[row, at] = math.sqrt(cells[at // 32, at % 4, at // 4 % 8] / total)
+    return histograms
 
 
-@inlined
-def _vote(dx: float, dy: float, length: float, cosine: float, sine: float) -> Any:
-    """A gradient's vote for one orientation bin, which falls to zero at 53°."""
-    return max(dx * cosine + dy * sine - float32(0.6) * length, float32(0))
+@borrowing
+def _pool(gradients: np.ndarray, lines: np.ndarray, cells: np.ndarray) -> None:
+    """Sums the votes along each line of the patch, and then down. The lanes are the directions."""
+    cosines, sines = lanes.load(_DIRECTIONS, 0, 8), lanes.load(_DIRECTIONS, 8, 8)
+    for line in range(_SIDE):
+        a = b = c = d = cosines * 0
+        for column in range(_SIDE):
+            at = line * _PITCH + column
+            along = cosines * gradients[0, at] + sines * gradients[1, at]
+            votes = lanes.maximum(along - _LEAST_COSINE * gradients[2, at], 0)
+            a, b = a + votes * _POOLING[0, column], b + votes * _POOLING[1, column]
+            c, d = c + votes * _POOLING[2, column], d + votes * _POOLING[3, column]
+        for cell, sums in enumerate((a, b, c, d)):
+            lanes.store(lines[line], 8 * cell, sums)
+    for cell in range(4):
+        total = lanes.load(lines, 0, 32) * _POOLING[cell, 0]
+        for line in range(1, _SIDE):
+            total += lanes.load(lines, 32 * line, 32) * _POOLING[cell, line]
+        lanes.store(cells, 32 * cell, total)
 
 
 @inlined

@@ -22,7 +22,7 @@ FEATURE = np.dtype(
     ]
 )
 MAX_PIXELS = 500_000  # larger images are shrunk to this, which bounds the time a frame
-_LANES = 32
+_LANES = 16
 
 
 @dataclasses.dataclass(frozen=True)
@@ -74,7 +74,7 @@ class Describer:
 
     def bits(self, histograms: np.ndarray) -> np.ndarray:
         """As `np.packbits` packs them. ROS machines often have only the slow reference BLAS."""
-        words = np.empty((len(histograms), BITS // _LANES), "<u4")
+        words = np.empty((len(histograms), BITS // _LANES), "<u2")
         _sides(histograms, self._planes_by_word, words)
         return words.view(np.uint8)
 
@@ -88,10 +88,10 @@ class Describer:
 def _sides(histograms: np.ndarray, planes: np.ndarray, words: np.ndarray) -> None:
     """Four histograms at a time, summed in registers."""
     last = len(histograms) - 1
-    for word in range(len(planes)):
-        offsets = lanes.load(planes[word], HISTOGRAM_SIZE * _LANES, _LANES)
-        for row in range(0, len(histograms), 4):
-            rows = row, min(row + 1, last), min(row + 2, last), min(row + 3, last)
+    for row in range(0, len(histograms), 4):
+        rows = row, min(row + 1, last), min(row + 2, last), min(row + 3, last)
+        for word in range(len(planes)):
+            offsets = lanes.load(planes[word], HISTOGRAM_SIZE * _LANES, _LANES)
             a = b = c = d = offsets * 0
             for at in range(HISTOGRAM_SIZE):
                 normals = lanes.load(planes[word], at * _LANES, _LANES)

@@ -5,7 +5,6 @@ import math
 from collections.abc import Iterator
 
 import numpy as np
-from scipy.spatial import KDTree
 
 from feature_matching_ros.geometry import Camera, poses
 from feature_matching_ros.geometry.rectification import RectifiedImages
@@ -30,6 +29,7 @@ from feature_matching_ros.localization.verification import (
     refine,
 )
 from feature_matching_ros.mapping.disparity_offset import DisparityOffset
+from feature_matching_ros.mapping.neighbours import among_marked
 from feature_matching_ros.mapping.settings import MapperSettings
 from feature_matching_ros.mapping.triangulation import triangulate
 from feature_matching_ros.tracking.extractor import FeatureExtractor
@@ -42,7 +42,7 @@ _FIRST_DEPTH_M = 3.0  # what one camera assumes until it has triangulated someth
 _MOTIONS = 3  # the ground's, and those of two vehicles
 _CLEAR_INLIER_RATIO = 0.6  # with this many at the predicted pose, no other motion is sought
 _DEPTH_GATE = 3.0  # sigmas
-_NEIGHBOURS, _MIN_STATIC_NEIGHBOURS = MIN_LANDMARKS, 2
+_NEIGHBOURS = MIN_LANDMARKS
 _DEPTH_WEIGHT = 0.3  # 10 % deeper is as far off as 0.03 rad to the side
 
 
@@ -95,9 +95,7 @@ class Keyframe:
             return landmarks
         is_static, points = self.is_static[np.isfinite(self.depths_m)], landmarks["position"]
         places = np.hstack([points[:, :2] / points[:, 2:], _DEPTH_WEIGHT * np.log(points[:, 2:])])
-        neighbours = KDTree(places).query(places[~is_static], _NEIGHBOURS)[1]
-        is_static[~is_static] = is_static[neighbours].sum(axis=1) >= _MIN_STATIC_NEIGHBOURS
-        return landmarks[is_static]
+        return landmarks[among_marked(places, is_static, _NEIGHBOURS)]
 
     def confirm(self, other: "Keyframe", self_from_other: np.ndarray) -> None:
         """Marks as static the landmarks that the other has at the same pixel and depth."""
@@ -147,10 +145,11 @@ class KeyframeFactory:
 
     def spacings(self, step: np.ndarray, depth_m: float) -> float:
         """How many keyframes a relative pose spans, by its distance or by its rotation."""
-        distance = math.hypot(*step[:3, 3]) / (self.settings.keyframe_distance * depth_m)
-        return max(
-            distance, math.hypot(*poses.rotation_vector(step)) / self.settings.keyframe_angle
-        )
+        x, y, z = step[:3, 3].tolist()
+        sideways, forward = self.settings.keyframe_distance, self.settings.keyframe_forward_distance
+        distance = math.hypot(x / sideways, y / sideways, z / forward) / depth_m
+        angle = math.hypot(*poses.rotation_vector(step))
+        return max(distance, angle / self.settings.keyframe_angle)
 
     def measure_step(self, earlier: Keyframe, later: Keyframe, predicted: np.ndarray) -> Fix | None:
         """The later camera in the earlier one's frame, as the images show it."""

@@ -12,7 +12,13 @@ class MapperSettings(Settings):
     )
     keyframe_distance: float = setting(
         0.1,
-        "The distance between keyframes, as a share of the scene's median depth.",
+        "The distance between keyframes across the view, as a share of the scene's median depth.",
+        limits=(0.02, 0.5),
+        live=False,
+    )
+    keyframe_forward_distance: float = setting(
+        0.2,
+        "The same along the optical axis, where a step gives about half the parallax.",
         limits=(0.02, 0.5),
         live=False,
     )

@@ -19,7 +19,12 @@ from feature_matching_ros.mapping.triangulation import triangulate
 from feature_matching_ros.support.errors import InputError
 
 # A survey need not keep up with a camera, so it can afford more keyframes and features.
-_DENSE = MapperSettings(keyframe_features=2000, keyframe_distance=0.08, keyframe_angle=0.175)
+_DENSE = MapperSettings(
+    keyframe_features=2000,
+    keyframe_distance=0.08,
+    keyframe_forward_distance=0.08,
+    keyframe_angle=0.175,
+)
 _LAST_SPACING = 0.3  # of a keyframe: the drive's last frame is one if it is this far on
 _WRONG_STEP = 0.7  # of a step's size: real poses miss by 0.01 to 0.4, and a body frame's by 1.4
 _MIN_EPIPOLAR_INLIERS = 0.25

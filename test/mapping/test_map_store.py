@@ -88,7 +88,7 @@ def test_a_full_disk_keeps_the_map_and_loses_nothing_once_there_is_room(small_ma
         resource.getrlimit(resource.RLIMIT_FSIZE),
     )
     with Mapper(small_map) as mapper:
-        feed(mapper, DRIVE, range(12))
+        feed(mapper, DRIVE, range(24))
         handler = signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
         resource.setrlimit(resource.RLIMIT_FSIZE, (small_map.stat().st_size + 20_000, limits[1]))
         try:

@@ -5,10 +5,12 @@ import numpy as np
 import pytest
 from map_scenes import distance, images_of
 from mapping_rig import LAP, UNKNOWN, feed, in_map
+from scipy.spatial import KDTree
 
 from feature_matching_ros.geometry import poses
 from feature_matching_ros.localization import Localizer, OdometryReading, PhotoMap
 from feature_matching_ros.mapping import Mapper, loop_segments, optimized_poses
+from feature_matching_ros.mapping.neighbours import among_marked
 from feature_matching_ros.optimization import EdgeKind
 from feature_matching_ros.simulation import Drive, Light, Street, Traffic, camera_for
 from feature_matching_ros.simulation.bodies import Body, Paint, rectangle
@@ -177,3 +179,12 @@ def test_a_disparity_offset_does_not_change_the_scale_of_the_map(tmp_path, offse
     assert distance(live[-1], in_map(LAP, 29)) < 0.3  # of 58 m, where 1 px is 5 %
     between = dataclasses.replace(LAP, start_m=1.0, lane_offset_m=0.0, seed=1)
     assert fix_error(tmp_path / "offset.map", between, 25) < 0.3
+
+
+@pytest.mark.parametrize("share", [0.0, 0.02, 0.2, 1.0])
+def test_the_vote_of_the_neighbours_is_that_of_a_kd_tree(share):
+    random = np.random.default_rng(0)
+    points, is_marked = random.normal(size=(500, 3)), random.uniform(size=500) < share
+    nearest = KDTree(points).query(points, 10)[1]
+    expected = is_marked | (is_marked[nearest].sum(axis=1) >= 2)
+    assert np.array_equal(among_marked(points, is_marked, 10), expected)
