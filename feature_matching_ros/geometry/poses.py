@@ -44,8 +44,17 @@ def skew(vector: np.ndarray) -> np.ndarray:
     return np.array([[0.0, -z, y], [z, 0.0, -x], [-y, x, 0.0]])
 
 
+def cross(a: _Floats, b: _Floats) -> _Floats:
+    return a[1] * b[2] - a[2] * b[1], a[2] * b[0] - a[0] * b[2], a[0] * b[1] - a[1] * b[0]
+
+
 def rotation_from_quaternion(x: float, y: float, z: float, w: float) -> np.ndarray:
     return np.array(_rotation(x, y, z, w))
+
+
+def pose_from_quaternion(position: _Floats, orientation: _Floats) -> np.ndarray:
+    """`orientation` is x, y, z, w."""
+    return _pose(_rotation(*orientation), position)
 
 
 def quaternion(rotation: np.ndarray) -> tuple[float, float, float, float]:
@@ -140,10 +149,6 @@ def _rotation_vector(rotation: np.ndarray) -> _Floats:
 
 def _jacobian_times(axis: _Floats, first: float, second: float, vector: _Floats) -> _Floats:
     """(I + first K + second K²) vector, where K is skew(axis): the left Jacobian or its inverse."""
-    once = _cross(axis, vector)
-    terms = zip(vector, once, _cross(axis, once), strict=True)
+    once = cross(axis, vector)
+    terms = zip(vector, once, cross(axis, once), strict=True)
     return [a + first * b + second * c for a, b, c in terms]
-
-
-def _cross(a: _Floats, b: _Floats) -> _Floats:
-    return a[1] * b[2] - a[2] * b[1], a[2] * b[0] - a[0] * b[2], a[0] * b[1] - a[1] * b[0]

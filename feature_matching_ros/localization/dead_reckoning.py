@@ -1,7 +1,11 @@
-"""Turns any odometry into steps, and tells a reset or a loss from real motion."""
+"""Turns any odometry into steps, and tells a reset or a loss from real motion.
+
+This runs for each message, and on six numbers plain floats are several times as fast as NumPy.
+"""
 
 import dataclasses
 import math
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -13,15 +17,16 @@ from feature_matching_ros.support.errors import InputError
 from feature_matching_ros.support.stamps import check_stamp
 
 # Each pair is for metres, then radians.
-_JUMP = np.array([0.25, 0.15])  # a step this far from the expected one is no motion, ...
-_MAX_ACCELERATION = np.array([10.0, 3.0])  # ... unless accelerating explains it
-_MAX_SPEEDS = np.array([1000.0, 100.0])  # a second
-_IDLE_NOISE = np.repeat(np.square([0.003, 0.0003]), 3)  # a second, even at rest
-_UNMEASURED_NOISE = np.repeat(np.square([0.05, 0.03]), 3)  # a second: bumps, slopes and sway
+_JUMP = 0.25, 0.15  # a step this far from the expected one is no motion, ...
+_MAX_ACCELERATION = 10.0, 3.0  # ... unless accelerating explains it
+_MAX_SPEEDS = 1000.0, 100.0  # a second
+_IDLE_NOISE = 0.003**2, 0.0003**2  # a second, even at rest
+_UNMEASURED_NOISE = 0.05**2, 0.03**2  # a second: bumps, slopes and sway
 _ROTATION_NOISE = 0.003**2  # per radian
 _TRUSTED_FLOOR = 0.1
 _CORRELATION = 2.0  # successive steps share errors, so their sum is less certain than they state
-_OUT_OF_PLANE = slice(2, 5)  # z, roll and pitch
+_OUT_OF_PLANE = 2, 3, 4  # z, roll and pitch
+_ORIGIN = np.eye(4)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -41,9 +46,12 @@ class OdometryReading:
 
     def is_restarted_after(self, previous: "OdometryReading") -> bool:
         """Whether the source has just started again: it is at its origin, or has no speed yet."""
-        offsets = [abs(each.odom_from_base - np.eye(4)).max() for each in (self, previous)]
         lost_speed = self.twist_variances[0] >= UNKNOWN_VARIANCE > previous.twist_variances[0]
-        return bool(lost_speed or offsets[0] < 1e-9 <= offsets[1])
+        return bool(lost_speed or (self._is_at_origin() and not previous._is_at_origin()))
+
+    def _is_at_origin(self) -> bool:
+        pose = self.odom_from_base
+        return bool(abs(pose[0, 3]) < 1e-9 and abs(pose - _ORIGIN).max() < 1e-9)
 
 
 class DeadReckoning:
@@ -51,7 +59,7 @@ class DeadReckoning:
         """With `trusts_covariance`, a source that states one may be better than the settings."""
         self._trusts_covariance = trusts_covariance
         self.latest: OdometryReading | None = None
-        self._rate: np.ndarray | None = None
+        self._rate: Sequence[float] | None = None
 
     def step_to(self, reading: OdometryReading, settings: FilterSettings) -> OdometryStep | None:
         """The step since the last reading, or None where the odometry does not know it."""
@@ -63,64 +71,74 @@ class DeadReckoning:
             return None
         seconds = reading.stamp - previous.stamp
         step = poses.log(poses.inverse(previous.odom_from_base) @ reading.odom_from_base)
-        if not _is_possible(step / seconds):
+        rate, twist = [value / seconds for value in step.tolist()], reading.twist.tolist()
+        if not _is_possible(rate):
             return None
-        self._rate = step / seconds
-        has_twist = previous.twist_variances[0] < UNKNOWN_VARIANCE
-        mean_twist = (previous.twist + reading.twist) / 2 if has_twist else reading.twist
-        expected = [mean_twist, previous_rate]
-        if not any(_explains(rate, step, seconds) for rate in expected if rate is not None):
+        self._rate, mean_twist = rate, twist
+        if previous.twist_variances[0] < UNKNOWN_VARIANCE:
+            mean_twist = [(a + b) / 2 for a, b in zip(previous.twist.tolist(), twist, strict=True)]
+        if not any(_explains(each, rate, seconds) for each in (mean_twist, previous_rate) if each):
             return None
-        variances = reading.twist_variances
-        stated = np.where((variances > 0) & (variances < UNKNOWN_VARIANCE), variances, 0)
-        if self._trusts_covariance and stated.all():
-            noise = _noise(self._rate, _CORRELATION * stated * seconds, settings, _TRUSTED_FLOOR)
+        variances = reading.twist_variances.tolist()
+        stated = [seconds * each if 0 < each < UNKNOWN_VARIANCE else 0.0 for each in variances]
+        if self._trusts_covariance and all(stated):
+            noise = _noise(rate, [_CORRELATION * each for each in stated], settings, _TRUSTED_FLOOR)
         else:
-            noise = _noise(self._rate, stated * seconds, settings)
-        velocity = reading.twist if reading.twist.any() else self._rate
-        return OdometryStep(self._rate, noise, velocity, noise / seconds)
+            noise = _noise(rate, stated, settings)
+        rows = rate, noise, twist if any(twist) else rate, [each / seconds for each in noise]
+        return OdometryStep(*np.array(rows))
 
 
 def check_pose(name: str, stamp: float, pose: np.ndarray, *others: np.ndarray) -> None:
-    if not (np.isfinite(stamp) and all(np.isfinite(each).all() for each in (pose, *others))):
+    numbers = [stamp, *(number for each in (pose, *others) for number in each.ravel().tolist())]
+    if not all(map(math.isfinite, numbers)):
         raise InputError(f"the {name} holds NaN or infinity")
     check_stamp(stamp, f"the {name}'s stamp")
-    if (distance := abs(pose[:3, 3]).max()) > MAX_COORDINATE_M:
+    (*x_row, x), (*y_row, y), (*z_row, z) = pose.tolist()[:3]
+    if (distance := max(abs(x), abs(y), abs(z))) > MAX_COORDINATE_M:
         raise InputError(f"the {name} is {distance:g} m from the origin, which is not on Earth")
-    rotation = pose[:3, :3].clip(-2, 2)
-    if abs(rotation @ rotation.T - np.eye(3)).max() > 0.01 or np.linalg.det(rotation) < 0:
+    if not _is_rotation(x_row, y_row, z_row):
         raise InputError(f"the {name}'s orientation is no rotation")
 
 
 def check_reading(reading: OdometryReading) -> None:
     check_pose("odometry", reading.stamp, reading.odom_from_base, reading.twist)
-    if not _is_possible(reading.twist):
+    if not _is_possible(reading.twist.tolist()):
         raise InputError(f"the odometry's twist is beyond any vehicle: {reading.twist}")
 
 
-def _is_possible(twist: np.ndarray) -> bool:
-    return bool(np.all(abs(twist).reshape(2, 3).max(axis=1) < _MAX_SPEEDS))
+def _is_rotation(x: Sequence[float], y: Sequence[float], z: Sequence[float]) -> bool:
+    """Rows of unit length whose third is the cross product of the first two."""
+    has_unit_rows = all(abs(math.hypot(*row) - 1) < 0.005 for row in (x, y, z))
+    is_square = abs(x[0] * y[0] + x[1] * y[1] + x[2] * y[2]) < 0.01
+    return has_unit_rows and is_square and math.dist(poses.cross(x, y), z) < 0.02
 
 
-def _explains(rate: np.ndarray, step: np.ndarray, seconds: float) -> bool:
+def _is_possible(twist: Sequence[float]) -> bool:
+    return all(abs(value) < _MAX_SPEEDS[axis // 3] for axis, value in enumerate(twist))
+
+
+def _explains(expected: Sequence[float], rate: Sequence[float], seconds: float) -> bool:
     """After a long silence anything could be explained, so the allowance stops growing."""
-    error = np.linalg.norm((step - rate * seconds).reshape(2, 3), axis=1)
-    size = np.linalg.norm((rate * seconds).reshape(2, 3), axis=1)
-    return bool(np.all(error < _JUMP + 0.2 * size + _MAX_ACCELERATION * min(seconds, 1) ** 2 / 2))
+    for kind, axes in enumerate((slice(3), slice(3, 6))):
+        allowed = _JUMP[kind] + 0.2 * seconds * math.hypot(*expected[axes])
+        allowed += _MAX_ACCELERATION[kind] * min(seconds, 1) ** 2 / 2
+        if seconds * math.dist(expected[axes], rate[axes]) >= allowed:
+            return False
+    return True
 
 
 def _noise(
-    rate: np.ndarray, stated: np.ndarray, settings: FilterSettings, floor: float = 1.0
-) -> np.ndarray:
+    rate: Sequence[float], stated: Sequence[float], settings: FilterSettings, floor: float = 1.0
+) -> list[float]:
     """The variance gained a second: the source's, but at least `floor` times the settings'."""
     speed, angular_speed = math.hypot(*rate[:3]), math.hypot(*rate[3:])
     least = (
-        speed * settings.position_noise**2,
-        speed * settings.heading_noise**2 + angular_speed * _ROTATION_NOISE,
+        _IDLE_NOISE[0] + speed * settings.position_noise**2,
+        _IDLE_NOISE[1] + speed * settings.heading_noise**2 + angular_speed * _ROTATION_NOISE,
     )
-    noise = np.fmax(floor * (np.repeat(least, 3) + _IDLE_NOISE), np.minimum(stated, 1.0))
-    if abs(rate[_OUT_OF_PLANE]).max() < 1e-9:  # wheels, which know only the plane
-        noise[_OUT_OF_PLANE] = _UNMEASURED_NOISE[_OUT_OF_PLANE] * min(
-            1.0, 0.01 + speed + angular_speed
-        )
+    noise = [max(floor * least[axis // 3], min(each, 1.0)) for axis, each in enumerate(stated)]
+    if all(abs(rate[axis]) < 1e-9 for axis in _OUT_OF_PLANE):  # wheels, which know only the plane
+        for axis in _OUT_OF_PLANE:
+            noise[axis] = _UNMEASURED_NOISE[axis // 3] * min(1.0, 0.01 + speed + angular_speed)
     return noise

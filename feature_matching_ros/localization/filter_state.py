@@ -18,6 +18,8 @@ _POSE, _VELOCITY, _BIASES, _SIZE = slice(0, 6), slice(6, 12), slice(12, 20), 20
 _BIAS_VARIANCES = np.square([0.03, *[0.02] * 3, *[5e-4] * 3, 0.03])
 _BIAS_MEMORY_M = 5000.0  # over this far, a bias may change by as much as it could be at first
 _UNKNOWN_VELOCITY_VARIANCES = np.square([30.0] * 3 + [1.0] * 3)
+_STARTING_COVARIANCE = np.diag([*np.zeros(6), *_UNKNOWN_VELOCITY_VARIANCES, *_BIAS_VARIANCES])
+_IDENTITY = np.eye(_SIZE)
 _LONGEST_COAST_S = 60.0  # by then nothing is known, and going on would only lose precision
 
 
@@ -43,7 +45,7 @@ class FilterState:
     def starting_at(
         cls, stamp: float, map_from_base: np.ndarray, covariance: np.ndarray
     ) -> "FilterState":
-        state_covariance = np.diag([*np.zeros(6), *_UNKNOWN_VELOCITY_VARIANCES, *_BIAS_VARIANCES])
+        state_covariance = _STARTING_COVARIANCE.copy()
         state_covariance[_POSE, _POSE] = rotated_covariance(covariance, map_from_base[:3, :3].T)
         return cls(
             stamp, map_from_base, np.zeros(6), np.zeros(len(_BIAS_VARIANCES)), state_covariance
@@ -70,7 +72,7 @@ class FilterState:
         jacobian = _bias_jacobian(twist)
         twist = twist + jacobian @ self.biases
         half_way = poses.adjoint(poses.exp(-twist / 2))
-        transition = np.eye(_SIZE)
+        transition = _IDENTITY.copy()
         transition[_POSE, _POSE], transition[_POSE, _BIASES] = (
             half_way @ half_way,
             half_way @ jacobian,
@@ -97,7 +99,7 @@ class FilterState:
             return dataclasses.replace(self, stamp=stamp, velocity=np.zeros(6))
         seconds = min(stamp - self.stamp, _LONGEST_COAST_S)
         half_way = poses.adjoint(poses.exp(-self.velocity * seconds / 2))
-        transition = np.eye(_SIZE)
+        transition = _IDENTITY.copy()
         transition[_POSE, _POSE], transition[_POSE, _VELOCITY] = (
             half_way @ half_way,
             half_way * seconds,
@@ -118,7 +120,7 @@ class FilterState:
         information = np.linalg.inv(self.state_covariance[_POSE, _POSE] + noise)
         gain = self.state_covariance[:, _POSE] @ information
         correction = gain @ innovation
-        kept = np.eye(_SIZE)
+        kept = _IDENTITY.copy()
         kept[:, _POSE] -= gain
         state_covariance = (
             kept @ self.state_covariance @ kept.T + gain @ noise @ gain.T
@@ -136,14 +138,22 @@ class FilterState:
 
 def _bias_jacobian(twist: np.ndarray) -> np.ndarray:
     """The 6x8 matrix from the biases to what they take from a measured twist."""
-    jacobian = np.zeros((6, len(_BIAS_VARIANCES)))
-    jacobian[:3, 0], jacobian[3:, 7] = twist[:3], twist[3:]
-    jacobian[:3, 1:4], jacobian[3:, 1:4] = poses.skew(twist[:3]), poses.skew(twist[3:])
-    jacobian[3:, 4:7] = math.hypot(*twist[:3]) * np.eye(3)
-    return jacobian
+    x, y, z, roll, pitch, yaw = twist.tolist()
+    distance = math.hypot(x, y, z)
+    return np.array(
+        [
+            [x, 0.0, -z, y, 0.0, 0.0, 0.0, 0.0],
+            [y, z, 0.0, -x, 0.0, 0.0, 0.0, 0.0],
+            [z, -y, x, 0.0, 0.0, 0.0, 0.0, 0.0],
+            [0.0, 0.0, -yaw, pitch, distance, 0.0, 0.0, roll],
+            [0.0, yaw, 0.0, -roll, 0.0, distance, 0.0, pitch],
+            [0.0, -pitch, roll, 0.0, 0.0, 0.0, distance, yaw],
+        ]
+    )
 
 
 def rotated_covariance(covariance: np.ndarray, rotation: np.ndarray) -> np.ndarray:
     """A pose's covariance in other axes."""
-    both = poses.adjoint(poses.pose_from(rotation, (0, 0, 0)))
+    both = np.zeros((6, 6))
+    both[:3, :3] = both[3:, 3:] = rotation
     return both @ covariance @ both.T

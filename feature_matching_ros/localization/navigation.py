@@ -181,7 +181,7 @@ class NavigationFilter:
         for index in range(first, len(events)):
             event = events[index]
             step = next((later.step for later in events[index:] if not later.pose), None)
-            if state.estimate and event.stamp > state.estimate.stamp:
+            if state.estimate and event.stamp > state.estimate.stamp and not event.overrides:
                 state = self._after_motion(state, event.stamp, step)
             event.state = state = self._after_fix(state, event) if event.pose else state
         del events[: max(0, self._index_after(events[-1].stamp - self.settings.history) - 2)]

@@ -58,7 +58,7 @@ def _encode_pose(header: Header, value: UncertainPose) -> bytes:
 
 def _decode_pose(message: bytes) -> tuple[Header, UncertainPose]:
     reader = Reader(message)
-    return reader.header(), UncertainPose(_pose(reader), _finite(reader, "covariance", 6, 6))
+    return reader.header(), UncertainPose(_pose(reader), _covariance(reader))
 
 
 def _encode_odometry(header: Header, sample: OdometrySample) -> bytes:
@@ -73,9 +73,9 @@ def _decode_odometry(message: bytes) -> tuple[Header, OdometrySample]:
     return reader.header(), OdometrySample(
         reader.text(),
         _pose(reader),
-        _finite(reader, "covariance", 6, 6),
-        _finite(reader, "twist", 6),
-        _finite(reader, "twist's covariance", 6, 6),
+        _covariance(reader),
+        np.array(_finite(reader, "twist", 6)),
+        _covariance(reader, "twist's covariance"),
     )
 
 
@@ -131,16 +131,18 @@ def _numbers(pose: np.ndarray) -> list[float]:
 
 
 def _pose(reader: Reader) -> np.ndarray:
-    position = _finite(reader, "position", 3)
-    orientation = reader.numbers("d", 4)
-    if not any(orientation):  # left unset, as by a publisher that only knows its speed
-        return poses.pose_from(np.eye(3), position)
-    return poses.pose_from(poses.rotation_from_quaternion(*orientation), position)
+    position, orientation = _finite(reader, "position", 3), reader.numbers("d", 4)
+    # It is left unset by a publisher that only knows its speed.
+    return poses.pose_from_quaternion(position, orientation if any(orientation) else (0, 0, 0, 1))
 
 
-def _finite(reader: Reader, what: str, *shape: int) -> np.ndarray:
-    values = np.array(reader.numbers("d", math.prod(shape))).reshape(shape)
-    if not np.isfinite(values).all():
+def _covariance(reader: Reader, what: str = "covariance") -> np.ndarray:
+    return np.array(_finite(reader, what, 36)).reshape(6, 6)
+
+
+def _finite(reader: Reader, what: str, count: int) -> tuple[float, ...]:
+    values = reader.numbers("d", count)
+    if not all(map(math.isfinite, values)):
         raise InputError(f"the {what} is not finite")
     return values
 
