@@ -1,11 +1,9 @@
 """Decorators that compile hot loops with Numba, all with the same options and the same cache."""
 
-import functools
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 import numba
-from numba.core.runtime import rtsys
 
 from feature_matching_ros.support import kernel_cache
 
@@ -28,15 +26,19 @@ def compile_kernel(function: Function, **options: Any) -> Function:
     users_folder = numba.config.CACHE_DIR
     numba.config.CACHE_DIR = str(folder or users_folder)
     try:
-        dispatcher = numba.njit(**options)(function)
+        dispatcher = numba.njit(**options | {"cache": False})(function)
+        if folder and numba.version_info.short <= (0, 68):
+            from feature_matching_ros.support.kernel_loader import KernelLoader
+
+            dispatcher._cache = KernelLoader(function, folder)
+        elif folder:
+            dispatcher.enable_caching()
     finally:
         numba.config.CACHE_DIR = users_folder
     if numba.version_info.short < (0, 68):
         from feature_matching_ros.support.tuple_dispatch import TupleDispatcher
 
         dispatcher.__class__ = TupleDispatcher
-    if folder and numba.version_info.short <= (0, 68):  # its cache is private, and may change
-        dispatcher._cache.load_overload = functools.partial(_load_only, dispatcher._cache)
     load_or_compile = dispatcher.compile
 
     def compile_with_verified_cache(signature: Any) -> Any:
@@ -45,12 +47,6 @@ def compile_kernel(function: Function, **options: Any) -> Function:
 
     dispatcher.compile = compile_with_verified_cache
     return cast(Function, dispatcher)
-
-
-def _load_only(cache: Any, signature: Any, context: Any) -> Any:
-    """Numba's own loader first sets up its whole compiler, which is a third of a node's start."""
-    rtsys.initialize(context)
-    return cache._load_overload(signature, context)
 
 
 def kernel(function: Function) -> Function:

@@ -66,6 +66,12 @@ def test_the_key_follows_each_imported_name_and_nothing_else(tools, tmp_path):
     assert run(tmp_path) == "22 True"
 
 
+def test_a_copy_of_the_source_needs_no_compiling(tools, tmp_path):
+    run(tmp_path)
+    shutil.copytree(tools.parent, tmp_path / "copy" / tools.parent.name, copy_function=shutil.copy)
+    assert run(tmp_path / "copy", NUMBA_CACHE_DIR=str(tmp_path / "cache")) == "11 False"
+
+
 def test_a_damaged_cache_is_rebuilt(tools, tmp_path):
     run(tmp_path)
     (code,), (index,) = tmp_path.rglob("*outer*.nbc"), tmp_path.rglob("*inner*.nbi")
