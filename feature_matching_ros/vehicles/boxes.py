@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from feature_matching_ros.support.kernels import inlined, kernel
+from feature_matching_ros.support.kernels import borrowing, inlined
 
 
 def sizes(boxes: np.ndarray) -> np.ndarray:
@@ -48,7 +48,7 @@ def group(boxes: np.ndarray, min_overlap: float, limit: int) -> np.ndarray:
     return leader_of
 
 
-@kernel
+@borrowing
 def _group(
     boxes: np.ndarray, min_overlap: float, leaders: np.ndarray, leader_of: np.ndarray
 ) -> None:
@@ -56,20 +56,19 @@ def _group(
     for box in range(len(boxes)):
         best = min_overlap
         for leader in leaders[:count]:
-            overlap = _overlap(boxes, box, leader)
-            if overlap > best:
-                best, leader_of[box] = overlap, leader
+            shared = overlap(boxes[box], boxes[leader])
+            if shared > best:
+                best, leader_of[box] = shared, leader
         if leader_of[box] < 0 and count < len(leaders):
             leaders[count] = leader_of[box] = box
             count += 1
 
 
 @inlined
-def _overlap(boxes: np.ndarray, a: int, b: int) -> float:
-    width = min(boxes[a, 2], boxes[b, 2]) - max(boxes[a, 0], boxes[b, 0])
-    height = min(boxes[a, 3], boxes[b, 3]) - max(boxes[a, 1], boxes[b, 1])
+def overlap(a: np.ndarray, b: np.ndarray) -> float:
+    """The intersection over union of two boxes, for kernels."""
+    width, height = min(a[2], b[2]) - max(a[0], b[0]), min(a[3], b[3]) - max(a[1], b[1])
     if width <= 0 or height <= 0:
         return 0.0
-    area_a = (boxes[a, 2] - boxes[a, 0]) * (boxes[a, 3] - boxes[a, 1])
-    area_b = (boxes[b, 2] - boxes[b, 0]) * (boxes[b, 3] - boxes[b, 1])
-    return width * height / (area_a + area_b - width * height)
+    both = (a[2] - a[0]) * (a[3] - a[1]) + (b[2] - b[0]) * (b[3] - b[1])
+    return width * height / (both - width * height)

@@ -29,5 +29,5 @@ def appearance(grey: np.ndarray, box: np.ndarray, brightness: float) -> np.ndarr
     )
     body = grey[y : max(int(bottom - margin_y), y + 1), x : max(int(right - margin_x), x + 1)]
     halves = cv2.resize(body, (_SIDE, _SIDE)).reshape(2, -1)
-    quantiles = np.sort(halves)[:, _RANKS].ravel().astype(float)
+    quantiles = np.sort(halves.astype(np.float32))[:, _RANKS].ravel()
     return quantiles / (quantiles + brightness)

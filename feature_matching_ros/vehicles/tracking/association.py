@@ -1,13 +1,16 @@
 """Data association: which detected box belongs to which track."""
 
+import math
+
 import numpy as np
 
+from feature_matching_ros.support.kernels import borrowing, inlined
 from feature_matching_ros.vehicles import boxes as box
-from feature_matching_ros.vehicles.tracking.track import BOX_SIGMA, Track, shapes_of
+from feature_matching_ros.vehicles.tracking.track import BOX_SIGMA, Track
 
 _GATE = 13.0  # chi-squared of a box's four numbers, at 99 %
-_WEIGHTS = np.array([1, 2, 0.8, 1.2])  # vehicles move across the image more than up it
-_MAX_VARIANCES = np.array([0.25, 0.25, 0.02, 0.02])  # even a lost vehicle keeps much of its size
+_WEIGHTS = (1.0, 2.0, 0.8, 1.2)  # vehicles move across the image more than up it
+_MAX_PLACE_VARIANCE, _MAX_SIZE_VARIANCE = 0.25, 0.02  # even a lost vehicle keeps much of its size
 # A truck's box may leave out its cargo in one frame and include it in the next.
 _MAX_HEIGHT_DISTANCE, _MAX_LOG_HEIGHT_RATIO = 6.0, 0.8
 _SAME_OVERLAP, _SAME_BASE_OFFSET = 0.5, 0.15  # an IoU; a share of the width
@@ -24,8 +27,8 @@ def associate(
     if not tracks:
         return matched
     variances = np.array([[track.shape.variance + BOX_SIGMA**2] for track in tracks])
-    distances = _squared_distances(expected, boxes, variances)
-    np.minimum(distances, _MAX_HEIGHT_DISTANCE, out=distances, where=same_vehicle(expected, boxes))
+    distances = np.empty((len(tracks), len(boxes)))
+    _fill_distances(expected, boxes, variances, same_vehicle(expected, boxes), distances)
     penalties = np.array([[4 * (track.track_id is None) - 4 * track.heat] for track in tracks])
     costs = distances + 2 * np.log(variances) + penalties - 4 * np.log(scores + 1e-3)
     pairs, taken = np.argwhere(distances < _GATE), set()
@@ -38,20 +41,46 @@ def associate(
 
 def same_vehicle(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     """(n, m) bool: the boxes that overlap well, or that differ only in their top edge."""
-    offsets = np.abs(first[:, None] - second)[..., (0, 2, 3)].max(axis=2)
-    has_same_base = offsets < _SAME_BASE_OFFSET * box.sizes(first)[:, :1]
-    return has_same_base | (box.overlaps(first, second) > _SAME_OVERLAP)
+    is_same = np.empty((len(first), len(second)), bool)
+    _fill_same(first, second, is_same)
+    return is_same
 
 
-def _squared_distances(
-    expected: np.ndarray, boxes: np.ndarray, variances: np.ndarray
-) -> np.ndarray:
-    """Mahalanobis distances of the bottom edge's middle and of the log size: (tracks, boxes)."""
-    shapes = shapes_of(expected)[:, None]
-    errors = shapes_of(boxes) - shapes
-    errors[..., 1] = boxes[:, 3] - expected[:, 3:]
-    errors[..., :2] /= np.exp(shapes[..., 2:])
-    terms = (errors * _WEIGHTS) ** 2 / np.minimum(variances[..., None], _MAX_VARIANCES)
-    is_capped = np.abs(errors[..., 3]) < _MAX_LOG_HEIGHT_RATIO
-    np.minimum(terms[..., 3], _MAX_HEIGHT_DISTANCE, out=terms[..., 3], where=is_capped)
-    return terms.sum(axis=2)
+@borrowing
+def _fill_same(first: np.ndarray, second: np.ndarray, is_same: np.ndarray) -> None:
+    for row, a in enumerate(first):
+        for column, b in enumerate(second):
+            offset = max(abs(a[0] - b[0]), abs(a[2] - b[2]), abs(a[3] - b[3]))
+            has_same_base = offset < _SAME_BASE_OFFSET * (a[2] - a[0])
+            is_same[row, column] = has_same_base or box.overlap(a, b) > _SAME_OVERLAP
+
+
+@borrowing
+def _fill_distances(
+    expected: np.ndarray,
+    boxes: np.ndarray,
+    variances: np.ndarray,
+    is_same: np.ndarray,
+    distances: np.ndarray,
+) -> None:
+    """Squared Mahalanobis distances of the bottom edge's middle and of the log size."""
+    for row, a in enumerate(expected):
+        width, height = _size(a)
+        place_variance = min(variances[row, 0], _MAX_PLACE_VARIANCE)
+        size_variance = min(variances[row, 0], _MAX_SIZE_VARIANCE)
+        for column, b in enumerate(boxes):
+            across, down = (b[0] + b[2] - a[0] - a[2]) / 2 / width, (b[3] - a[3]) / height
+            wider, taller = math.log(_size(b)[0] / width), math.log(_size(b)[1] / height)
+            by_height = (_WEIGHTS[3] * taller) ** 2 / size_variance
+            if abs(taller) < _MAX_LOG_HEIGHT_RATIO:
+                by_height = min(by_height, _MAX_HEIGHT_DISTANCE)
+            total = ((_WEIGHTS[0] * across) ** 2 + (_WEIGHTS[1] * down) ** 2) / place_variance
+            total += (_WEIGHTS[2] * wider) ** 2 / size_variance + by_height
+            distances[row, column] = (
+                min(total, _MAX_HEIGHT_DISTANCE) if is_same[row, column] else total
+            )
+
+
+@inlined
+def _size(edges: np.ndarray) -> tuple[float, float]:
+    return max(edges[2] - edges[0], 1e-3), max(edges[3] - edges[1], 1e-3)

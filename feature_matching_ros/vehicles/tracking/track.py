@@ -1,6 +1,7 @@
 """One vehicle's state in the image and on the road."""
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -29,12 +30,16 @@ _MAX_LOG_SIZE = math.log(1e5)
 # A vehicle is near once it has grown so much, and fills so much of the image or is reached so soon.
 _NEAR_GROWTH, _NEAR_HEIGHT_SHARE, _NEAR_S = 1.3, 0.4, 3.0
 
+# Left, top, right and bottom, as Python's numbers: NumPy is slow with so few.
+Box = Sequence[float]
+Edges = Sequence[bool]
+
 
 class Track:
     """Its box may reach beyond the image, except while the vehicle crosses a side border."""
 
-    def __init__(self, box: np.ndarray, is_cut: np.ndarray, size: tuple[int, int]) -> None:
-        self.shape = ConstantVelocity(shapes_of(box), BOX_SIGMA, BOX_SPEED_SIGMA)
+    def __init__(self, box: Box, is_cut: Edges, size: tuple[int, int]) -> None:
+        self.shape = ConstantVelocity(_shape_of(box), BOX_SIGMA, BOX_SPEED_SIGMA)
         self.track_id: int | None = None  # given when it is confirmed
         self.heat, self.is_confirmed = 0.0, False
         self.detection_count = 0
@@ -54,10 +59,10 @@ class Track:
         self._unaligned_s = 0.0
 
     @property
-    def box(self) -> np.ndarray:
+    def box(self) -> Box:
         u, v, log_width, log_height = self.shape.value.tolist()
         half_width, half_height = math.exp(log_width) / 2, math.exp(log_height) / 2
-        return np.array([u - half_width, v - half_height, u + half_width, v + half_height])
+        return u - half_width, v - half_height, u + half_width, v + half_height
 
     def predict(self, step_s: float) -> None:
         """At a constant velocity in space, both size and motion in the image grow with nearness."""
@@ -65,10 +70,12 @@ class Track:
         if self._is_leaving:
             self.shape.predict(step_s, BOX_ACCELERATION)
         else:
-            self.shape.velocity *= (scale, scale, 0, 0)
+            speed_u, speed_v, _, _ = self.shape.velocity.tolist()
+            growth = min(math.log(scale), _MAX_LOG_SIZE - max(self.shape.value.tolist()[2:]))
+            rate = growth / step_s
+            self.shape.velocity[:] = speed_u * scale, speed_v * scale, rate, rate
             self.shape.predict(step_s, BOX_ACCELERATION)
-            self.shape.velocity *= scale
-            self.shape.value[2:] += min(math.log(scale), _MAX_LOG_SIZE - self.shape.value[2:].max())
+            self.shape.velocity[:] = speed_u * scale**2, speed_v * scale**2, 0, 0
         self.shape.variance += (_SHAKE_RAD * self._distance_m() / _USUAL_HEIGHT_M) ** 2 * step_s
         self.undetected_s += step_s
         self._template_age_s += step_s
@@ -78,17 +85,17 @@ class Track:
             if self.position.age_s > MAX_PREDICTION_S:
                 self.position = None
 
-    def correct(self, box: np.ndarray, is_cut: np.ndarray, score: float) -> None:
+    def correct(self, box: Box, is_cut: Edges, score: float) -> None:
         """With a detected box. Where the image cuts it, the predicted edge stays."""
         was_leaving, self._is_leaving = self._is_leaving, self._is_at_side(box, is_cut)
         sigma, whole = BOX_SIGMA / math.sqrt(max(score, 0.05)), box
         if self._is_leaving and not was_leaving:
-            self.shape.value = shapes_of(np.where(is_cut, box, self.box))
-        elif is_cut.any() and not self._is_leaving:
+            self.shape.value = _shape_of(_where(is_cut, box, self.box))
+        elif any(is_cut) and not self._is_leaving:
             predicted = self.box
-            outer = np.concatenate([np.minimum(box, predicted)[:2], np.maximum(box, predicted)[2:]])
-            whole = np.where(is_cut, outer, box)
-        self.shape.correct(shapes_of(whole), sigma)
+            outer = *map(min, box[:2], predicted[:2]), *map(max, box[2:], predicted[2:])
+            whole = _where(is_cut, outer, box)
+        self.shape.correct(_shape_of(whole), sigma)
         self._correct_expansion(box, is_cut, _SIZE_SIGMA * sigma / BOX_SIGMA)
 
     def align(self, grey: np.ndarray) -> None:
@@ -112,7 +119,7 @@ class Track:
     @property
     def can_be_held(self) -> bool:
         """A near vehicle right ahead stays while its image aligns, even if it is not detected."""
-        (left, top, right, bottom), (width, height) = self.box.tolist(), self._size
+        (left, top, right, bottom), (width, height) = self.box, self._size
         return (
             self.is_confirmed
             and left < width / 2 < right
@@ -139,18 +146,18 @@ class Track:
         variance = float(change @ change) / len(change)
         self.appearance_variance += 0.2 * (variance - self.appearance_variance)
 
-    def _is_at_side(self, box: np.ndarray, is_cut: np.ndarray) -> bool:
+    def _is_at_side(self, box: Box, is_cut: Edges) -> bool:
         middle = self._size[0] / 2
-        return bool((is_cut[0] and box[2] < middle) or (is_cut[2] and box[0] > middle))
+        return (is_cut[0] and box[2] < middle) or (is_cut[2] and box[0] > middle)
 
-    def _correct_expansion(self, box: np.ndarray, is_cut: np.ndarray, sigma: float) -> None:
+    def _correct_expansion(self, box: Box, is_cut: Edges, sigma: float) -> None:
         """By the box's height if possible, since its width changes with the view."""
         (before, was_cut), self._detected = self._detected, (box, is_cut)
-        is_whole, sigma = ~(is_cut | was_cut), sigma * (1 + 2 * is_cut.sum())
-        if self._unaligned_s < _RECENTLY_ALIGNED_S:
-            is_whole &= is_whole.all()  # the box of a cut vehicle often covers only a part of it
+        is_bound, sigma = _where(is_cut, is_cut, was_cut), sigma * (1 + 2 * sum(is_cut))
+        # The box of a cut vehicle often covers only a part of it, so alignment is preferred.
+        is_usable = self._unaligned_s >= _RECENTLY_ALIGNED_S or not any(is_bound)
         for axis in (1, 0):
-            if is_whole[axis] and is_whole[axis + 2]:
+            if is_usable and not (is_bound[axis] or is_bound[axis + 2]):
                 growth = (box[axis + 2] - box[axis]) / (before[axis + 2] - before[axis])
                 self._detected_growth += math.log(growth)
                 self.expansion.correct(self._detected_growth, sigma)
@@ -161,7 +168,7 @@ class Track:
         rate_hz, self._unaligned_s = (warp.scale - 1) / step_s, 0.0
         # Off to the side, a vehicle shows its flank, which does not simply grow.
         model_error = 0.03 + 0.5 * abs(warp.u / self._size[0] - 0.5)
-        _, top, _, bottom = self.box.tolist()
+        _, top, _, bottom = self.box
         if top > 0 and bottom > self._size[1]:  # the bumper is out of view, and the rest is further
             setback = _UPPER_BODY_M * (bottom - self._size[1]) / (bottom - top) / self._distance_m()
             rate_hz, model_error = rate_hz * (1 + setback), model_error + setback
@@ -175,10 +182,15 @@ class Track:
 
     def _distance_m(self) -> float:
         focal_px = _USUAL_FOCAL_WIDTHS * max(self._size)
-        return max(focal_px * _USUAL_HEIGHT_M / math.exp(self.shape.value[3]), 1.0)
+        return max(focal_px * _USUAL_HEIGHT_M / math.exp(self.shape.value.item(3)), 1.0)
 
 
-def shapes_of(boxes: np.ndarray) -> np.ndarray:
+def _shape_of(box: Box) -> np.ndarray:
     """The centre, and the logarithms of the width and the height."""
-    low, high = boxes[..., :2], boxes[..., 2:]
-    return np.concatenate([(low + high) / 2, np.log(np.maximum(high - low, 1e-3))], axis=-1)
+    left, top, right, bottom = box
+    log_width, log_height = math.log(max(right - left, 1e-3)), math.log(max(bottom - top, 1e-3))
+    return np.array([(left + right) / 2, (top + bottom) / 2, log_width, log_height])
+
+
+def _where(edges: Edges, chosen: Box, otherwise: Box) -> Box:
+    return [a if edge else b for edge, a, b in zip(edges, chosen, otherwise, strict=True)]

@@ -108,22 +108,25 @@ class VehicleTracker:
 
     def _correct(self, found: Detections, grey: np.ndarray, step_s: float) -> None:
         weight = min(1 - math.exp(-step_s / self.settings.heat_memory_s), MAX_FRAME_WEIGHT)
-        boxes = box.clipped(np.asarray(found.boxes, float), *self._size)
+        boxes = box.clipped(np.ascontiguousarray(found.boxes, float), *self._size)
         matched = associate(self._tracks, self._boxes(self._tracks), boxes, found.scores)
         is_cut = cut_edges(boxes, self._size)
+        columns = boxes, is_cut, found.scores, found.truck_probabilities
         scores, threshold = {}, self.settings.heat_threshold
-        for index, (track, score) in enumerate(zip(matched, found.scores.tolist(), strict=True)):
+        for track, (edges, cuts, score, truck_probability) in zip(
+            matched, zip(*(column.tolist() for column in columns), strict=True), strict=True
+        ):
             if track and score < track.heat / 2 and track.can_be_held:
                 continue  # most likely a part of it, as it outgrows the image
             if track:
-                track.correct(boxes[index], is_cut[index], score)
+                track.correct(edges, cuts, score)
             elif score > threshold / 2 and len(self._tracks) < MAX_TRACKS:
-                self._tracks.append(track := Track(boxes[index], is_cut[index], self._size))
+                self._tracks.append(track := Track(edges, cuts, self._size))
             else:
                 continue
             scores[track], track.undetected_s = score, 0.0
             track.detection_count += 1
-            change = float(found.truck_probabilities[index]) - track.truck_probability
+            change = truck_probability - track.truck_probability
             track.truck_probability += change / min(track.detection_count, _CLASS_FRAMES)
         for track in self._tracks:
             # A weak candidate is worth the time only straight ahead, where it may soon matter.
@@ -153,17 +156,16 @@ class VehicleTracker:
         """A newly confirmed track gets a new id, unless it is a better box of a known vehicle."""
         known = [each for each in self._tracks if each.track_id is not None]
         own, others = self._boxes([track]), self._boxes(known)
-        overlaps = (box.overlaps(own, others) * same_vehicle(own, others))[0]
-        if not overlaps.any():
+        if not (is_same := same_vehicle(own, others)[0]).any():
             track.track_id, self._next_id = self._next_id, (self._next_id + 1) % 2**32
             return
-        older = known[overlaps.argmax()]
+        older = known[(box.overlaps(own, others)[0] * is_same).argmax()]
         if track.heat > older.heat:
             older.take_over(track)
         self._tracks.remove(track)
 
     def _boxes(self, tracks: list[Track]) -> np.ndarray:
-        return box.clipped(np.reshape([track.box for track in tracks], (-1, 4)), *self._size)
+        return box.clipped(np.array([track.box for track in tracks]).reshape(-1, 4), *self._size)
 
     def _reported(self) -> tuple[list[Track], np.ndarray]:
         """Leaves out a track that has coasted out of the image, or on to a hotter one."""
@@ -173,13 +175,13 @@ class VehicleTracker:
             if track.is_confirmed and (track.is_held or track.undetected_s <= MAX_COAST_S)
         ]
         boxes, heats = self._boxes(tracks), np.array([track.heat for track in tracks])
-        is_under_hotter = same_vehicle(boxes, boxes) & (heats > heats[:, None])
+        is_under_hotter = (same_vehicle(boxes, boxes) & (heats > heats[:, None])).any(axis=1)
         kept = [
             index
             for index, (track, (width, height)) in enumerate(
                 zip(tracks, box.sizes(boxes).tolist(), strict=True)
             )
-            if not is_under_hotter[index].any()
+            if not is_under_hotter[index]
             and min(width, height) >= 1
             and (
                 track.is_held
@@ -236,6 +238,7 @@ def warm_up() -> None:
     """Compiles the kernels, or loads them from the cache."""
     image, boxes = np.zeros((64, 64), np.uint8), np.array([[16.0, 16, 48, 48]])
     Template(image, 32.0, 32.0, 32.0, 32.0).align(image, Warp(32.0, 32.0, 1.0))
+    associate([Track(boxes[0].tolist(), [False] * 4, (64, 64))], boxes, boxes, np.ones(1))
     keypoints = np.zeros(1, KEYPOINT)
     keypoints["inverse_depth"] = 0.2
     Ground(Camera(100, 100, 32, 32), 1.0).locate(boxes, (64, 64), keypoints=keypoints)
