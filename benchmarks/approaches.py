@@ -76,8 +76,11 @@ def tracked(
     random = np.random.default_rng(drive.street.seed)
     for frame in drive:
         truth = truth_at(drive, frame.stamp)
-        found = (
-            detector.detect(frame.left) if detector else noisy_detections(truth, random, blind_m)
-        )
+        if not tracker.needs_detections(frame.stamp):
+            found = None
+        elif detector:
+            found = detector.detect(frame.left)
+        else:
+            found = noisy_detections(truth, random, blind_m)
         keypoints = extractor.extract(frame.left, frame.right) if stereo else None
         yield tracker.follow(frame.left, found, frame.stamp, ground, keypoints), truth

@@ -59,6 +59,7 @@ class VehicleDetector(PerceptionNode):
         self._optical_from_keypoints = np.eye(4)
         self._may_have_depth = True  # until keypoints show that there is only one camera
         self._view: tuple[CameraMount, tuple[int, ...], UprightView] | None = None
+        self._windows = np.zeros((0, 4)), np.zeros(0)  # of the last detection, with their scores
         self.detector.warm_up()
         warm_up()
 
@@ -66,18 +67,16 @@ class VehicleDetector(PerceptionNode):
         mount = self.mount.of(header.frame_id, frame.optical_from_rectified)
         view = self._upright_view(mount, frame.image)
         image = view.image(frame.image)
-        found = self.detector.detect(image)
-        if frame.mask is not None:
-            u, v = boxes.centres(view.original_boxes(found.boxes)).astype(int).T
-            found = found.only(frame.mask[v, u] != 0)
         keypoints = self._keypoints_with_depth(header, frame, view)
         ground = self._ground(frame, view, has_depth=keypoints is not None)
-        if ground and mount.is_known:
-            found = found.only(ground.could_stand(found.boxes, self.tracker.horizon))
+        found = None
+        if self.tracker.needs_detections(seconds(header)):
+            found = self._detect(image, frame, view, ground if mount.is_known else None)
+            self._windows = found.windows, found.window_scores
         objects = self.tracker.follow(image, found, seconds(header), ground, keypoints)
         set_boxes(objects, view.original_boxes(boxes_of(objects)))
         if self.heatmap.wanted:
-            self.heatmap.publish(header, self._heat(found, view, frame.image))
+            self.heatmap.publish(header, self._heat(view, frame.image))
         self.objects.publish(in_frame(header, mount.frame), objects)
         if self.vehicles.wanted:
             optical_from_base = frame.optical_from_rectified @ inverse(mount.base_from_camera)
@@ -93,6 +92,18 @@ class VehicleDetector(PerceptionNode):
     def reset(self) -> None:
         self.tracker.reset()
         self._may_have_depth = True
+
+    def _detect(
+        self, image: np.ndarray, frame: CameraFrame, view: UprightView, ground: Ground | None
+    ) -> detector.Detections:
+        """Without the boxes that the mask hides, or that float above the `ground`."""
+        found = self.detector.detect(image)
+        if frame.mask is not None:
+            u, v = boxes.centres(view.original_boxes(found.boxes)).astype(int).T
+            found = found.only(frame.mask[v, u] != 0)
+        if ground:
+            found = found.only(ground.could_stand(found.boxes, self.tracker.horizon))
+        return found
 
     def _upright_view(self, mount: CameraMount, image: np.ndarray) -> UprightView:
         if not (self._view and self._view[0] is mount and self._view[1] == image.shape):
@@ -127,9 +138,9 @@ class VehicleDetector(PerceptionNode):
             return None
         return Ground(view.camera(frame.camera), height_m or None, view.base_from_camera)
 
-    def _heat(self, found: detector.Detections, view: UprightView, image: np.ndarray) -> np.ndarray:
-        """This frame's windows, over the heat that the tracks carry."""
-        tracks, heats = self.tracker.heat()
-        all_boxes = view.original_boxes(np.vstack([found.windows, tracks]))
-        all_heats = np.append(found.window_scores, heats)
+    def _heat(self, view: UprightView, image: np.ndarray) -> np.ndarray:
+        """The last detection's windows, over the heat that the tracks carry."""
+        (windows, scores), (tracks, heats) = self._windows, self.tracker.heat()
+        all_boxes = view.original_boxes(np.vstack([windows, tracks]))
+        all_heats = np.append(scores, heats)
         return heat.heatmap(all_boxes, all_heats, image.shape[1], image.shape[0])

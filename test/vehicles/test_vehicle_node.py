@@ -51,6 +51,18 @@ def test_with_a_mount_cars_get_positions_in_the_base_frame(image):
         assert heatmap[450 // 4, 880 // 4] > 150 > 50 > heatmap[10, 160]
 
 
+def test_a_fast_camera_gets_objects_in_every_frame_and_detections_in_some(image):
+    with Graph("vehicles") as graph:
+        camera, objects = graph.camera(CAMERA), graph.record(OBJECTS)
+        graph.connect()
+        scores = []
+        for stamp in 1 + np.arange(10) / 25:
+            camera.send(stamp, image)
+            scores.append(graph.at(objects, stamp)["score"].max(initial=0))
+    assert min(scores[4:]) > 0.5
+    assert scores[4::2] == scores[5::2] == sorted(set(scores[4:]))
+
+
 def test_without_a_calibration_and_with_a_mask(image, tmp_path):
     mask = np.full(image.shape[:2], 255, np.uint8)
     mask[:, 1000:] = mask[:, :700] = 0

@@ -10,7 +10,7 @@ from feature_matching_ros.tracking.keypoints import KEYPOINT
 from feature_matching_ros.vehicles import Detections, Ground, VehicleTracker
 from feature_matching_ros.vehicles import boxes as box
 from feature_matching_ros.vehicles.objects import boxes_of
-from feature_matching_ros.vehicles.tracking import UprightView
+from feature_matching_ros.vehicles.tracking import TrackingSettings, UprightView
 
 SIZE = (1242, 375)
 IMAGE = np.full(SIZE[::-1], 100, np.uint8)
@@ -50,6 +50,30 @@ def test_a_single_false_box_never_shows_and_a_car_does(rate_hz):
     assert not ids_in(follow([seen(), seen(CAR, score=1.0), seen(), seen()], rate_hz))
     tables = follow([seen(CAR)] * 20, rate_hz)
     assert len(tables[max(1, round(0.15 * rate_hz))]) == len(ids_in(tables)) == 1
+
+
+@pytest.mark.parametrize(("rate_hz", "every"), [(10, 1), (15, 1), (20, 2), (30, 2), (60, 4)])
+def test_between_detections_a_closing_car_is_predicted(rate_hz, every):
+    ground, tracker, detected = mounted(), VehicleTracker(), []
+    for at in range(2 * rate_hz):
+        stamp = at / rate_hz + 0.001 * (-1) ** at
+        x = 35 - 10 * stamp
+        true_box, is_due = outline(ground, x, 3), tracker.needs_detections(stamp)
+        objects = tracker.follow(IMAGE, seen(true_box) if is_due else None, stamp, ground)
+        detected += [at] * is_due
+        assert len(objects) == 1 or stamp < 0.15
+        if stamp > 1:
+            assert box.overlaps(boxes_of(objects), true_box[None]).item() > 0.85
+            assert objects["x"].item() == pytest.approx(x, rel=0.05)
+    assert set(np.diff(detected)) == {every}
+    assert tracker.needs_detections(0.0)
+    assert not len(tracker.follow(IMAGE, None, stamp + 2, ground))
+
+
+def test_the_detection_rate_can_be_unlimited():
+    tracker = VehicleTracker(TrackingSettings(max_detection_rate=0))
+    tracker.follow(IMAGE, seen(CAR), 1.0)
+    assert tracker.needs_detections(1.001)
 
 
 def test_a_weak_box_never_shows_however_long_it_lasts():
@@ -117,6 +141,12 @@ def test_a_truck_keeps_its_id_when_its_box_grows_to_include_the_cargo(keeps_the_
     assert tables[-1]["top"].item() == pytest.approx(140, abs=5)
 
 
+def test_two_boxes_on_the_same_wheels_are_one_truck():
+    tables = follow([seen([600, 180, 650, 220], [601, 130, 652, 219])] * 10)
+    assert [len(table) for table in tables[2:]] == [1] * 8
+    assert len(ids_in(tables)) == 1
+
+
 def test_ids_are_not_reused_after_a_restart_or_a_jump_back():
     tracker = VehicleTracker()
     tables = [tracker.follow(IMAGE, seen(CAR), stamp) for stamp in (5, 5.1, 5.2, 1, 1.1, 1.2)]
@@ -166,6 +196,16 @@ def test_a_car_that_is_half_behind_another_is_placed_by_its_free_edge():
     centres, _ = ground.locate(np.array([near, far]), SIZE)
     assert centres[1, 0] == pytest.approx(19, rel=0.1)
     assert centres[1, 1] == pytest.approx(4, abs=0.4)
+
+
+def test_neighbours_show_the_slope_of_the_road_under_a_small_car():
+    sloped = mounted(pitch=0.015)
+    small = outline(sloped, 14, 0, (3.6, 1.5, 1.3))
+    others = [outline(sloped, *place) for place in ((25, 4), (30, -4), (40, 9.5), (45, -10))]
+    alone, among = (
+        mounted().locate(np.array([small, *each]), SIZE)[0][0, 0] for each in ([], others)
+    )
+    assert abs(among - 14) < 0.7 * abs(alone - 14)
 
 
 def test_no_position_from_above_or_in_the_sky():

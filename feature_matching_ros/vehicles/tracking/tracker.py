@@ -1,6 +1,7 @@
 """Tracking by detection. Each track carries its own heat, so a moving vehicle leaves no trail."""
 
 import dataclasses
+import itertools
 import math
 import secrets
 
@@ -30,6 +31,7 @@ MAX_TRACKS = 200
 MAX_FRAME_WEIGHT = 0.5  # the newest frame's share of the heat, however slow the camera
 MAX_COAST_S = 0.25  # an undetected vehicle is reported at its predicted box for this long
 MEMORY_S = 1.0  # and keeps its id for this long
+_RATE_TOLERANCE = 0.9  # a camera at just the highest rate must not lose frames to jitter
 _AHEAD_SHARE = 0.2  # of the image's width
 _CLASS_FRAMES = 10  # a track's class is the mean of about so many detections
 _MAX_HEADING_CHANGE = 0.01  # of the camera on its mount, beyond which positions start again
@@ -48,6 +50,11 @@ class TrackingSettings(Settings):
         0.15,
         "The time constant of the heat. Longer gives fewer false tracks, but later ones.",
         limits=(0.01, 5),
+    )
+    max_detection_rate: float = setting(
+        15.0,
+        "In Hz, by the stamps. In the frames between, the tracks are predicted. 0: every frame.",
+        limits=(0, 1000),
     )
     first_track_id: int = setting(
         0,
@@ -68,21 +75,28 @@ class VehicleTracker:
     def reset(self) -> None:
         self.horizon = Horizon()
         self._tracks: list[Track] = []
-        self._stamp = -math.inf
+        self._shown: list[Track] = []  # those that were reported at the last detection
+        self._stamp = self._detection_stamp = -math.inf
         self._size = (0, 0)
         self._base_from_level = np.eye(4)
+
+    def needs_detections(self, stamp: float) -> bool:
+        """False for a frame that comes so soon after the last detection that it may go without."""
+        rate_hz, elapsed_s = self.settings.max_detection_rate, stamp - self._detection_stamp
+        return not (rate_hz and stamp > self._stamp and elapsed_s * rate_hz < _RATE_TOLERANCE)
 
     def follow(
         self,
         image: np.ndarray,
-        found: Detections,
+        found: Detections | None,
         stamp: float,
         ground: Ground | None = None,
         keypoints: np.ndarray | None = None,
     ) -> np.ndarray:
         """The confirmed vehicles of this frame, as rows of OBJECT.
 
-        `image` is uint8, grey or BGR, and `found` are its detections. `stamp` is in seconds.
+        `image` is uint8, grey or BGR, and `found` are its detections. With None for them, the
+        vehicles of the last detection are only predicted. `stamp` is in seconds.
         Positions need `ground`, and are in its base frame. `keypoints` are the same image's, from
         `FeatureExtractor`: their depths give the range where there is a pair or a depth camera.
         """
@@ -95,12 +109,15 @@ class VehicleTracker:
         self._stamp, self._size = stamp, (grey.shape[1], grey.shape[0])
         for track in self._tracks:
             track.predict(step_s)
+        if found is None:
+            return self._table(*self._still_shown(), grey, ground)
+        step_s, self._detection_stamp = min(stamp - self._detection_stamp, 2 * MEMORY_S), stamp
         self._correct(found, grey, step_s)
         self._confirm_and_forget(step_s)
-        tracks, boxes = self._reported()
+        self._shown, boxes = self._reported()
         if ground:
-            self._locate(tracks, boxes, ground, keypoints)
-        return self._table(tracks, boxes, grey, ground)
+            self._locate(self._shown, boxes, ground, keypoints)
+        return self._table(self._shown, boxes, grey, ground)
 
     def heat(self) -> tuple[np.ndarray, np.ndarray]:
         """The (n, 4) boxes of all tracks, confirmed or not, and their (n,) heats."""
@@ -191,6 +208,12 @@ class VehicleTracker:
         ]
         return [tracks[index] for index in kept], boxes[kept]
 
+    def _still_shown(self) -> tuple[list[Track], np.ndarray]:
+        boxes = self._boxes(self._shown)
+        is_kept = (box.sizes(boxes) >= 1).all(axis=1)
+        is_kept &= self._stamp - self._detection_stamp <= MEMORY_S
+        return list(itertools.compress(self._shown, is_kept)), boxes[is_kept]
+
     def _locate(
         self, tracks: list[Track], boxes: np.ndarray, ground: Ground, keypoints: np.ndarray | None
     ) -> None:
@@ -221,9 +244,10 @@ class VehicleTracker:
         ids, heats = [track.track_id or 0 for track in tracks], [track.heat for track in tracks]
         objects = objects_at(boxes, ids, heats, [track.truck_probability > 0.5 for track in tracks])
         objects["time_to_collision"] = [track.expansion.time_to_collision_s for track in tracks]
-        brightness = scene_brightness(grey) if tracks else 1.0
+        is_seen = [not track.undetected_s or track.appearance is None for track in tracks]
+        brightness = scene_brightness(grey) if any(is_seen) else 1.0
         for index, track in enumerate(tracks):
-            if not track.undetected_s or track.appearance is None:
+            if is_seen[index]:
                 track.add_appearance(appearance(grey, boxes[index], brightness))
             objects["appearance"][index] = track.appearance
             objects["appearance_sigma"][index] = math.sqrt(
