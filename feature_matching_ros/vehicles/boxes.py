@@ -67,8 +67,12 @@ def _group(
 @inlined
 def overlap(a: np.ndarray, b: np.ndarray) -> float:
     """The intersection over union of two boxes, for kernels."""
-    width, height = min(a[2], b[2]) - max(a[0], b[0]), min(a[3], b[3]) - max(a[1], b[1])
-    if width <= 0 or height <= 0:
-        return 0.0
+    shared = shared_area(a, b)
     both = (a[2] - a[0]) * (a[3] - a[1]) + (b[2] - b[0]) * (b[3] - b[1])
-    return width * height / (both - width * height)
+    return shared / (both - shared) if shared else 0.0
+
+
+@inlined
+def shared_area(a: np.ndarray, b: np.ndarray) -> float:
+    width, height = min(a[2], b[2]) - max(a[0], b[0]), min(a[3], b[3]) - max(a[1], b[1])
+    return max(width, 0) * max(height, 0)

@@ -141,10 +141,12 @@ def test_a_truck_keeps_its_id_when_its_box_grows_to_include_the_cargo(keeps_the_
     assert tables[-1]["top"].item() == pytest.approx(140, abs=5)
 
 
-def test_two_boxes_on_the_same_wheels_are_one_truck():
-    tables = follow([seen([600, 180, 650, 220], [601, 130, 652, 219])] * 10)
-    assert [len(table) for table in tables[2:]] == [1] * 8
-    assert len(ids_in(tables)) == 1
+@pytest.mark.parametrize(("lower_score", "vehicles"), [(0.3, 1), (0.9, 2)])
+def test_a_box_over_a_known_one_is_its_whole_unless_both_stay_strong(lower_score, vehicles):
+    boxes, scores = np.array([[600.0, 182, 648, 220], [598, 125, 654, 219]]), [lower_score, 0.9]
+    both = Detections(boxes, np.array(scores), boxes, np.array(scores))
+    tables = follow([seen(boxes[0], score=0.6)] * 8 + [both] * 10)
+    assert len(tables[-1]) == len(ids_in(tables)) == vehicles
 
 
 def test_ids_are_not_reused_after_a_restart_or_a_jump_back():

@@ -13,7 +13,9 @@ _WEIGHTS = (1.0, 2.0, 0.8, 1.2)  # vehicles move across the image more than up i
 _MAX_PLACE_VARIANCE, _MAX_SIZE_VARIANCE = 0.25, 0.02  # even a lost vehicle keeps much of its size
 # A truck's box may leave out its cargo in one frame and include it in the next.
 _MAX_HEIGHT_DISTANCE, _MAX_LOG_HEIGHT_RATIO = 6.0, 0.8
-_SAME_OVERLAP, _SAME_BASE_OFFSET = 0.5, 0.15  # an IoU; a share of the width
+_SAME_OVERLAP = 0.5  # the IoU of two tracks
+# A part has so much of its area inside the whole, and so much of its width.
+_PART_INSIDE, _PART_WIDTH = 0.8, 0.7
 
 
 def associate(
@@ -28,7 +30,7 @@ def associate(
         return matched
     variances = np.array([[track.shape.variance + BOX_SIGMA**2] for track in tracks])
     distances = np.empty((len(tracks), len(boxes)))
-    _fill_distances(expected, boxes, variances, same_vehicle(expected, boxes), distances)
+    _fill_distances(expected, boxes, variances, distances)
     penalties = np.array([[4 * (track.track_id is None) - 4 * track.heat] for track in tracks])
     costs = distances + 2 * np.log(variances) + penalties - 4 * np.log(scores + 1e-3)
     pairs, taken = np.argwhere(distances < _GATE), set()
@@ -39,20 +41,26 @@ def associate(
     return matched
 
 
-def same_vehicle(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    """(n, m) bool: the boxes that overlap well, or that differ only in their top edge."""
-    is_same = np.empty((len(first), len(second)), bool)
-    _fill_same(first, second, is_same)
+def duplicates(boxes: np.ndarray, is_weak: np.ndarray) -> np.ndarray:
+    """(n, n) bool: the pairs of different tracks that show one vehicle.
+
+    They overlap well, or one is a part of the other, as a truck's lower half is. If both are
+    strong, that is rather a car before a truck.
+    """
+    is_same = np.zeros((len(boxes), len(boxes)), bool)
+    _mark_duplicates(boxes, is_weak, is_same)
     return is_same
 
 
 @borrowing
-def _fill_same(first: np.ndarray, second: np.ndarray, is_same: np.ndarray) -> None:
-    for row, a in enumerate(first):
-        for column, b in enumerate(second):
-            offset = max(abs(a[0] - b[0]), abs(a[2] - b[2]), abs(a[3] - b[3]))
-            has_same_base = offset < _SAME_BASE_OFFSET * (a[2] - a[0])
-            is_same[row, column] = has_same_base or box.overlap(a, b) > _SAME_OVERLAP
+def _mark_duplicates(boxes: np.ndarray, is_weak: np.ndarray, is_same: np.ndarray) -> None:
+    for row, a in enumerate(boxes):
+        for column, b in enumerate(boxes):
+            width, height = _size(a)
+            is_part = box.shared_area(a, b) > _PART_INSIDE * width * height
+            is_part &= width > _PART_WIDTH * _size(b)[0] and (is_weak[row] or is_weak[column])
+            if row != column and (is_part or box.overlap(a, b) > _SAME_OVERLAP):
+                is_same[row, column] = is_same[column, row] = True
 
 
 @borrowing
@@ -60,7 +68,6 @@ def _fill_distances(
     expected: np.ndarray,
     boxes: np.ndarray,
     variances: np.ndarray,
-    is_same: np.ndarray,
     distances: np.ndarray,
 ) -> None:
     """Squared Mahalanobis distances of the bottom edge's middle and of the log size."""
@@ -75,10 +82,7 @@ def _fill_distances(
             if abs(taller) < _MAX_LOG_HEIGHT_RATIO:
                 by_height = min(by_height, _MAX_HEIGHT_DISTANCE)
             total = ((_WEIGHTS[0] * across) ** 2 + (_WEIGHTS[1] * down) ** 2) / place_variance
-            total += (_WEIGHTS[2] * wider) ** 2 / size_variance + by_height
-            distances[row, column] = (
-                min(total, _MAX_HEIGHT_DISTANCE) if is_same[row, column] else total
-            )
+            distances[row, column] = total + (_WEIGHTS[2] * wider) ** 2 / size_variance + by_height
 
 
 @inlined

@@ -23,7 +23,7 @@ from feature_matching_ros.vehicles.tracking.appearance import (
     appearance,
     scene_brightness,
 )
-from feature_matching_ros.vehicles.tracking.association import associate, same_vehicle
+from feature_matching_ros.vehicles.tracking.association import associate, duplicates
 from feature_matching_ros.vehicles.tracking.filters import RoadPosition
 from feature_matching_ros.vehicles.tracking.track import Track
 
@@ -172,17 +172,21 @@ class VehicleTracker:
     def _identify(self, track: Track) -> None:
         """A newly confirmed track gets a new id, unless it is a better box of a known vehicle."""
         known = [each for each in self._tracks if each.track_id is not None]
-        own, others = self._boxes([track]), self._boxes(known)
-        if not (is_same := same_vehicle(own, others)[0]).any():
+        boxes = self._boxes([track, *known])
+        if not (is_same := self._duplicates([track, *known], boxes)[0, 1:]).any():
             track.track_id, self._next_id = self._next_id, (self._next_id + 1) % 2**32
             return
-        older = known[(box.overlaps(own, others)[0] * is_same).argmax()]
+        older = known[(box.overlaps(boxes[:1], boxes[1:])[0] * is_same).argmax()]
         if track.heat > older.heat:
             older.take_over(track)
         self._tracks.remove(track)
 
     def _boxes(self, tracks: list[Track]) -> np.ndarray:
         return box.clipped(np.array([track.box for track in tracks]).reshape(-1, 4), *self._size)
+
+    def _duplicates(self, tracks: list[Track], boxes: np.ndarray) -> np.ndarray:
+        is_weak = [track.heat < self.settings.heat_threshold for track in tracks]
+        return duplicates(boxes, np.array(is_weak, bool))
 
     def _reported(self) -> tuple[list[Track], np.ndarray]:
         """Leaves out a track that has coasted out of the image, or on to a hotter one."""
@@ -192,7 +196,7 @@ class VehicleTracker:
             if track.is_confirmed and (track.is_held or track.undetected_s <= MAX_COAST_S)
         ]
         boxes, heats = self._boxes(tracks), np.array([track.heat for track in tracks])
-        is_under_hotter = (same_vehicle(boxes, boxes) & (heats > heats[:, None])).any(axis=1)
+        is_under_hotter = (self._duplicates(tracks, boxes) & (heats > heats[:, None])).any(axis=1)
         kept = [
             index
             for index, (track, (width, height)) in enumerate(
@@ -263,6 +267,7 @@ def warm_up() -> None:
     image, boxes = np.zeros((64, 64), np.uint8), np.array([[16.0, 16, 48, 48]])
     Template(image, 32.0, 32.0, 32.0, 32.0).align(image, Warp(32.0, 32.0, 1.0))
     associate([Track(boxes[0].tolist(), [False] * 4, (64, 64))], boxes, boxes, np.ones(1))
+    duplicates(boxes, np.ones(1, bool))
     keypoints = np.zeros(1, KEYPOINT)
     keypoints["inverse_depth"] = 0.2
     Ground(Camera(100, 100, 32, 32), 1.0).locate(boxes, (64, 64), keypoints=keypoints)
