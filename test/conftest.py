@@ -1,6 +1,8 @@
 import os
+import subprocess
 import sys
 from pathlib import Path
+from unittest import mock
 
 import pytest
 
@@ -11,6 +13,7 @@ use_one_thread()
 sys.path[:0] = map(str, Path(__file__).parents[:2])
 
 SHARED = Path(__file__).parents[2] / "shared"
+_POPEN = "feature_matching_ros.ros.supervision.processes.Popen"
 
 
 def pytest_addoption(parser):
@@ -22,6 +25,20 @@ def _composed_if_asked(request, monkeypatch):
     is_exempt = request.node.get_closest_marker("separate_processes")
     if request.config.getoption("--composed") and not is_exempt:
         monkeypatch.setattr("ros_harness.Graph.composed", True)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _forked_nodes():
+    import forked_nodes
+
+    with mock.patch(_POPEN, forked_nodes.popen):
+        yield
+
+
+@pytest.fixture
+def fresh_nodes(monkeypatch):
+    """Each node starts in a new interpreter, as it does for users."""
+    monkeypatch.setattr(_POPEN, subprocess.Popen)
 
 
 @pytest.fixture(params=["separate", "composed"])

@@ -1,7 +1,5 @@
 """Ground and streets to localise in, with exact truth."""
 
-import functools
-
 import cv2
 import numpy as np
 
@@ -13,7 +11,7 @@ from feature_matching_ros.mapping import PosedImages, write_survey
 AERIAL = Camera(300.0, 300.0, 159.5, 119.5)
 AERIAL_SIZE = (320, 240)
 PIXEL_M = 0.2
-describer = functools.cache(Describer.for_new_map)
+describer = Describer.for_new_map
 
 
 def ground(seed, width=600, height=600):

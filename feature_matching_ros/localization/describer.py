@@ -37,6 +37,7 @@ class Describer:
     planes: np.ndarray  # float32, a column for each bit: the normal, then the offset
 
     @classmethod
+    @functools.cache
     def for_new_map(cls) -> "Describer":
         """Planes that halve the histograms of a random scene, and do so nearly independently."""
         random = np.random.RandomState(0)

@@ -9,7 +9,7 @@ from feature_matching_ros.cli.main import main
 from feature_matching_ros.replay import demo
 
 
-def test_the_demo_shows_every_feature_and_is_right(tmp_path, monkeypatch, capsys):
+def test_the_demo_shows_every_feature_and_is_right(fresh_nodes, tmp_path, monkeypatch, capsys):
     half_lap = dataclasses.replace(demo.second_lap(), frames=135)
     monkeypatch.setattr(demo, "second_lap", lambda: half_lap)
     assert main(["demo", "--out", str(tmp_path), "--video"]) == 0

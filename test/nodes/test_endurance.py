@@ -3,10 +3,13 @@
 import time
 
 import numpy as np
+import pytest
 from odometry_rig import MOUNT, START, Rig, is_unknown, street
 from ros_harness import header
 
 from feature_matching_ros.ros.messages.pose_topics import TF, Transform
+
+pytestmark = pytest.mark.usefixtures("fresh_nodes")  # a forked one holds every node's code
 
 
 def test_memory_stays_flat():

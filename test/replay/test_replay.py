@@ -56,6 +56,7 @@ def sequence(tmp_path_factory):
     return folder
 
 
+@pytest.mark.usefixtures("fresh_nodes")
 def test_a_sequence_gives_every_result_and_the_same_again_when_composed(sequence, tmp_path):
     first, second = tmp_path / "first", tmp_path / "second"
     summary = replay(sequence, first)

@@ -2,10 +2,10 @@
 
 import os
 import signal
-import subprocess
 import sys
 import time
 from collections.abc import Mapping, Sequence
+from subprocess import DEVNULL, Popen, TimeoutExpired
 from typing import IO, Any
 
 from feature_matching_ros.support.errors import InputError
@@ -24,7 +24,7 @@ class NodeProcesses:
     """
 
     def __init__(self, commands: Mapping[str, Sequence[str]], log: IO[Any] | None = None) -> None:
-        self.running: dict[str, subprocess.Popen[bytes]] = {}
+        self.running: dict[str, Popen[bytes]] = {}
         self.nodes = [node for name in commands for node in name.split(",")]
         self._commands, self._log = commands, log
         self._started_at: dict[str, float] = {}
@@ -44,9 +44,9 @@ class NodeProcesses:
 
     def start(self, name: str) -> None:
         self._started_at[name] = self._awake_at[name] = time.monotonic()
-        self.running[name] = subprocess.Popen(
+        self.running[name] = Popen(
             self._commands[name],
-            stdin=subprocess.DEVNULL,
+            stdin=DEVNULL,
             stdout=self._log,
             stderr=self._log,
             env=os.environ | {SUPERVISOR_VARIABLE: str(os.getpid())},
@@ -90,6 +90,6 @@ class NodeProcesses:
         for process in self.running.values():
             try:
                 process.wait(max(0.0, deadline - time.monotonic()))
-            except subprocess.TimeoutExpired:
+            except TimeoutExpired:
                 process.kill()
                 process.wait()
