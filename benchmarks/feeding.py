@@ -131,11 +131,14 @@ class Feed:
             self._send_imu_until(0.0)
             stamp_ns = self._imu.frame_stamps_ns[self.position] + self._shift_ns
         self.position += 1
-        self._sent_at[stamp_ns] = time.monotonic()
         stamp = struct.pack("<iI", *divmod(stamp_ns, 10**9))
-        for publisher, messages in self._publishers:
-            message = memoryview(messages[index])
-            publisher.publish(b"".join([message[:4], stamp, message[12:]]))
+        stamped = [
+            (publisher, b"".join([messages[index][:4], stamp, memoryview(messages[index])[12:]]))
+            for publisher, messages in self._publishers
+        ]
+        self._sent_at[stamp_ns] = time.monotonic()
+        for publisher, message in stamped:
+            publisher.publish(message)
 
     def play(self, frames: int, rate_hz: float) -> None:
         self.latencies_ms.clear()

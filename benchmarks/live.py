@@ -3,7 +3,6 @@
 import dataclasses
 import tempfile
 import time
-from pathlib import Path
 from typing import Any
 
 from benchmarks.timing import DATA, STREET, print_table, run_parts, yardstick  # isort: skip
@@ -14,9 +13,11 @@ from std_srvs.srv import Trigger
 
 from benchmarks.commands import run_command
 from benchmarks.drives import Footage
-from benchmarks.feeding import Feed, Inertial, camera_channels
+from benchmarks.feeding import PERIOD_S, Channel, Feed, Inertial, camera_channels
 from feature_matching_ros.nodes import wiring
+from feature_matching_ros.recordings.motion import ImuSamples
 from feature_matching_ros.simulation import Drive
+from feature_matching_ros.simulation.sensors import SimulatedImu
 
 FRAMES = 300
 SETTLING_FRAMES = 5
@@ -32,6 +33,7 @@ class Run:
     cpu_ms: dict[str, float]  # a frame, by process
     latencies_ms: list[float]  # of the odometry
     private_mb: float
+    largest_mb: float  # the resident memory of any one process
     idle_percent: float  # of a core
     dropped: dict[str, int]  # by node
 
@@ -47,14 +49,44 @@ class Run:
         return [self.name, self.total_cpu_ms, *latencies_ms, *costs, drops or "none"]
 
 
-def measure(
-    nodes: str, rate_hz: float, composed: bool, drive: Path = STREET, **parameters: Any
-) -> Run:
-    footage, imu = Footage.recorded(drive), Inertial.of(drive) if drive == SUBURB else None
-    frames = len(footage.shots) - SETTLING_FRAMES if imu else FRAMES
-    parameters |= {"camera_mount": KITTI_MOUNT} | ({"calibration": str(drive)} if imu else {})
+@dataclasses.dataclass(frozen=True)
+class Sensors:
+    """What is played to the nodes, and the parameters that describe it."""
+
+    channels: list[Channel]
+    frames: int
+    parameters: dict[str, Any]
+    imu: Inertial | None = None
+    period_s: float = PERIOD_S
+
+    @classmethod
+    def street(cls) -> "Sensors":
+        return cls(camera_channels(Footage.recorded(STREET)), FRAMES, {"camera_mount": KITTI_MOUNT})
+
+    @classmethod
+    def suburb(cls) -> "Sensors":
+        footage = Footage.recorded(SUBURB)
+        parameters = {"camera_mount": KITTI_MOUNT, "calibration": str(SUBURB)}
+        frames = len(footage.shots) - SETTLING_FRAMES
+        return cls(camera_channels(footage), frames, parameters, Inertial.of(SUBURB))
+
+    @classmethod
+    def simulated(cls, drive: Drive) -> "Sensors":
+        """With an IMU at 200 Hz."""
+        imu, period_s = SimulatedImu(), 1 / drive.rate_hz
+        stamps, *vectors = imu.samples(drive.world_from_base, 0, (len(drive) + 1) * period_s)
+        samples = ImuSamples(np.rint(1e9 * stamps).astype(np.int64), *vectors)
+        inertial = Inertial([round(1e9 * frame.stamp) for frame in drive], samples, None)
+        parameters = {"camera_mount": list(drive.mount), "imu_mount": list(imu.mount)}
+        channels = camera_channels(Footage.simulated(drive))
+        return cls(channels, len(drive) - SETTLING_FRAMES, parameters, inertial, period_s)
+
+
+def measure(nodes: str, rate_hz: float, composed: bool, sensors: Sensors, **parameters: Any) -> Run:
+    frames, parameters = sensors.frames, parameters | sensors.parameters
     with Graph(nodes, parameters, statuses=False, quiet=True, composed=composed) as graph:
-        feed, names = Feed(graph, camera_channels(footage), imu=imu), list(graph.processes.running)
+        feed = Feed(graph, sensors.channels, imu=sensors.imu, period_s=sensors.period_s)
+        names = list(graph.processes.running)
         graph.connect()
 
         def cpu_seconds() -> np.ndarray:
@@ -71,6 +103,7 @@ def measure(
             dict(zip(names, (1000 * (after - before) / frames).tolist(), strict=True)),
             feed.latencies_ms,
             private_mb,
+            max(map(graph.resident_mb, names)),
             100 * float((cpu_seconds() - after).sum()) / IDLE_S,
             {name: int(reports[f"/{name}"].values["dropped"]) for name in graph.processes.nodes},
         )
@@ -83,7 +116,8 @@ def print_runs(title: str, runs: list[Run]) -> None:
 
 
 def odometry() -> None:
-    runs = [measure("odometry", 20.0, composed) for composed in (True, False)]
+    street = Sensors.street()
+    runs = [measure("odometry", 20.0, composed, street) for composed in (True, False)]
     baseline_ms = yardstick("textbook_odometry", STREET, "--frames", 150)["cpu_ms_per_frame"]
     print_runs("Stereo odometry on street", runs)
     print_table(
@@ -96,12 +130,25 @@ def odometry() -> None:
     )
 
 
+def imu() -> None:
+    """The least of three runs each, taken in turns, as the difference is small."""
+    inertial, rows = Sensors.simulated(Drive(205, size=(752, 480), rate_hz=20)), []
+    both = dataclasses.replace(inertial, imu=None), inertial
+    for composed in (True, False):
+        runs = [[measure("odometry", 20.0, composed, each) for each in both] for _ in range(3)]
+        without_ms, with_ms = np.min([[run.total_cpu_ms for run in pair] for pair in runs], axis=0)
+        last = runs[-1][1]
+        rows.append((last.name, without_ms, with_ms, with_ms - without_ms, last.largest_mb))
+    header = "nodes", "CPU a frame, ms", "with the IMU", "added", "largest process, resident MB"
+    print_table("A 200 Hz IMU, with a simulated pair of 752x480", header, rows)
+
+
 def slam() -> None:
-    runs = []
+    runs, suburb = [], Sensors.suburb()
     for rate_hz, composed in ((20.0, True), (60.0, True), (20.0, False)):
         with tempfile.TemporaryDirectory() as folder:
             nodes = "odometry,mapping,vehicles"
-            runs.append(measure(nodes, rate_hz, composed, SUBURB, map=f"{folder}/new.map"))
+            runs.append(measure(nodes, rate_hz, composed, suburb, map=f"{folder}/new.map"))
     print_runs("Odometry with an IMU, mapping and vehicles on suburb", runs)
 
 
@@ -129,8 +176,10 @@ def loop_closure() -> None:
 def localization() -> None:
     with tempfile.TemporaryDirectory() as folder:
         run_command("map", STREET, "--out", street_map := f"{folder}/street.map")
-        nodes = "odometry,vehicles,localization"
-        runs = [measure(nodes, 30.0, composed, map=street_map) for composed in (True, False)]
+        nodes, street = "odometry,vehicles,localization", Sensors.street()
+        runs = [
+            measure(nodes, 30.0, composed, street, map=street_map) for composed in (True, False)
+        ]
     print_runs("Odometry, vehicles and localisation on street", runs)
 
 
@@ -145,7 +194,7 @@ def start_up() -> None:
 
 
 def main() -> None:
-    run_parts(__doc__, odometry, slam, loop_closure, localization, start_up)
+    run_parts(__doc__, odometry, imu, slam, loop_closure, localization, start_up)
 
 
 if __name__ == "__main__":
