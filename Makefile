@@ -40,8 +40,9 @@ setup: .venv/compiled .venv/installed-train
 demo: .venv/compiled
 	$(BIN)/feature-matching demo $(ARGS)
 
+# More workers than two cores, since the nodes' tests mostly wait.
 test: setup
-	$(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist worksteal $(ARGS)
+	$(BIN)/python -m pytest --numprocesses 4 --dist worksteal $(ARGS)
 
 lint: .venv/installed-train
 	$(BIN)/ruff check .
