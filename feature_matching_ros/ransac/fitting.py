@@ -7,14 +7,21 @@ import numbers
 import numpy as np
 from numpy.typing import ArrayLike
 
-from feature_matching_ros.ransac.loop import trials_for_success
+from feature_matching_ros.ransac.loop import Options, trials_for_success
 from feature_matching_ros.ransac.model import BaseModel
-from feature_matching_ros.ransac.significance import are_collinear, inliers_of, is_significant
+from feature_matching_ros.ransac.significance import (
+    FEW_MISMATCHES,
+    MANY_MISMATCHES,
+    are_collinear,
+    inliers_of,
+    is_significant,
+)
+from feature_matching_ros.ransac.translation import Translation, fit_translation
 from feature_matching_ros.support.errors import InputError
 from feature_matching_ros.support.kernels import kernel
 
 MAX_PAIRS = 10_000_000
-_FEW_MISMATCHES, _MANY_MISMATCHES = 256, 4096
+_BY_CHANCE = "chance would explain the best model's {} inliers of {}"
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -76,19 +83,22 @@ def ransac(
         _checked_integer("enough_inliers", enough, 1),
     )
     sample_size = _checked_integer("sample_size", model.sample_size, 1)
-    data, centre, source_width = as_data(model, source, target)
-    count = data.shape[1]
+    rules = float(confidence), *stops, _checked_integer("seed", seed, 0)
+    sources, targets = _checked_pairs(model, source, target)
+    count = len(sources)
+    if isinstance(model, Translation) and count > sample_size:
+        return _translation(sources, targets, (sample_size, float(threshold) ** 2, *rules))
+    data, centre, source_width = _as_columns(model, sources, targets)
     if count <= sample_size:
         return _failed(count, 0, f"{count} pairs are too few: it takes {sample_size + 1} or more")
 
     limit = float(model.prepare(data, float(threshold))) ** 2
-    options = (sample_size, limit, float(confidence), *stops, _checked_integer("seed", seed, 0))
+    options = (sample_size, limit, *rules)
     found, errors, iterations, tried = model.find(data, source_width, options)
     if len(errors) == 0:
         return _failed(count, iterations, "no sample gave a model that the other pairs support")
     inliers, inlier_count, inspected = inliers_of(errors, limit)
-    # A few mismatches decide a clear case. A close one needs a better estimate of chance.
-    for mismatch_count in (_FEW_MISMATCHES, max(_MANY_MISMATCHES, count)):
+    for mismatch_count in (FEW_MISMATCHES, max(MANY_MISMATCHES, count)):
         mismatches = model.mismatches(data, source_width, mismatch_count, inspected, limit)
         mismatch_errors = model.squared_errors(found, mismatches, source_width)
         if is_significant(
@@ -96,11 +106,21 @@ def ransac(
         ):
             break
     else:
-        cause = f"chance would explain the best model's {inlier_count} inliers of {count}"
-        return _failed(count, iterations, cause)
+        return _failed(count, iterations, _BY_CHANCE.format(inlier_count, count))
     if model.rejects_collinear and are_collinear(data[source_width:], inspected, limit):
         return _failed(count, iterations, "the inliers lie on one line")
     return Fit(model.finish(found, centre), inliers, iterations)
+
+
+def _translation(sources: np.ndarray, targets: np.ndarray, options: Options) -> Fit:
+    matrix, inliers = np.empty((3, 3)), np.empty(len(sources), bool)
+    inlier_count, iterations, is_found = fit_translation(
+        sources, targets, matrix, inliers, *options
+    )
+    if is_found:
+        return Fit(matrix, inliers, iterations)
+    _as_columns(Translation(), sources, targets)  # names points that are not finite
+    return _failed(len(sources), iterations, _BY_CHANCE.format(inlier_count, len(sources)))
 
 
 def _failed(count: int, iterations: int, cause: str) -> Fit:
@@ -118,22 +138,35 @@ def _checked_integer(name: str, value: int, least: int) -> int:
     return int(value)
 
 
+def _checked_pairs(
+    model: BaseModel, source: ArrayLike, target: ArrayLike | None
+) -> tuple[np.ndarray, np.ndarray]:
+    sources = _as_rows("source", source)
+    targets = sources[:, :0] if target is None else _as_rows("target", target)
+    (count, source_width), (target_count, target_width) = sources.shape, targets.shape
+    if count != target_count:
+        raise InputError(f"source has {count} rows, but target has {target_count}")
+    if count > MAX_PAIRS:
+        raise InputError(f"{count:,} pairs are too many: the limit is {MAX_PAIRS:,}")
+    if count and model.widths not in ((source_width, target_width), None):
+        raise InputError(
+            f"{type(model).__name__} takes source and target of {model.widths} columns, "
+            f"not {(source_width, target_width)}"
+        )
+    return sources, targets
+
+
 def as_data(
     model: BaseModel, source: ArrayLike, target: ArrayLike | None
 ) -> tuple[np.ndarray, np.ndarray, int]:
     """The pairs as columns, the mean subtracted from each row, and the number of source rows."""
-    sources = _as_rows("source", source)
-    targets = sources[:, :0] if target is None else _as_rows("target", target)
+    return _as_columns(model, *_checked_pairs(model, source, target))
+
+
+def _as_columns(
+    model: BaseModel, sources: np.ndarray, targets: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, int]:
     widths = sources.shape[1], targets.shape[1]
-    if len(sources) != len(targets):
-        raise InputError(f"source has {len(sources)} rows, but target has {len(targets)}")
-    if len(sources) > MAX_PAIRS:
-        raise InputError(f"{len(sources):,} pairs are too many: the limit is {MAX_PAIRS:,}")
-    if len(sources) and model.widths not in (None, widths):
-        raise InputError(
-            f"{type(model).__name__} takes source and target of {model.widths} columns, "
-            f"not {widths}"
-        )
     data, centre = np.empty((sum(widths), len(sources))), np.zeros(sum(widths))
     if not _transpose(sources, model.centred[0], data, centre, 0):
         raise InputError("source holds NaN or infinity")

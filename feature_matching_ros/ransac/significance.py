@@ -5,13 +5,15 @@ import math
 import numpy as np
 
 from feature_matching_ros.ransac.sampling import indices_within, random_below, seeded
-from feature_matching_ros.support.kernels import borrowing, kernel
+from feature_matching_ros.support.kernels import borrowing, inlined, kernel
 
 # The accepted number of false alarms (NFA): models expected from a run on unrelated pairs.
 _FALSE_ALARMS = 0.01
 # Mismatches only approximate the null distribution. With many pairs, that alone is significant.
 _MIN_ODDS_RATIO = 2
-_INSPECTED = 40
+INSPECTED = 40
+# A few mismatches decide a clear case. A close one needs a better estimate of chance.
+FEW_MISMATCHES, MANY_MISMATCHES = 256, 4096
 _ANCHORS = 8
 
 
@@ -28,8 +30,7 @@ def mismatched_pairs(
     sources, targets = np.empty(total, np.uint32), np.empty(total, np.uint32)
     count, random = data.shape[1], seeded(0)
     for at in range(mismatch_count):
-        source, other = random_below(random, count), random_below(random, count - 1)
-        sources[at], targets[at] = source, other + (other >= source)
+        sources[at], targets[at] = random_mismatch(random, count)
     at = mismatch_count
     for later in range(len(inspected)):
         for earlier in range(later):
@@ -40,12 +41,23 @@ def mismatched_pairs(
         picks = sources if row < source_width else targets
         for at in range(total):
             mismatches[row, at] = data[row, picks[at]]
-    # Few points give few combinations, so each target is also jittered towards the next one.
     for row in range(source_width, len(data)):
         for at in range(mismatch_count - 1):
-            jitter = (2 * at / mismatch_count - 1) / math.sqrt(count)
+            jitter = jitter_of(at, mismatch_count, count)
             mismatches[row, at] += jitter * (mismatches[row, at + 1] - mismatches[row, at])
     return mismatches
+
+
+@inlined
+def random_mismatch(random: np.ndarray, count: int) -> tuple[np.uint64, np.uint64]:
+    source, other = random_below(random, count), random_below(random, count - 1)
+    return np.uint64(source), np.uint64(other + (other >= source))
+
+
+@inlined
+def jitter_of(at: int, mismatch_count: int, count: int) -> float:
+    """Few points give few combinations, so each target moves by this share towards another."""
+    return (2 * at / mismatch_count - 1) / math.sqrt(count)
 
 
 @kernel
@@ -55,7 +67,7 @@ def inliers_of(errors: np.ndarray, limit: float) -> tuple[np.ndarray, int, np.nd
     for index in range(len(errors)):
         mask[index] = errors[index] <= limit
         count += mask[index]
-    return mask, count, indices_within(errors, limit, _INSPECTED)
+    return mask, count, indices_within(errors, limit, INSPECTED)
 
 
 @kernel
@@ -81,7 +93,12 @@ def is_significant(
 @kernel
 def _distinct(swapped_errors: np.ndarray, limit: float, inliers: int) -> int:
     """Estimates the number of distinct inliers. Those that can swap targets count as one."""
-    duplicates, inspected, at = np.zeros(_INSPECTED), 1, 0
+    duplicates, inspected, at = np.zeros(INSPECTED), 1, 0
+    close = 0
+    for index in range(len(swapped_errors)):
+        close += swapped_errors[index] <= limit
+    if not close:
+        return inliers
     while at < len(swapped_errors):
         for earlier in range(inspected):
             if swapped_errors[at + earlier] <= limit:

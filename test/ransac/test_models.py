@@ -117,6 +117,27 @@ def test_eleven_of_twelve_pairs_agree_on_a_translation():
     assert np.flatnonzero(~fit.inliers).tolist() == [4]
 
 
+@pytest.mark.parametrize("outlier_share", [0.3, 0.9, 0.995])
+def test_a_translation_among_many_pairs_is_the_mean_of_its_inliers(outlier_share):
+    for seed in range(5):
+        case = problem("Translation", 20_000, outlier_share, seed)
+        fit, moves = ransac(Translation(), case.source, case.target), case.target - case.source
+        assert fit.inliers[case.is_inlier].mean() > 0.95
+        np.testing.assert_allclose(
+            fit.parameters[:2, 2], moves[fit.inliers].mean(axis=0), atol=0.03
+        )
+        within = np.linalg.norm(moves - fit.parameters[:2, 2], axis=1) <= 3
+        assert fit.inliers.tolist() == within.tolist()
+
+
+def test_repeated_wrong_pairs_give_no_translation():
+    random = np.random.default_rng(0)
+    for copies in (5, 100):
+        pairs = np.repeat(random.uniform(0, 700, (40, 4)), copies, axis=0)
+        pairs += random.normal(0, 0.3, pairs.shape)
+        assert "chance" in ransac(Translation(), pairs[:, :2], pairs[:, 2:]).failure
+
+
 def test_two_landmarks_that_agree_outvote_a_third():
     landmarks = np.array([[10, 10], [40, 25], [22, 60]])
     fit = ransac(Translation(), landmarks, landmarks + np.array([[2, 0], [2, 0], [-10, -5]]), 1.0)
