@@ -53,6 +53,7 @@ def _assemble(
     step: int = 1,
     lanes: int = _LANES,
     finish: Callable[[Any], Any] = _identity,
+    is_premixed: bool = False,
 ) -> SearchKernel:
     """The search for one distance. `part(panel, train, row, column)` is what `step` columns add to
     the sums between the panel's queries and a train row. `finish` makes distances of the sums."""
@@ -68,9 +69,14 @@ def _assemble(
         width, last = query.shape[1], len(train) - 1
         panel = np.zeros((width, lanes), query.dtype)
         indices, found = np.zeros(lanes, np.int32), np.zeros((2, lanes), neighbours[1].dtype)
+        if is_premixed:
+            train = train.copy()
+            _premix(train, 1)
         for start in range(0, len(query_indices), lanes):
             group = query_indices[start : start + lanes]
             _load_group(query, group, neighbours, panel, indices, found)
+            if is_premixed:
+                _premix(panel, lanes)
             state = load(indices, 0, lanes), load(found, 0, lanes), load(found, lanes, lanes)
             for row in range(0, last + 1, 4):
                 a, b = np.uint64(row), np.uint64(min(row + 1, last))
@@ -175,25 +181,45 @@ def _bits_of_a_word(panel: np.ndarray, train: np.ndarray, row: int, column: int)
 
 @inlined
 def _bits_of_eight_words(panel: np.ndarray, train: np.ndarray, row: int, column: int) -> Any:
-    """Without a vector popcount, carry-save adders (Harley-Seal) reduce eight words to four."""
+    """Without a vector popcount, carry-save adders (Harley-Seal) reduce eight words to four.
+
+    The words are from `_premix`, which has already done the adders' first steps.
+    """
 
     def differing(word: int) -> Any:
         return load(panel, (column + word) * _LANES, _LANES) ^ train[row, np.uint64(column + word)]
 
-    ones, first = _sum_and_carry(differing(0), differing(1), differing(2))
-    ones, second = _sum_and_carry(ones, differing(3), differing(4))
-    ones, third = _sum_and_carry(ones, differing(5), differing(6))
-    twos, fours = _sum_and_carry(first, second, third)
+    abc, def_, abcg = differing(0), differing(3), differing(6)
+    first, second = (
+        _carry(abc, differing(1), differing(2)),
+        _carry(def_, differing(4), differing(5)),
+    )
+    ones = abcg ^ def_
+    third = _carry(ones, abcg, abc ^ def_)
+    odd = first ^ second
+    twos = odd ^ third
+    fours = _carry(twos, odd, first ^ third)
     counts = _bits_by_byte(ones) + _bits_by_byte(differing(7))
     counts += 2 * (_bits_by_byte(twos) + 2 * _bits_by_byte(fours))
-    counts += counts >> 16
-    return (counts & 255) + (counts >> 8 & 255)
+    return (counts * 0x01010100 >> 24) + (counts >> 24)  # all four bytes may sum to 256
 
 
 @inlined
-def _sum_and_carry(a: Any, b: Any, c: Any) -> Any:
-    odd = a ^ b
-    return odd ^ c, (a & b) ^ (odd & c)
+def _carry(total: Any, a_xor_b: Any, a_xor_c: Any) -> Any:
+    """Three bits carry what they sum to if they are all equal, and else its opposite."""
+    return total ^ (a_xor_b ^ a_xor_c ^ (a_xor_b & a_xor_c))  # compiles to an OR
+
+
+@borrowing
+def _premix(words: np.ndarray, pitch: int) -> None:
+    """Replaces each eight words, `pitch` apart, by XORs of them. XOR with another row commutes."""
+    flat = words.flat
+    for block in range(0, words.size, 8 * pitch):
+        for at in range(block, block + pitch):
+            for start in (at, at + 3 * pitch):
+                a, b, c = flat[start], flat[start + pitch], flat[start + 2 * pitch]
+                flat[start], flat[start + pitch], flat[start + 2 * pitch] = a ^ b ^ c, a ^ b, a ^ c
+            flat[at + 6 * pitch] ^= flat[at]
 
 
 @inlined
@@ -201,7 +227,9 @@ def _bits_by_byte(words: Any) -> Any:
     return bitcast(popcount(bitcast(words, np.uint8)), np.int32)
 
 
-_hamming = _assemble(_bits_of_a_word if COUNTS_BITS else _bits_of_eight_words, BIT_WORDS)
+_hamming = _assemble(
+    _bits_of_a_word if COUNTS_BITS else _bits_of_eight_words, BIT_WORDS, is_premixed=not COUNTS_BITS
+)
 _ssd = _assemble(_squared_difference)
 _sad = _assemble(_absolute_difference)
 _short_ssd = _assemble(_squares_of_shorts)
@@ -233,10 +261,11 @@ def search_byte_sad(*arguments: Any) -> None:
     _byte_sad(*arguments)
 
 
-@kernel
 def no_neighbours(count: int, infinity: Any) -> Neighbours:
     """`infinity` is a NumPy number beyond every distance, whose type the distances get."""
-    return np.zeros(count, np.int32), np.full(count, infinity), np.full(count, infinity)
+    distances = np.empty((2, count), infinity.dtype)
+    distances.fill(infinity)
+    return np.zeros(count, np.int32), distances[0], distances[1]
 
 
 def two_nearest(

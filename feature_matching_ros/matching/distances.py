@@ -22,6 +22,7 @@ from feature_matching_ros.support.kernels import kernel
 DISTANCES = ("hamming", "ssd", "sad")
 MAX_DESCRIPTORS = 10_000_000
 MAX_WIDTH = 65_536
+_BYTES: dict[type, int] = {np.uint8: 1, np.int16: 2, np.int32: 4, np.uint32: 4, np.uint64: 8}
 
 
 class DescriptorSets(NamedTuple):
@@ -124,7 +125,7 @@ def _contiguous(rows: np.ndarray, dtype: type) -> np.ndarray:
 
 def _packed(rows: np.ndarray, dtype: type, word: type, multiple: int = 1) -> np.ndarray:
     """Values of `dtype` in words, with zeros to fill a multiple of so many."""
-    if spare := -rows.shape[1] % (multiple * np.dtype(word).itemsize // np.dtype(dtype).itemsize):
+    if spare := -rows.shape[1] % (multiple * _BYTES[word] // _BYTES[dtype]):
         rows = np.concatenate((rows, np.zeros((len(rows), spare), rows.dtype)), axis=1)
     return _contiguous(rows, dtype).view(word)
 

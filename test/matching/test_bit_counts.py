@@ -11,7 +11,7 @@ from feature_matching_ros.support.kernels import inlined
     ("part", "step"), [(brute_force._bits_of_a_word, 1), (brute_force._bits_of_eight_words, 8)]
 )
 def test_bits_are_counted_with_and_without_an_instruction_for_it(part, step):
-    update = brute_force._assemble(part, step)
+    update = brute_force._assemble(part, step, is_premixed=step == 8)
     search = inlined(lambda *arguments: update(*arguments))
     shares = np.linspace(0, 1, 40)[:, None]
     query = np.random.default_rng(1).random((40, 512)) < shares
