@@ -1,7 +1,6 @@
 """Tracking by detection. Each track carries its own heat, so a moving vehicle leaves no trail."""
 
 import dataclasses
-import itertools
 import math
 import secrets
 
@@ -214,9 +213,9 @@ class VehicleTracker:
 
     def _still_shown(self) -> tuple[list[Track], np.ndarray]:
         boxes = self._boxes(self._shown)
-        is_kept = (box.sizes(boxes) >= 1).all(axis=1)
-        is_kept &= self._stamp - self._detection_stamp <= MEMORY_S
-        return list(itertools.compress(self._shown, is_kept)), boxes[is_kept]
+        is_recent = self._stamp - self._detection_stamp <= MEMORY_S
+        kept = np.flatnonzero((box.sizes(boxes).min(axis=1) >= 1) & is_recent)
+        return [self._shown[index] for index in kept], boxes[kept]
 
     def _locate(
         self, tracks: list[Track], boxes: np.ndarray, ground: Ground, keypoints: np.ndarray | None
