@@ -19,7 +19,13 @@ def _rendered(drive, index):
     return frame.left, frame.right
 
 
-def feed(
+def feed(mapper, *arguments, **options):
+    """Returns each frame's live pose, or None, and the odometry's last pose. See `steps`."""
+    frames = [(mapper.pose(), odom) for odom in steps(mapper, *arguments, **options)]
+    return [found and found[0] for found, _ in frames], frames[-1][1]
+
+
+def steps(
     mapper,
     drive,
     indices=None,
@@ -30,8 +36,8 @@ def feed(
     offset_px=0,
     variance=0.0,
 ):
-    """Returns each frame's live pose, or None, and the odometry's last pose."""
-    live, odom, last = [], np.eye(4) if odom is None else odom, None
+    """Gives the mapper one frame at a time, and yields the odometry's pose."""
+    odom, last = np.eye(4) if odom is None else odom, None
     for count, index in enumerate(range(len(drive)) if indices is None else indices):
         stamp, truth = start_s + count / drive.rate_hz, drive[index].world_from_base
         step = np.zeros(6) if last is None else poses.log(poses.inverse(last) @ truth)
@@ -43,8 +49,7 @@ def feed(
             left, right = _rendered(drive, index)
             images = images_of(drive.camera, left, None if mono else np.roll(right, offset_px, 1))
             mapper.add_keyframe(stamp, images, drive.base_from_camera)
-        live.append((found := mapper.pose()) and found[0])
-    return live, odom
+        yield odom
 
 
 def in_map(drive, index, first=LAP):

@@ -20,6 +20,8 @@ _BIAS_MEMORY_M = 5000.0  # over this far, a bias may change by as much as it cou
 _UNKNOWN_VELOCITY_VARIANCES = np.square([30.0] * 3 + [1.0] * 3)
 _STARTING_COVARIANCE = np.diag([*np.zeros(6), *_UNKNOWN_VELOCITY_VARIANCES, *_BIAS_VARIANCES])
 _IDENTITY = np.eye(_SIZE)
+_SCATTER_FIXES = 20
+_INDEPENDENT_SCATTER = 0.8  # of independent fixes it is 1, give or take 0.1 over so many
 _LONGEST_COAST_S = 60.0  # by then nothing is known, and going on would only lose precision
 
 
@@ -34,12 +36,38 @@ class OdometryStep:
 
 
 @dataclasses.dataclass(frozen=True)
+class SharedError:
+    """The error that successive fixes have in common, as from a lens or a map.
+
+    No number of fixes averages it out, and no innovation shows it. So it is the part of their
+    stated covariance that their scatter does not account for.
+    """
+
+    fix_covariance: np.ndarray  # of the latest fix, carried along to the present base frame
+    scatter: float = 0.0  # the mean normalised innovation squared, for each degree of freedom
+    fixes: int = 0
+
+    @property
+    def covariance(self) -> np.ndarray:
+        return max(0.0, 1 - self.scatter / _INDEPENDENT_SCATTER) * self.fix_covariance
+
+    def carried(self, adjoint: np.ndarray) -> "SharedError":
+        return SharedError(adjoint @ self.fix_covariance @ adjoint.T, self.scatter, self.fixes)
+
+    def after_fix(self, covariance: np.ndarray, squared_distance: float) -> "SharedError":
+        fixes = min(self.fixes + 1, _SCATTER_FIXES)
+        scatter = self.scatter + (squared_distance / 6 - self.scatter) / fixes
+        return SharedError(covariance, scatter, fixes)
+
+
+@dataclasses.dataclass(frozen=True)
 class FilterState:
     stamp: float
     map_from_base: np.ndarray
     velocity: np.ndarray  # a twist a second, in the base frame
     biases: np.ndarray
     state_covariance: np.ndarray  # the 20x20 covariance of the error state
+    shared_error: SharedError | None = None  # from the second fix on
 
     @classmethod
     def starting_at(
@@ -54,7 +82,10 @@ class FilterState:
     @property
     def covariance(self) -> np.ndarray:
         """Of the pose, in the map's axes."""
-        return rotated_covariance(self.state_covariance[_POSE, _POSE], self.map_from_base[:3, :3])
+        covariance = self.state_covariance[_POSE, _POSE]
+        if self.shared_error:
+            covariance = covariance + self.shared_error.covariance
+        return rotated_covariance(covariance, self.map_from_base[:3, :3])
 
     @property
     def velocity_covariance(self) -> np.ndarray:
@@ -89,6 +120,7 @@ class FilterState:
             step.velocity + velocity_jacobian @ self.biases,
             self.biases,
             transition @ self.state_covariance @ transition.T + noise,
+            self.shared_error and self.shared_error.carried(transition[_POSE, _POSE]),
         )
 
     def coasted(self, stamp: float, acceleration_noise: np.ndarray) -> "FilterState":
@@ -108,7 +140,10 @@ class FilterState:
         powers = [[seconds**3 / 3, seconds**2 / 2], [seconds**2 / 2, seconds]]
         state_covariance[:12, :12] += np.kron(powers, np.diag(acceleration_noise))
         map_from_base = self.map_from_base @ poses.exp(self.velocity * seconds)
-        return FilterState(stamp, map_from_base, self.velocity, self.biases, state_covariance)
+        shared = self.shared_error and self.shared_error.carried(transition[_POSE, _POSE])
+        return FilterState(
+            stamp, map_from_base, self.velocity, self.biases, state_covariance, shared
+        )
 
     def updated(
         self, map_from_base: np.ndarray, covariance: np.ndarray
@@ -126,14 +161,16 @@ class FilterState:
             kept @ self.state_covariance @ kept.T + gain @ noise @ gain.T
         )  # Joseph's form
         pose_step = poses.pose_from(poses.rotation_from_vector(correction[3:6]), correction[:3])
+        squared_distance = float(innovation @ information @ innovation)
         state = FilterState(
             self.stamp,
             self.map_from_base @ pose_step,
             self.velocity + correction[_VELOCITY],
             self.biases + correction[_BIASES],
             (state_covariance + state_covariance.T) / 2,
+            (self.shared_error or SharedError(noise)).after_fix(noise, squared_distance),
         )
-        return state, float(innovation @ information @ innovation)
+        return state, squared_distance
 
 
 def _bias_jacobian(twist: np.ndarray) -> np.ndarray:

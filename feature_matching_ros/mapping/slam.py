@@ -14,7 +14,7 @@ from feature_matching_ros.localization.dead_reckoning import OdometryReading, ch
 from feature_matching_ros.localization.filter_state import rotated_covariance
 from feature_matching_ros.localization.map_file import PhotoMap
 from feature_matching_ros.localization.photos import MIN_LANDMARKS
-from feature_matching_ros.mapping.drift import stiffened
+from feature_matching_ros.mapping.drift import MapDrift, stiffened
 from feature_matching_ros.mapping.keyframe_graph import KeyframeGraph, Node
 from feature_matching_ros.mapping.keyframes import Keyframe, KeyframeFactory, share_landmarks
 from feature_matching_ros.mapping.links import GATE_CHI_SQUARED, KeyframeMatcher, Link
@@ -47,6 +47,10 @@ class _Visit:
     base_from_camera: np.ndarray
     continues: bool  # the odometry is unbroken since the keyframe before
     loop_node: int | None = None
+
+    @property
+    def camera_from_base(self) -> RelativePose:
+        return RelativePose(poses.inverse(self.base_from_camera), np.zeros((6, 6)))
 
 
 class Mapper:
@@ -87,6 +91,7 @@ class Mapper:
         """What follows does not continue what went before: it may start anywhere."""
         self._store_last()
         self._odometry, self._closer = OdometryHistory(), LoopCloser(self.keyframes)
+        self._drift = MapDrift(self.keyframes)
         self._visits: list[_Visit] = []
         self._last, self._next_try, self._starting_tries = None, -math.inf, 0
 
@@ -137,6 +142,8 @@ class Mapper:
             self._close_loop(closure.loop)
         elif self._tension > _WORTH_OPTIMIZING and self._has_grown():
             self._optimize()
+        if (in_map := self._node_in_map(node)) is not None:
+            self._drift.move_to(in_map, bool(closure.loop))
         pose, part = self.keyframes.poses[node], self.keyframes.nodes[node].part
         links += closure.links + closure.recognised
         self._is_last_new = not matcher.shows_nothing_new(pose, part, links)
@@ -149,22 +156,23 @@ class Mapper:
         now, hypothesis = self._odometry.latest, self._closer.hypothesis
         if now is None or not self._visits or now.gaps != (visit := self._visits[-1]).odometry.gaps:
             return None
-        nodes, map_from_camera = self.keyframes.nodes, self.keyframes.poses[visit.node]
-        if nodes[visit.node].part:
-            # As the localizer's cold start: one image gives a pose, though it joins no parts yet.
-            if not hypothesis or nodes[hypothesis.edges[-1].first].part:
-                return None
+        if (in_map := self._node_in_map(visit.node)) is None:
+            return None
+        map_from_camera = self.keyframes.poses[visit.node]
+        if hypothesis and in_map != visit.node:
             map_from_camera = hypothesis.pose_of(self.keyframes, visit.node)
-        step = visit.odometry.step_to(now)
-        pose = map_from_camera @ poses.inverse(visit.base_from_camera) @ step.pose
-        own = np.diag(np.repeat([nodes[visit.node].depth_m, 1.0], 3) * _POSE_SIGMA) ** 2
-        return pose, rotated_covariance(step.covariance, pose[:3, :3]) + own
+        base = RelativePose(map_from_camera, self._drift.covariance) @ visit.camera_from_base
+        now_in_map = base @ visit.odometry.step_to(now)
+        depth_m = self.keyframes.nodes[visit.node].depth_m
+        own = np.diag([(depth_m * _POSE_SIGMA) ** 2] * 3 + [_POSE_SIGMA**2] * 3)
+        pose = now_in_map.pose
+        return pose, rotated_covariance(now_in_map.covariance, pose[:3, :3]) + own
 
     def trajectory(self) -> np.ndarray:
         """A TRAJECTORY row for each keyframe of this drive, for `optimized_poses`."""
         table, graph = np.zeros(len(self._visits), TRAJECTORY), self.keyframes
         for index, visit in enumerate(self._visits):
-            camera_from_base = poses.inverse(visit.base_from_camera)
+            camera_from_base = visit.camera_from_base.pose
             pose = (graph.poses[visit.node] @ camera_from_base)[:3].ravel()
             loop_end = np.nan
             if visit.loop_node is not None:
@@ -200,6 +208,14 @@ class Mapper:
             self.save()
         finally:
             self.store.close()
+
+    def _node_in_map(self, node: int) -> int | None:
+        """Itself, or the keyframe that it has recognised. As in the localizer's cold start, one
+        image gives a pose, though it joins no parts yet."""
+        nodes, hypothesis = self.keyframes.nodes, self._closer.hypothesis
+        if nodes[node].part and hypothesis:
+            node = hypothesis.edges[-1].first
+        return None if nodes[node].part else node
 
     def _add_node(
         self, keyframe: Keyframe, odometry: OdometryState, base_from_camera: np.ndarray
@@ -239,11 +255,11 @@ class Mapper:
         self, last: Keyframe, new: Keyframe, odometry: OdometryState, base_from_camera: np.ndarray
     ) -> tuple[RelativePose | None, Link | None]:
         """From the last keyframe, by the odometry and by the images. No step: it was carried."""
-        visit, exact = self._visits[-1], np.zeros((6, 6))
+        visit = self._visits[-1]
         if odometry.blind_s - visit.odometry.blind_s > _LONGEST_GAP_S:
             return None, None
-        step = RelativePose(poses.inverse(visit.base_from_camera), exact)
-        step = step @ visit.odometry.step_to(odometry) @ RelativePose(base_from_camera, exact)
+        step = visit.camera_from_base @ visit.odometry.step_to(odometry)
+        step = step @ RelativePose(base_from_camera, np.zeros((6, 6)))
         fix = self._factory.measure_step(last, new, step.pose)
         link = Link(visit.node, fix) if fix else None
         if fix and last.disparity_offset_px is not None:

@@ -84,6 +84,20 @@ def test_it_learns_the_drift_and_its_covariance_fits_its_error():
     assert worst_m < 1.5  # 3 % of a gap's 80 m is 2.4 m
 
 
+def test_an_error_that_the_fixes_share_is_not_averaged_away():
+    distances = []
+    for seed in range(40):
+        navigation, random = NavigationFilter(), np.random.default_rng(seed)
+        shared = random.normal(0, 0.95 * SIGMAS)
+        for stamp in np.arange(50) / 10:
+            navigation.add_odometry(reading(stamp))
+            error = poses.exp(shared + random.normal(0, 0.3 * SIGMAS))
+            navigation.add_fix(stamp, truth(stamp) @ error, COVARIANCE)
+        error = (navigation.belief.map_from_base - truth(stamp))[:3, 3]
+        distances.append(error @ np.linalg.solve(navigation.belief.covariance[:3, :3], error))
+    assert 1.5 < np.mean(distances) < 4  # 3, for three degrees of freedom
+
+
 def test_without_odometry_it_goes_on_at_constant_velocity():
     navigation = NavigationFilter()
     verdicts = [navigation.add_fix(stamp, truth(stamp), COVARIANCE) for stamp in np.arange(9) / 2]

@@ -4,7 +4,7 @@ import shutil
 import numpy as np
 import pytest
 from map_scenes import distance, images_of
-from mapping_rig import LAP, UNKNOWN, feed, in_map
+from mapping_rig import LAP, UNKNOWN, feed, in_map, steps
 from scipy.spatial import KDTree
 
 from feature_matching_ros.geometry import poses
@@ -58,6 +58,19 @@ def test_a_loop_closes_with_no_seam_though_each_rotation_is_off(tmp_path, varian
         before = reopened.keyframes.poses.copy()
         reopened.keyframes.optimize([])
     assert abs(reopened.keyframes.poses - before).max() < 0.1
+
+
+def test_the_covariance_holds_the_drift_of_the_map_until_a_loop_removes_it(tmp_path):
+    with Mapper(tmp_path / "lap.map") as mapper:
+        indices, sigmas, errors = [*range(COUNT), *range(12)], [], []
+        for index, _ in zip(indices, steps(mapper, LAP, indices, rotation_scale=1.01), strict=True):
+            pose, covariance = mapper.pose()
+            error = (pose - in_map(LAP, index))[:3, 3]
+            assert error @ np.linalg.solve(covariance[:3, :3], error) < 3**2
+            sigmas.append(np.sqrt(covariance[:3, :3].trace()))
+            errors.append(np.linalg.norm(error))
+    assert max(errors) > 0.3 and max(sigmas) < 10 * max(errors)
+    assert sigmas[-1] < 1.5 * sigmas[11] < max(sigmas) / 2
 
 
 def test_driving_the_same_route_again_does_not_grow_the_map(first_half, tmp_path):
