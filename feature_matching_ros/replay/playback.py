@@ -39,7 +39,8 @@ RELAYED_FIX = dataclasses.replace(MAP_POSE, name="replay/map_pose")
 def rewired(names: Sequence[str], is_paced: bool) -> tuple[list[wiring.NodeSpec], dict[str, str]]:
     """The nodes to run, with the visualizer, and the remappings that let the player feed them."""
     inputs = {"visualizer": {"image": f"{VIEW}image"}}
-    if {"pose_estimator", "map_localizer", "navigation_filter"} <= {*names} and not is_paced:
+    has_fixes = "map_localizer" in names or "mapper" in names
+    if has_fixes and {"pose_estimator", "navigation_filter"} <= {*names} and not is_paced:
         inputs["navigation_filter"] = {MAP_POSE.name: RELAYED_FIX.name}
     nodes, remappings = list[wiring.NodeSpec](), dict[str, str]()
     for name in dict.fromkeys([*names, "visualizer"]):

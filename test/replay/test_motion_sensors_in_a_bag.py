@@ -71,6 +71,15 @@ def test_the_result_is_the_same_composed_and_with_poses_at_the_imus_rate(replaye
     assert (tmp_path / "poses.txt").read_bytes() == (replayed[1] / "poses.txt").read_bytes()
 
 
+def test_slam_is_the_same_composed(replayed, tmp_path):
+    for name, options in (("separate", []), ("composed", ["--composed"])):
+        slam = "--nodes", "odometry,mapping", "--map", str(tmp_path / f"{name}.map")
+        replay(replayed[0], tmp_path / name, *slam, *options)
+    for file in ("map_trajectory.tum", "optimized_trajectory.tum"):
+        one, other = (tmp_path / name / file for name in ("separate", "composed"))
+        assert one.read_bytes() == other.read_bytes()
+
+
 def test_the_python_api_gives_the_same_poses(replayed):
     recording, found = open_recording(replayed[0]), []
     odometry = VisualOdometry(DRIVE.camera, imu=recording.imu_calibration)

@@ -25,6 +25,7 @@ TOPICS: dict[str, tuple[Topic[Any], ...]] = {
     "pose_estimator": (ODOMETRY,),
     "vehicle_detector": (OBJECTS,),
     "map_localizer": (MAP_POSE,),
+    "mapper": (MAP_POSE,),  # only to be relayed
     "navigation_filter": (MAP_ODOMETRY,),
     "object_matcher": (CORRESPONDENCES, UNSEEN_OBJECTS, PEER_POSE),
     "image_motion": (MOTION,),
@@ -53,7 +54,7 @@ class ResultCollector:
                 result.statuses[node] = _OVERWRITTEN
         if odometry := values.get(ODOMETRY.name):
             self._add_odometry(result, odometry, mount, pending.statuses.get("pose_estimator", {}))
-        if fix := values.get(MAP_POSE.name):
+        if "map_localizer" in self._results.nodes and (fix := values.get(MAP_POSE.name)):
             result.fix = fix.pose @ mount
         if map_odometry := values.get(MAP_ODOMETRY.name):
             result.map_pose = map_odometry.pose @ mount

@@ -5,7 +5,7 @@ import itertools
 import threading
 import time
 import traceback
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from typing import Any, ClassVar
 
 from rclpy.node import Node
@@ -42,6 +42,7 @@ class PerceptionNode(Node):  # type: ignore[misc]
     def __init__(self, name: str) -> None:
         super().__init__(name, cli_args=list(self.own_arguments))
         self.inputs: list[Input] = []
+        self._side_inputs: list[Input] = []
         self.outputs: list[Output[Any]] = []
         self.checks: list[Callable[[], None]] = []  # called a few times a second
         self.on_destroy: list[Callable[[], None]] = []
@@ -99,7 +100,9 @@ class PerceptionNode(Node):  # type: ignore[misc]
         order = StampOrder(sparse)
 
         def on_ready() -> None:
-            messages = source.take()
+            if not (messages := source.take()):
+                return
+            self._serve(self._side_inputs)  # only now has all that was sent before them arrived
             self.health.count_drops(source.take_overrun())
             overtaken = 0 if every else len(messages) - self.queue_size
             for index, message in enumerate(messages):
@@ -147,6 +150,7 @@ class PerceptionNode(Node):  # type: ignore[misc]
             when=when,
         )
         self.inputs.insert(0, source)
+        self._side_inputs.insert(0, source)
 
     def report(self, state: str, cause: str = "", **values: object) -> None:
         """Says how the present frame went, if not just "ok". A cause makes it a warning."""
@@ -172,11 +176,10 @@ class PerceptionNode(Node):  # type: ignore[misc]
             self._wake_up.trigger()
 
     def serve_inputs(self) -> None:
-        """All of them: a side topic's message comes first, and may have come through DDS."""
+        """Those of frames are all read, as an earlier frame may have come through DDS."""
         self.has_local_messages = False
-        for source in self.inputs:
-            if source.on_ready:
-                self.attempt(source.on_ready)
+        sides = self._side_inputs
+        self._serve(each for each in self.inputs if each.local_queue.messages or each not in sides)
 
     def reset(self) -> None:
         """Override to clear the state. Called by `~/reset`, and when the stamps jump back."""
@@ -282,6 +285,11 @@ class PerceptionNode(Node):  # type: ignore[misc]
     def now_s(self) -> float:
         """ROS time in seconds; zero until a simulated clock has been received."""
         return 1e-9 * self.get_clock().now().nanoseconds if self._uses_sim_time else time.time()
+
+    def _serve(self, sources: Iterable[Input]) -> None:
+        for source in sources:
+            if source.on_ready:
+                self.attempt(source.on_ready)
 
     def _deliver(
         self, topic: Topic[Value], message: bytes, callback: Callable[[Header, Value], None]
