@@ -46,7 +46,7 @@ def fit_translation(
     Returns the number of inliers, the iterations, and whether the model is significant, which it
     never is if a point is not finite.
     """
-    count, limit = len(sources), options[1]
+    count, (sample_size, limit) = len(sources), options[:2]
     du, dv, total = np.empty(count), np.empty(count), 0.0
     for pair in range(count):
         du[pair] = targets.flat[2 * pair] - sources.flat[2 * pair]
@@ -55,7 +55,7 @@ def fit_translation(
     if not abs(total) < math.inf:
         return 0, 0, False
     t_u, t_v, iterations = _search(du, dv, options)
-    inliers = 0
+    inliers = np.int64(0)  # a literal would compile the callees twice
     for pair in range(count):
         du[pair] = (du[pair] - t_u) ** 2 + (dv[pair] - t_v) ** 2  # now the squared error
         mask[pair] = du[pair] <= limit
@@ -65,7 +65,7 @@ def fit_translation(
         matrix.flat[at] = value
     for mismatch_count in (FEW_MISMATCHES // 4, FEW_MISMATCHES, max(MANY_MISMATCHES, count)):
         errors = _mismatch_errors(sources, targets, t_u, t_v, mismatch_count, inspected)
-        if is_significant(errors, mismatch_count, limit, inliers, count, 1, iterations):
+        if is_significant(errors, mismatch_count, limit, inliers, count, sample_size, iterations):
             return inliers, iterations, True
     return inliers, iterations, False
 

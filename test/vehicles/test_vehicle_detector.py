@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import cv2
 import numpy as np
@@ -47,8 +48,15 @@ def test_average_precision_on_unseen_kitti_drives(shared_data, tmp_path):
     assert score("--iou", "0.7")["average_precision"] >= 0.72
 
 
-def test_night_trucks_and_near_vehicles_on_unseen_dashcam_rides(shared_data, tmp_path):
-    score = scorer(shared_data, "bdd", tmp_path)
+@pytest.fixture(scope="module")
+def dashcam_rides(shared_data, tmp_path_factory):
+    """The folder of `detect`'s results, and their scorer."""
+    out = tmp_path_factory.mktemp("bdd")
+    return out, scorer(shared_data, "bdd", out)
+
+
+def test_night_trucks_and_near_vehicles_on_unseen_dashcam_rides(dashcam_rides):
+    _, score = dashcam_rides
     assert score()["average_precision"] >= 0.83
     assert score("--prefix", "day")["average_precision"] >= 0.88
     assert score("--prefix", "night")["average_precision"] >= 0.72
@@ -57,15 +65,16 @@ def test_night_trucks_and_near_vehicles_on_unseen_dashcam_rides(shared_data, tmp
     assert score("--min-score", "0.5", "--level", "trucks")["recall"] >= 0.65
 
 
-def test_trucks_and_cars_get_their_classes(detector, shared_data):
+def test_trucks_and_cars_get_their_classes(dashcam_rides, shared_data):
     bdd = shared_data / "vehicles/bdd"
+    table = np.loadtxt(dashcam_rides[0] / "detections.csv", str, delimiter=",", skiprows=1)
     right = {False: [], True: []}
     for frame in read_frames(bdd / "test", bdd / "test.csv"):
-        found = detector.detect(frame.grey)
-        found = found.only(found.scores >= 0.5)
-        for vehicle, detection in np.argwhere(box.overlaps(frame.vehicles, found.boxes) > 0.7):
+        found = table[table[:, 0] == Path(frame.name).stem, 1:7].astype(float)
+        found = found[found[:, 4] >= 0.5]
+        for vehicle, detection in np.argwhere(box.overlaps(frame.vehicles, found[:, :4]) > 0.7):
             is_truck = bool(frame.is_truck[vehicle])
-            right[is_truck].append(found.class_ids[detection] == is_truck)
+            right[is_truck].append(found[detection, 5] == is_truck)
     assert np.mean(right[False]) > 0.95
     assert np.mean(right[True]) > 0.5
 

@@ -183,7 +183,9 @@ def test_training_on_frames_learns_a_new_kind_of_vehicle(tmp_path, capsys):
 
 
 @needs_torch
-def test_training_on_crops_alone_is_repeatable(crops, tmp_path, capsys):
+def test_training_on_crops_alone_is_repeatable(crops, tmp_path, capsys, monkeypatch):
+    # Enough for each shape of view, at a rising and at a falling learning rate.
+    monkeypatch.setattr("feature_matching_ros.vehicles.training.trainer.STEPS_PER_ROUND", 8)
     for name in ("a.npz", "b.npz"):
         assert (
             main(["train", "--crops", str(crops), "--rounds", "1", "--out", str(tmp_path / name)])
