@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from benchmarks.approaches import approach, tracked
+from feature_matching_ros.vehicles import Detections, VehicleTracker
 from feature_matching_ros.vehicles import boxes as box
 from feature_matching_ros.vehicles.objects import boxes_of
 from feature_matching_ros.vehicles.tracking.alignment import Template, Warp
@@ -38,6 +39,22 @@ def test_a_car_that_we_stop_behind_stays_and_is_no_longer_closing():
     assert x == pytest.approx(4.1, abs=0.1)
     assert abs(row["x"] - x) < 2 * np.sqrt(row["covariance_xx"]) < 3
     assert row["time_to_collision"] == np.inf
+
+
+def test_the_time_to_collision_follows_a_car_that_brakes_hard():
+    random, tracker, middle = np.random.default_rng(0), VehicleTracker(), np.array([621, 200.0])
+    texture = cv2.resize(random.integers(40, 200, (60, 200), np.uint8), (1242, 375))
+    for stamp in np.arange(42) / 10:
+        braking_s = max(stamp - 2, 0)
+        gap_m = 20 - 6 * braking_s**2 / 2
+        scale = 20 / gap_m
+        zoom = np.column_stack([scale * np.eye(2), (middle - 0.5) * (1 - scale)])
+        boxes = box.around(middle, scale * np.array([[64, 54]])) + random.normal(0, 2 * scale, 4)
+        found = Detections(boxes, np.array([0.9]), boxes, np.array([0.9]))
+        objects = tracker.follow(cv2.warpAffine(texture, zoom, (1242, 375)), found, stamp)
+        if braking_s >= 1:
+            true_s = gap_m / (6 * braking_s)
+            assert objects["time_to_collision"].item() == pytest.approx(true_s, rel=0.25)
 
 
 @pytest.mark.parametrize("side_px", [30, 200])

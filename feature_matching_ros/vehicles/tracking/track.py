@@ -23,7 +23,8 @@ _MIN_ALIGNMENT_STEP_S = 0.075  # over less, the scale changes too little to be m
 _MAX_ALIGNMENT_STEP_S = 0.8
 _RECENTLY_ALIGNED_S = 0.3
 # A small growth is measured better over several frames, so a template is kept up to these limits.
-_TEMPLATE_LIFE_S, _TEMPLATE_GROWTH = 0.55, 0.2
+# It goes sooner once it gives the rate to this sigma, since a mean over long lags behind braking.
+_TEMPLATE_LIFE_S, _TEMPLATE_GROWTH, _ENOUGH_RATE_SIGMA_HZ = 0.55, 0.2, 0.012
 _USUAL_FOCAL_WIDTHS, _USUAL_HEIGHT_M = 0.7, 1.7  # for a rough distance without a calibration
 _UPPER_BODY_M = 1.0  # from a car's bumper to its roof
 _MAX_LOG_SIZE = math.log(1e5)
@@ -110,7 +111,8 @@ class Track:
             and (warp := self._template.align(grey, guess))
         ):
             self._correct_by(warp, age_s)
-            if age_s < _TEMPLATE_LIFE_S and abs(warp.scale - 1) < _TEMPLATE_GROWTH:
+            life_s = min(_TEMPLATE_LIFE_S, warp.scale_sigma / _ENOUGH_RATE_SIGMA_HZ)
+            if age_s < life_s and abs(warp.scale - 1) < _TEMPLATE_GROWTH:
                 return
         u, v, log_width, log_height = self.shape.value.tolist()
         self._template = Template(grey, u, v, math.exp(log_width), math.exp(log_height))
