@@ -15,6 +15,7 @@ from feature_matching_ros.nodes import wiring
 from feature_matching_ros.ros.supervision.domain import prepare_node_environment
 from feature_matching_ros.ros.supervision.processes import REFUSED
 from feature_matching_ros.ros.supervision.watchdog import Watchdog
+from feature_matching_ros.support.allocator import keep_freed_memory
 from feature_matching_ros.support.errors import InputError
 from feature_matching_ros.support.kernel_cache import has_compiled
 from feature_matching_ros.support.threads import use_one_thread
@@ -113,6 +114,7 @@ def _serve(nodes: Mapping[str, "PerceptionNode"], watchdog: Watchdog) -> None:
     chains: dict[str, list[PerceptionNode]] = {}
     for name, node in nodes.items():
         chains.setdefault(wiring.NODES[name].thread, []).append(node)
+    keep_freed_memory()
     sys.setswitchinterval(GIL_SWITCH_INTERVAL_S)
     first, *others = (
         _server(chain, watchdog, is_background="odometry" in chains and thread != "odometry")
