@@ -1,6 +1,5 @@
 """Graph SLAM on top of any odometry. The `mapper` node and the `map` command both run this."""
 
-import dataclasses
 import math
 import tempfile
 from pathlib import Path
@@ -22,7 +21,7 @@ from feature_matching_ros.mapping.loop_closure import LoopCloser
 from feature_matching_ros.mapping.map_store import MapStore
 from feature_matching_ros.mapping.odometry_history import OdometryHistory, OdometryState
 from feature_matching_ros.mapping.settings import MapperSettings
-from feature_matching_ros.mapping.trajectory import TRAJECTORY
+from feature_matching_ros.mapping.visits import Visit, trajectory_of
 from feature_matching_ros.optimization.pose_graph import Edge, EdgeKind, RelativePose
 from feature_matching_ros.support.errors import InputError
 
@@ -36,21 +35,6 @@ _MAX_UNCOMMITTED = 500  # keyframes, while the disk is full
 _OPTIMIZE_EVERY_SHARE, _OPTIMIZE_EVERY_NODES = 0.1, 20
 _WORTH_OPTIMIZING = 100.0  # chi squared
 _POSE_SIGMA = 0.005  # of a keyframe among its neighbours: in radians, and as a share of the depth
-
-
-@dataclasses.dataclass
-class _Visit:
-    """A keyframe of this drive."""
-
-    node: int
-    odometry: OdometryState
-    base_from_camera: np.ndarray
-    continues: bool  # the odometry is unbroken since the keyframe before
-    loop_node: int | None = None
-
-    @property
-    def camera_from_base(self) -> RelativePose:
-        return RelativePose(poses.inverse(self.base_from_camera), np.zeros((6, 6)))
 
 
 class Mapper:
@@ -92,7 +76,7 @@ class Mapper:
         self._store_last()
         self._odometry, self._closer = OdometryHistory(), LoopCloser(self.keyframes)
         self._drift = MapDrift(self.keyframes)
-        self._visits: list[_Visit] = []
+        self._visits: list[Visit] = []
         self._last, self._next_try, self._starting_tries = None, -math.inf, 0
 
     def add_odometry(self, reading: OdometryReading) -> None:
@@ -170,22 +154,7 @@ class Mapper:
 
     def trajectory(self) -> np.ndarray:
         """A TRAJECTORY row for each keyframe of this drive, for `optimized_poses`."""
-        table, graph = np.zeros(len(self._visits), TRAJECTORY), self.keyframes
-        for index, visit in enumerate(self._visits):
-            camera_from_base = visit.camera_from_base.pose
-            pose = (graph.poses[visit.node] @ camera_from_base)[:3].ravel()
-            loop_end = np.nan
-            if visit.loop_node is not None:
-                loop_end = (graph.poses[visit.loop_node] @ camera_from_base)[:3, 3]
-            table[index] = (
-                visit.odometry.stamp,
-                np.nan if graph.nodes[visit.node].part else pose,
-                visit.odometry.odom_from_base[:3].ravel(),
-                loop_end,
-                visit.continues,
-                visit.node,
-            )
-        return table
+        return trajectory_of(self._visits, self.keyframes)
 
     @property
     def unjoined_parts(self) -> int:
@@ -247,7 +216,7 @@ class Mapper:
             )
         if link:
             graph.add_edge(link.edge_to(node))
-        self._visits.append(_Visit(node, odometry, base_from_camera, continues))
+        self._visits.append(Visit(node, odometry, base_from_camera, continues))
         self._last, self._is_last_new = keyframe, True
         return node, [link] if link else []
 
