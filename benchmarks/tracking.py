@@ -22,6 +22,7 @@ VEHICLES = DATA / "vehicles"
 KITTI_HEIGHT_M = 1.65
 KITTI_CAMERA = Camera(721.538, 721.538, 609.559, 172.854)
 CHI_SQUARED_95 = 5.99
+SEEDS = range(201, 211)  # of streets that were not used to choose the defaults
 HEADER = ["vehicles", "count", "with a position", "median error", "inside the 95 % ellipse"]
 
 
@@ -130,7 +131,7 @@ def approach_row(frames: Iterable[tuple[np.ndarray, Truth]], half_length_m: floa
 def simulation() -> None:
     detector, errors, rows = VehicleDetector(), collections.defaultdict(list), []
     for is_truck, sensor in ((a, b) for a in (False, True) for b in ("one camera", "pair")):
-        for seed in (21, 22, 23):
+        for seed in SEEDS:
             frames = list(tracked(approach(is_truck, 57, seed=seed), detector, sensor == "pair"))
             for objects, truth in frames:
                 for true, at in matches(truth.boxes, boxes_of(objects)):

@@ -14,8 +14,9 @@ _MAX_PLACE_VARIANCE, _MAX_SIZE_VARIANCE = 0.25, 0.02  # even a lost vehicle keep
 # A truck's box may leave out its cargo in one frame and include it in the next.
 _MAX_HEIGHT_DISTANCE, _MAX_LOG_HEIGHT_RATIO = 6.0, 0.8
 _SAME_OVERLAP = 0.5  # the IoU of two tracks
-# A part has so much of its area inside the whole, and so much of its width.
-_PART_INSIDE, _PART_WIDTH = 0.8, 0.7
+# A part has so much of its area inside the whole, and so much of the whole's width.
+_PART_SHARE = 0.7
+_MAX_SHARED_HEAT = 1.3  # the scores of a part and its whole add up to about one
 
 
 def associate(
@@ -41,24 +42,26 @@ def associate(
     return matched
 
 
-def duplicates(boxes: np.ndarray, is_weak: np.ndarray) -> np.ndarray:
+def duplicates(boxes: np.ndarray, heats: np.ndarray) -> np.ndarray:
     """(n, n) bool: the pairs of different tracks that show one vehicle.
 
     They overlap well, or one is a part of the other, as a truck's lower half is. If both are
-    strong, that is rather a car before a truck.
+    hot, that is rather a car before a truck.
     """
     is_same = np.zeros((len(boxes), len(boxes)), bool)
-    _mark_duplicates(boxes, is_weak, is_same)
+    _mark_duplicates(boxes, heats, is_same)
     return is_same
 
 
 @borrowing
-def _mark_duplicates(boxes: np.ndarray, is_weak: np.ndarray, is_same: np.ndarray) -> None:
+def _mark_duplicates(boxes: np.ndarray, heats: np.ndarray, is_same: np.ndarray) -> None:
     for row, a in enumerate(boxes):
         for column, b in enumerate(boxes):
             width, height = _size(a)
-            is_part = box.shared_area(a, b) > _PART_INSIDE * width * height
-            is_part &= width > _PART_WIDTH * _size(b)[0] and (is_weak[row] or is_weak[column])
+            is_part = box.shared_area(a, b) > _PART_SHARE * width * height
+            is_part &= (
+                width > _PART_SHARE * _size(b)[0] and heats[row] + heats[column] < _MAX_SHARED_HEAT
+            )
             if row != column and (is_part or box.overlap(a, b) > _SAME_OVERLAP):
                 is_same[row, column] = is_same[column, row] = True
 

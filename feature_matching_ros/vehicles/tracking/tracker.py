@@ -172,7 +172,7 @@ class VehicleTracker:
         """A newly confirmed track gets a new id, unless it is a better box of a known vehicle."""
         known = [each for each in self._tracks if each.track_id is not None]
         boxes = self._boxes([track, *known])
-        if not (is_same := self._duplicates([track, *known], boxes)[0, 1:]).any():
+        if not (is_same := _duplicates([track, *known], boxes)[0, 1:]).any():
             track.track_id, self._next_id = self._next_id, (self._next_id + 1) % 2**32
             return
         older = known[(box.overlaps(boxes[:1], boxes[1:])[0] * is_same).argmax()]
@@ -183,10 +183,6 @@ class VehicleTracker:
     def _boxes(self, tracks: list[Track]) -> np.ndarray:
         return box.clipped(np.array([track.box for track in tracks]).reshape(-1, 4), *self._size)
 
-    def _duplicates(self, tracks: list[Track], boxes: np.ndarray) -> np.ndarray:
-        is_weak = [track.heat < self.settings.heat_threshold for track in tracks]
-        return duplicates(boxes, np.array(is_weak, bool))
-
     def _reported(self) -> tuple[list[Track], np.ndarray]:
         """Leaves out a track that has coasted out of the image, or on to a hotter one."""
         tracks = [
@@ -195,7 +191,7 @@ class VehicleTracker:
             if track.is_confirmed and (track.is_held or track.undetected_s <= MAX_COAST_S)
         ]
         boxes, heats = self._boxes(tracks), np.array([track.heat for track in tracks])
-        is_under_hotter = (self._duplicates(tracks, boxes) & (heats > heats[:, None])).any(axis=1)
+        is_under_hotter = (_duplicates(tracks, boxes) & (heats > heats[:, None])).any(axis=1)
         kept = [
             index
             for index, (track, (width, height)) in enumerate(
@@ -261,12 +257,16 @@ class VehicleTracker:
         return objects
 
 
+def _duplicates(tracks: list[Track], boxes: np.ndarray) -> np.ndarray:
+    return duplicates(boxes, np.array([0.0 if each.undetected_s else each.heat for each in tracks]))
+
+
 def warm_up() -> None:
     """Compiles the kernels, or loads them from the cache."""
     image, boxes = np.zeros((64, 64), np.uint8), np.array([[16.0, 16, 48, 48]])
     Template(image, 32.0, 32.0, 32.0, 32.0).align(image, Warp(32.0, 32.0, 1.0))
     associate([Track(boxes[0].tolist(), [False] * 4, (64, 64))], boxes, boxes, np.ones(1))
-    duplicates(boxes, np.ones(1, bool))
+    duplicates(boxes, np.ones(1))
     keypoints = np.zeros(1, KEYPOINT)
     keypoints["inverse_depth"] = 0.2
     Ground(Camera(100, 100, 32, 32), 1.0).locate(boxes, (64, 64), keypoints=keypoints)
