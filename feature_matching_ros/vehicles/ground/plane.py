@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 from feature_matching_ros.geometry.camera import Camera
 from feature_matching_ros.geometry.poses import BODY_FROM_OPTICAL
 from feature_matching_ros.support.errors import InputError
+from feature_matching_ros.support.kernels import borrowing
 from feature_matching_ros.vehicles.boxes import sizes
 from feature_matching_ros.vehicles.detections import CLASS_ERROR_RATE
 from feature_matching_ros.vehicles.ground import cuboids, road
@@ -160,9 +161,24 @@ class Ground:
         """(4, n): y / x of the left and right edges, and z / x of the top and bottom ones."""
         if min(level_from_camera[0, 2], -level_from_camera[2, 1]) < math.cos(MAX_TILT_RAD):
             return np.full((4, len(boxes)), np.nan)
-        left, top, right, bottom = np.asarray(boxes, float).T - 0.5  # corners to pixel centres
-        u, v = (left + right) / 2, (top + bottom) / 2
-        pixels = np.array([[left, v], [u, top], [right, v], [u, bottom]]).transpose(0, 2, 1)
-        rays = self.camera.normalise(pixels) @ level_from_camera[:, :2].T + level_from_camera[:, 2]
-        ahead = np.where(rays[..., 0] > 0.05, rays[..., 0], np.nan)
-        return rays[range(4), :, [1, 2, 1, 2]] / ahead
+        camera, slopes = self.camera, np.empty((4, len(boxes)))
+        lens = float(camera.fx), float(camera.fy), float(camera.cx), float(camera.cy)
+        _fill_slopes(np.array(boxes, float, order="C"), lens, level_from_camera, slopes)
+        return slopes
+
+
+@borrowing
+def _fill_slopes(
+    boxes: np.ndarray, lens: tuple[float, ...], rotation: np.ndarray, slopes: np.ndarray
+) -> None:
+    fx, fy, cx, cy = lens
+    for index, edges in enumerate(boxes):
+        for side in range(4):
+            is_level = side % 2  # the top or the bottom edge
+            u = (edges[0] + edges[2]) / 2 if is_level else edges[side]
+            v = edges[side] if is_level else (edges[1] + edges[3]) / 2
+            x, y = (u - 0.5 - cx) / fx, (v - 0.5 - cy) / fy  # from corners to pixel centres
+            ahead = rotation[0, 0] * x + rotation[0, 1] * y + rotation[0, 2]
+            axis = rotation[1 + is_level]
+            slope = (axis[0] * x + axis[1] * y + axis[2]) / ahead
+            slopes[side, index] = slope if ahead > 0.05 else np.nan
