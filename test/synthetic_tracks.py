@@ -10,7 +10,7 @@ from benchmarks.drives import Outcome
 from feature_matching_ros.geometry import poses
 from feature_matching_ros.odometry import EstimatorSettings
 from feature_matching_ros.odometry.estimator import PoseEstimator
-from feature_matching_ros.tracking.tracker import MATCH
+from feature_matching_ros.tracking.tracker import BRIDGE_S, MATCH
 
 MOUNT = poses.base_from_optical((0.3, 0.1, 1.0, 0, 0, 0))
 SIGMA, DISPARITY_SIGMA = 3e-4, 4e-4  # radians
@@ -49,7 +49,8 @@ class Scenario:
         x, y, z = poses.transform(poses.inverse(self.motion(stamp) @ MOUNT), points).T
         seen = np.flatnonzero((z > 2) & (z < 30) & (abs(x) < 0.8 * z) & (abs(y) < 0.5 * z))[:400]
         matches = np.zeros(len(seen), MATCH)
-        matches["track_id"], matches["sigma"] = seen, SIGMA
+        is_after_the_dark = stamp >= self.dark_s[1] > self.dark_s[0] + BRIDGE_S
+        matches["track_id"], matches["sigma"] = seen + len(points) * is_after_the_dark, SIGMA
         matches["x"], matches["y"] = random.normal((x[seen] / z[seen], y[seen] / z[seen]), SIGMA)
         matches["inverse_depth"] = matches["inverse_depth_sigma"] = np.nan
         if self.baseline_m:

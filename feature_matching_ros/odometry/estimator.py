@@ -11,10 +11,10 @@ from feature_matching_ros.geometry import poses
 from feature_matching_ros.geometry.imu import ImuCalibration
 from feature_matching_ros.odometry import calibration_states
 from feature_matching_ros.odometry.estimate import Estimate, Status
+from feature_matching_ros.odometry.inertial.gravity import up_direction
 from feature_matching_ros.odometry.prediction import Interval, Predictor
 from feature_matching_ros.odometry.settings import EstimatorSettings
 from feature_matching_ros.odometry.smoother import Smoother
-from feature_matching_ros.odometry.trajectory import up_direction
 from feature_matching_ros.odometry.visual.consensus import MIN_INLIERS
 from feature_matching_ros.odometry.visual.frame import Frame, count_depths, read_frame
 from feature_matching_ros.support.errors import InputError

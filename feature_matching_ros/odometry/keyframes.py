@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from feature_matching_ros.odometry import calibration_states
-from feature_matching_ros.odometry.state import State
+from feature_matching_ros.odometry.state import LINEAR_ANGLE, State
 from feature_matching_ros.odometry.visual import landmarks, pose_solver
 from feature_matching_ros.odometry.visual.consensus import MIN_INLIERS
 from feature_matching_ros.odometry.visual.frame import Correspondences, Frame, read_frame
@@ -84,13 +84,21 @@ class Keyframes:
         if previous not in self.slots:
             self._window.drop(state, previous, self.reference.slot)
 
-    def restart(self, state: State) -> None:
-        """Keeps only the newest pose, and none of its tracks."""
+    def has_lost_rotation(self, state: State) -> bool:
+        """Whether a gap that no track can bridge has left it too uncertain for a linear filter."""
+        if self.reference.slot != state.slots[-1]:
+            return False
+        jacobian = state.relative_pose(state.slots[0], state.slots[-1])[1][3:]
+        return bool(state.covariance_of(jacobian).diagonal().max() > LINEAR_ANGLE**2)
+
+    def restart(self, state: State, frame: Frame | None = None) -> None:
+        """Keeps only the newest pose. Tracks go on only if its frame is given."""
         newest = state.slots[-1]
         self._window.hosts[:] = -1
         for old in state.slots[:-1]:
             state.drop_clone(old)
-        self.reference, self.slots = Reference(read_frame(np.empty(0, MATCH)), newest), [newest]
+        self.reference = Reference(frame or read_frame(np.empty(0, MATCH)), newest)
+        self.slots = [newest]
 
     def _has_lost_landmarks(self, reference: Reference, rows: np.ndarray) -> bool:
         shared = self._window.count_observed(reference.frame.landmarks[rows], self.slots[-1])

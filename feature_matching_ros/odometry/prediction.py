@@ -60,11 +60,13 @@ class Predictor:
     def has_trusted_wheels(self) -> bool:
         return self._wheel_credit >= _TRUSTED_AFTER
 
-    def supervise_imu(self, state: State, stamp: float, settings: EstimatorSettings) -> None:
+    def supervise_imu(
+        self, state: State, stamp: float, settings: EstimatorSettings, is_lost: bool = False
+    ) -> None:
         if self.imu.calibration:
-            self.noise = settings.imu_noise(self.imu.calibration.noise)
+            self.noise = self.imu.noise(settings.imu_noise(self.imu.calibration.noise))
         if math.isfinite(stamp):
-            self.imu.supervise(state, stamp, settings.use_imu)
+            self.imu.supervise(state, stamp, settings.use_imu, is_lost)
 
     def wheel_motion(self, interval: Interval) -> WheelMotion | None:
         return self.wheels.motion(interval.start, interval.end)

@@ -76,13 +76,17 @@ class Smoother:
         else:
             estimate = self._publish_dead_reckoned(tracked, predicted)
         keyframes.advance(state, tracked)
+        if not world and keyframes.has_lost_rotation(state):
+            state.means[PRIOR], state.covariances[PRIOR] = 0.0, state.covariances[POSTERIOR]
+            keyframes.restart(state, frame)
+            self._predictor.imu.forget_gravity(state)
         return estimate
 
     def _prepare(self, keyframes: Keyframes, interval: Interval, has_depths: bool) -> None:
         """Decides which sensors and which states take part in this frame."""
         state, predictor, scale = self.state, self._predictor, self._scale
         self.trajectory.floor_mount = predictor.base_from_camera if self.settings.planar else None
-        predictor.supervise_imu(state, interval.start, self.settings)
+        predictor.supervise_imu(state, interval.start, self.settings, self.status is Status.LOST)
         if not scale.is_metric and (has_depths or predictor.wheel_motion(interval)):
             if scale.has_moved:  # a source of metres meets a window in another unit
                 motion_model.forget_velocity(state)
@@ -124,6 +128,10 @@ class Smoother:
             state.measure_twist()
             self._seen_seconds = state.seconds[state.slots[-1]]
             predictor.record_agreement(fused, predicted, interval, self.status is not Status.LOST)
+            if predicted.has_gyro:
+                predictor.imu.adapt_noise(state, predicted.step.rotation_chi_squared(scene.world))
+        else:
+            state.is_scale_free = False  # the window does not reach this frame
         return TrackedFrame(frame, reference, tracks, scene), predicted
 
     def _measure_scale(

@@ -10,6 +10,7 @@ from feature_matching_ros.optimization import kalman
 # The prior holds what has been marginalised: the motion, and the tracks that have left the window.
 # The posterior adds the window's tracks, which are linearised again at each frame.
 PRIOR, POSTERIOR = 0, 1
+LINEAR_ANGLE = 0.2  # radians: the largest sigma of a rotation that can be linearised
 _MUTABLE = "poses", "values", "means", "covariances", "twists", "seconds", "slots"
 
 

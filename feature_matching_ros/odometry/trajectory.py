@@ -10,14 +10,15 @@ from feature_matching_ros.odometry.error_state import (
     ANCHOR,
     ANCHOR_POSE,
     BODY_POSE,
-    GRAVITY,
     VELOCITY,
 )
 from feature_matching_ros.odometry.estimate import Estimate, Status
 from feature_matching_ros.odometry.inertial.motion_model import unobserved_distance_m
-from feature_matching_ros.odometry.state import State
+from feature_matching_ros.odometry.state import LINEAR_ANGLE, State
+from feature_matching_ros.support.kernels import kernel
 
-_LEAST = 1e-12 * np.eye(6)  # keeps every covariance positive definite
+_LEAST_VARIANCE = 1e-12  # keeps every covariance positive definite
+_LEAST = _LEAST_VARIANCE * np.eye(6)
 _LONGEST_UNSCALED_S, _UNSCALED_SHARE = 6.0, 0.25  # an arbitrary unit holds so long, to this sigma
 _UNKNOWN = UNKNOWN_VARIANCE * np.eye(6)
 _UNKNOWN_POSITION = np.diag([UNKNOWN_VARIANCE] * 3 + [0.0] * 3)
@@ -84,7 +85,7 @@ class Trajectory:
         """With its covariance about the first frame's axes."""
         pose, jacobian = state.relative_pose(-1, slot)
         covariance = state.covariance_of((pose[:3, :3] @ jacobian.reshape(2, 3, -1)).reshape(6, -1))
-        return self._flattened(pose), covariance + _LEAST
+        return self._flattened(pose), _with_second_order(covariance)
 
     def resume_in_metres(
         self, state: State, speed_mps: float, scaled: tuple[np.ndarray, float] | None = None
@@ -118,6 +119,14 @@ class Trajectory:
         return camera_from_base @ flat @ self.floor_mount
 
 
-def up_direction(state: State) -> np.ndarray:
-    gravity = state.poses[ANCHOR_POSE, :3, :3] @ state.values[GRAVITY : GRAVITY + 3]
-    return gravity / -math.hypot(*gravity.tolist())
+@kernel
+def _with_second_order(covariance: np.ndarray) -> np.ndarray:
+    """A large error of rotation also shortens the path, and does not commute with a small one."""
+    position = covariance[0, 0] + covariance[1, 1] + covariance[2, 2]
+    rotation = covariance[3, 3] + covariance[4, 4] + covariance[5, 5]
+    for axis in range(3):
+        covariance[axis, axis] += position * min(rotation, 3.0) / 8 + _LEAST_VARIANCE
+        covariance[3 + axis, 3 + axis] += (
+            rotation * min(rotation, LINEAR_ANGLE**2) / 4 + _LEAST_VARIANCE
+        )
+    return covariance

@@ -24,6 +24,14 @@ def assert_never_confidently_wrong(run):
     assert run.pose_chi_squares.max() < CHI_SQUARE_5_SIGMA
 
 
+def silent(start, end):
+    def fault(stamps, *values):
+        kept = (stamps < start) | (stamps > end)
+        return stamps[kept], *(each[kept] for each in values)
+
+    return fault
+
+
 @functools.cache
 def without_imu():
     return FLIGHT.run()
@@ -55,14 +63,33 @@ def test_a_blackout_is_dead_reckoned(baseline_m):
 
 @pytest.mark.parametrize("silent_s", [(-1, 2), (1, 3)], ids=["starts late", "stops"])
 def test_an_imu_is_taken_up_again_with_no_jump(silent_s):
-    def silence(stamps, *values):
-        kept = (stamps < silent_s[0]) | (stamps > silent_s[1])
-        return stamps[kept], *(each[kept] for each in values)
-
-    run = FLIGHT.run(IMU, imu_fault=silence)
+    run = FLIGHT.run(IMU, imu_fault=silent(*silent_s))
     errors = np.array([run.error(at)[:3] for at in range(len(run.estimates))])
     assert not run.untracked and np.abs(np.diff(errors, axis=0)).max() < 0.01
     assert run.estimates[-1].up is not None and not run.estimates[-1].warnings
+
+
+@pytest.mark.parametrize("silent_s", [(2, 3.5), (1.8, 3)], ids=["together", "the IMU back first"])
+def test_a_pause_of_camera_and_imu_keeps_the_heading_and_finds_the_tilt_again(silent_s):
+    def pitching_up(seconds):
+        return circling(3)(seconds) @ base_at(pitch=-0.4 * np.clip(seconds - 2.3, 0, 0.5))
+
+    run = Scenario(pitching_up, seconds=7, dark_s=(2, 3.5)).run(IMU, imu_fault=silent(*silent_s))
+    assert run.untracked == list(range(40, 71)) and not run.warnings
+    errors = np.array([run.error(at)[3:] for at in range(71, 140)])
+    about_vertical = errors @ MOUNT[2, :3]
+    assert np.abs(about_vertical).max() < 0.3 and np.ptp(about_vertical) < 0.03
+    assert np.linalg.norm(np.cross(errors[-1], MOUNT[2, :3])) < 0.04  # 0.2 without levelling
+    assert_never_confidently_wrong(run)
+
+
+def test_a_gyro_that_is_far_noisier_than_stated_is_covered_in_a_blackout():
+    def wandering(stamps, rates, forces):
+        return stamps, rates + 0.03 * np.sin(np.outer(stamps, (9, 13, 7)) + 1), forces
+
+    run = Scenario(flying, seconds=4, dark_s=(1.5, 3.5)).run(IMU, imu_fault=wandering)
+    assert len(run.with_pose) == len(run.estimates)
+    assert_never_confidently_wrong(run)
 
 
 def without_gravity(stamps, rates, forces):

@@ -19,22 +19,23 @@ from feature_matching_ros.odometry.error_state import (
     TIME_OFFSET,
     VELOCITY,
 )
-from feature_matching_ros.odometry.inertial import gyro_alignment
+from feature_matching_ros.odometry.inertial import gravity, gyro_alignment
+from feature_matching_ros.odometry.inertial.gravity import GRAVITY_MPS2
 from feature_matching_ros.odometry.inertial.motion_model import NO_SAMPLES
-from feature_matching_ros.odometry.state import State
+from feature_matching_ros.odometry.state import POSTERIOR, State
 from feature_matching_ros.support.errors import InputError
 from feature_matching_ros.tracking.samples import SampleBuffer
 
-GRAVITY_MPS2 = 9.81
 MAX_ANGULAR_VELOCITY, MAX_ACCELERATION = 2000.0, 400.0  # degrees a second pass, to be named later
-_GYRO_BIAS_SIGMA, _ACCELEROMETER_BIAS_SIGMA = 0.05, 0.15
+_GYRO_BIAS_SIGMA = 0.05
 _ROTATION_SIGMA, _TIME_OFFSET_SIGMA = 0.01, 0.015
 _START_ACCELERATION_SIGMA = 2.0  # what is taken for gravity may be the vehicle's acceleration
-_ALIGNED_GRAVITY_SIGMA, _GRAVITY_SIGMA = 0.3, 0.06  # m/s², across it and along it
+_ALIGNED_GRAVITY_SIGMA = 0.3  # m/s²
 _MAX_ACCELEROMETER_BIAS, _MAX_ROTATION = 1.5, 0.2
 _CHECK_EVERY_S, _CHECK_TRUSTED_EVERY_S, _HISTORY_FRAMES = 0.5, 2.0, 60
 _TRUSTED_AFTER, _MOST_CREDIT = 10, 20  # frames that agree with the camera
 _DISAGREEMENT_COST, _DROPPED_AT = 4, -10
+_PRIOR_RESIDUALS, _MOST_GYRO_NOISE = 10, 1e4
 
 
 class Imu:
@@ -53,7 +54,9 @@ class Imu:
         self._rotations.clear()
         self.fault, self.has_gravity = "", False
         self._fused: ImuCalibration | None = None  # the calibration that the state is made for
+        self._first_up: np.ndarray | None = None  # as it was before a blind rotation
         self._credit, self._has_gyro_fault = 0, False
+        self._gyro_noise = 1.0  # the factor on its variance
         self._checked_at, self._retry_at, self._retry_after_s = -math.inf, -math.inf, 2.0
 
     def clear_samples(self) -> None:
@@ -108,6 +111,19 @@ class Imu:
         rows[:, 1:4], rows[:, 4:] = rows[:, 1:4] @ imu_from_camera, rows[:, 4:] @ imu_from_camera
         return rows
 
+    def noise(self, stated: ImuNoise) -> ImuNoise:
+        """The stated figures, or more where the camera has shown more."""
+        density = stated.gyroscope_noise_density * math.sqrt(self._gyro_noise)
+        return ImuNoise(**vars(stated) | {"gyroscope_noise_density": density})
+
+    def adapt_noise(self, state: State, chi_squared: float) -> None:
+        """Scales the gyro's noise to fit the innovation of a frame's rotation."""
+        ratio = (chi_squared + _PRIOR_RESIDUALS) / (3 + _PRIOR_RESIDUALS)
+        self._gyro_noise = min(max(self._gyro_noise * ratio, 1.0), _MOST_GYRO_NOISE)
+        if ratio > 1:  # the bias was estimated with too little noise
+            variances = state.variances[:, GYRO_BIAS : GYRO_BIAS + 3]
+            variances += np.minimum((ratio - 1) * variances[POSTERIOR], _GYRO_BIAS_SIGMA**2)
+
     def add_bias_drift(self, state: State, noise: ImuNoise, seconds: float) -> None:
         if self.is_fused:
             walks = noise.gyroscope_random_walk, noise.accelerometer_random_walk * self.has_gravity
@@ -121,9 +137,15 @@ class Imu:
         self._rotations.clear()
         self.fault, self._has_gyro_fault, self._retry_at = "", False, -math.inf
 
-    def set_gravity(self, state: State, gravity: np.ndarray) -> None:
+    def forget_gravity(self, state: State) -> None:
+        """After a rotation that nothing measured, until the camera sees the world again."""
+        if self.has_gravity and self._first_up is None:
+            self._first_up = gravity.up_direction(state)
+        self.has_gravity, self._checked_at = False, -math.inf
+
+    def set_gravity(self, state: State, aligned: np.ndarray) -> None:
         """As the visual-inertial alignment found it, in the first frame."""
-        upward = -gravity @ state.poses[ANCHOR_POSE, :3, :3]
+        upward = -aligned @ state.poses[ANCHOR_POSE, :3, :3]
         self._reset_gravity(state, upward, _ALIGNED_GRAVITY_SIGMA)
 
     def record(self, start: float, end: float, rotation: np.ndarray, agreed: bool | None) -> None:
@@ -133,7 +155,7 @@ class Imu:
             change = 1 if agreed else -_DISAGREEMENT_COST
             self._credit = min(self._credit + change, _MOST_CREDIT)
 
-    def supervise(self, state: State, stamp: float, is_wanted: bool) -> None:
+    def supervise(self, state: State, stamp: float, is_wanted: bool, is_lost: bool) -> None:
         """Starts or stops fusing. `stamp` is that of the state's newest frame."""
         if self._fused is not None and (self._fused is not self.calibration or not is_wanted):
             if not is_wanted or not _are_alike(self._fused, self.calibration):
@@ -163,8 +185,13 @@ class Imu:
             self.fault = ""
             if not self.is_fused:
                 self._start(state, self.calibration)
-            if not self.has_gravity and np.isfinite(force).all():
-                self._start_gravity(state, force)
+            if self.has_gravity or not np.isfinite(force).all():
+                return
+            if is_lost:  # nothing would correct its error, or the velocity that comes of it
+                self._checked_at = -math.inf
+            else:
+                upward = state.poses[BODY_POSE, :3, :3] @ force
+                self._reset_gravity(state, upward, _START_ACCELERATION_SIGMA)
 
     def _gyro_fault(self, state: State, now: float) -> str:
         if self._rotations:
@@ -196,23 +223,16 @@ class Imu:
         jacobian[:, IMU_ROTATION:] *= -1
         state.transform(BODY, jacobian)
 
-    def _start_gravity(self, state: State, force: np.ndarray) -> None:
-        self._reset_gravity(
-            state, state.poses[BODY_POSE, :3, :3] @ force, _START_ACCELERATION_SIGMA
-        )
-
     def _reset_gravity(self, state: State, upward: np.ndarray, sigma_mps2: float) -> None:
-        up = upward / np.linalg.norm(upward)
-        state.values[GRAVITY : GRAVITY + 3] = -GRAVITY_MPS2 * up
-        state.reset(ACCELEROMETER_BIAS, np.array([_ACCELEROMETER_BIAS_SIGMA] * 3 + [0.0] * 3))
-        tilt = sigma_mps2**2 * (np.eye(3) - np.outer(up, up)) + _GRAVITY_SIGMA**2 * np.eye(3)
-        state.covariances[:, GRAVITY : GRAVITY + 3, GRAVITY : GRAVITY + 3] = tilt
+        gravity.reset(state, upward, sigma_mps2)
+        if self._first_up is not None:
+            gravity.level_anchor(state, self._first_up)
         self.has_gravity = True
 
     def _stop(self, state: State) -> None:
         if self._fused is None:
             return
-        self._fused, self.has_gravity = None, False
+        self._fused, self.has_gravity, self._first_up = None, False, None
         state.transform(BODY, state.camera_jacobian(state.free_slot()))
         correction = rotation_from_vector(state.values[IMU_ROTATION : IMU_ROTATION + 3])
         self._move_body(state, np.zeros(3))
@@ -248,8 +268,8 @@ def _accelerometer_fault(forces: np.ndarray) -> str:
 def _implausible_state(state: State) -> str:
     if np.linalg.norm(state.values[IMU_ROTATION : IMU_ROTATION + 3]) > _MAX_ROTATION:
         return "its mount is wrong by more than ten degrees"
-    gravity = np.linalg.norm(state.values[GRAVITY : GRAVITY + 3])
+    magnitude = np.linalg.norm(state.values[GRAVITY : GRAVITY + 3])
     bias = np.linalg.norm(state.values[ACCELEROMETER_BIAS : ACCELEROMETER_BIAS + 3])
-    if max(bias, abs(gravity - GRAVITY_MPS2) if gravity else 0.0) > _MAX_ACCELEROMETER_BIAS:
+    if max(bias, abs(magnitude - GRAVITY_MPS2) if magnitude else 0.0) > _MAX_ACCELEROMETER_BIAS:
         return "its accelerometer disagrees with the camera: is an axis flipped?"
     return ""

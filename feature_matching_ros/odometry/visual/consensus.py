@@ -56,8 +56,12 @@ class Prediction(NamedTuple):
 
     def allows(self, consensus: "Consensus") -> bool:
         error = twist_between(self.step, consensus.step)
-        chi_squared = _chi_squared(error, self.step, self.covariance, consensus.covariance)
+        chi_squared = _chi_squared(error, self.step, self.covariance, consensus.covariance)[1]
         return chi_squared < _GATE_CHI_SQUARED and error[3:] @ error[3:] < self.largest_angle**2
+
+    def rotation_chi_squared(self, consensus: "Consensus") -> float:
+        error = twist_between(self.step, consensus.step)
+        return _chi_squared(error, self.step, self.covariance, consensus.covariance)[0]
 
 
 class Consensus(NamedTuple):
@@ -121,21 +125,22 @@ def have_depth(points: np.ndarray) -> np.ndarray:
 
 
 @kernel
-def _chi_squared(error: np.ndarray, step: np.ndarray, one: np.ndarray, other: np.ndarray) -> float:
-    """Of the twist between two estimates of a step, which have these covariances."""
+def _chi_squared(
+    error: np.ndarray, step: np.ndarray, one: np.ndarray, other: np.ndarray
+) -> tuple[float, float]:
+    """Of the twist between two estimates of a step: for its rotation alone, and for all of it."""
     length = np.sqrt(step[0, 3] ** 2 + step[1, 3] ** 2 + step[2, 3] ** 2)
     angle = np.sqrt(max(3 - step[0, 0] - step[1, 1] - step[2, 2], 0.0))
-    system, chi_squared = np.zeros((6, BLOCK)), 0.0
+    system = np.zeros((6, BLOCK))  # in reverse, so that the rotation is factorised first
     for row in range(6):
         for column in range(6):
-            system[row, column] = one[row, column] + other[row, column]
+            system[5 - row, 5 - column] = one[row, column] + other[row, column]
         share, floor = _TRANSLATION_TOLERANCE if row < 3 else _ROTATION_TOLERANCE
-        system[row, row] += (share * (length if row < 3 else angle) + floor) ** 2
-        system[row, 6] = error[row]
+        system[5 - row, 5 - row] += (share * (length if row < 3 else angle) + floor) ** 2
+        system[5 - row, 6] = error[row]
     factorize(system)
-    for row in range(6):
-        chi_squared += system[row, 6] ** 2
-    return chi_squared
+    of_rotation = system[0, 6] ** 2 + system[1, 6] ** 2 + system[2, 6] ** 2
+    return of_rotation, of_rotation + system[3, 6] ** 2 + system[4, 6] ** 2 + system[5, 6] ** 2
 
 
 def _refine(
