@@ -43,6 +43,7 @@ class Scenario:
     dark_s: tuple[float, float] = (0.0, 0.0)
     right_from_true: Callable = lambda seconds: np.eye(4)  # the error of the right camera's pose
     right_lag_s: float = 0.0
+    focal_factor: float = 1.0  # the true focal length over the calibrated one
     seed: int = 0
 
     def matches(self, points, stamp, random):
@@ -61,6 +62,8 @@ class Scenario:
             matches["inverse_depth"] = disparity / self.baseline_m
             matches["inverse_depth_sigma"] = DISPARITY_SIGMA / self.baseline_m
             matches["baseline"] = self.baseline_m
+        for field in ("x", "y", "inverse_depth"):
+            matches[field] *= self.focal_factor
         return matches[:0] if self.dark_s[0] <= stamp < self.dark_s[1] else matches
 
     def run(self, imu=None, wheels=None, imu_fault=None, wheel_fault=None, **settings):

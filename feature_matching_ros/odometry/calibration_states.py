@@ -14,7 +14,8 @@ from feature_matching_ros.support.kernels import kernel
 _DEGREES, _PERCENT, _MILLISECONDS = ("°", math.degrees(1)), ("%", 100.0), ("ms", 1000.0)
 _UNIT_NAMES = {"°": "deg", "%": "percent", "ms": "ms"}
 _FORGETTING_S = 3600.0  # a state's random walk spans its prior in this time
-_JUMP_SIGMAS = 4.0
+_JUMP_SIGMAS, _FOCAL_WIDENING = 4.0, 4.0
+_FOCAL_LENGTH = CAMERA + camera_model.FOCAL_LENGTH
 _EXCITING_RATE, _EXCITATION_S = 0.06, 1.0  # rad/s, over this time
 
 
@@ -27,7 +28,7 @@ class _Parameter(NamedTuple):
 
 
 _PARAMETERS = (
-    _Parameter(CAMERA + camera_model.FOCAL_LENGTH, "focal length", _PERCENT, 0.002, 0.03),
+    _Parameter(_FOCAL_LENGTH, "focal length", _PERCENT, 0.002, 0.03),
     _Parameter(CAMERA + camera_model.ASPECT_RATIO, "aspect ratio", _PERCENT, 0.0015, 0.03),
     _Parameter(CAMERA + camera_model.CENTER_X, "principal point x", _DEGREES, 0.002, 0.04),
     _Parameter(CAMERA + camera_model.CENTER_Y, "principal point y", _DEGREES, 0.002, 0.04),
@@ -99,12 +100,19 @@ def _update_scatter(scatter: np.ndarray, vector: np.ndarray, share: float) -> fl
     return (trace**2 - squares) / (2 * trace + 1e-30)
 
 
-def reopen_contradicted(state: State) -> None:
-    """Widens the prior of each state that the window has pulled far from it.
+class HeavyTails:
+    """Faults such as a knock, or a data sheet's focal length, are far larger than usual errors."""
 
-    Faults such as a knock are much larger than usual errors, so the priors have heavy tails.
-    """
-    _reopen(state.means, state.covariances)
+    def __init__(self) -> None:
+        self._focal_variance = float(PRIOR_VARIANCES[_FOCAL_LENGTH])
+
+    def reopen(self, state: State) -> None:
+        """Widens the prior of each state that the window has pulled far from it."""
+        _reopen(state.means, state.covariances)
+        # One window tells little of the focal length, so the pull of all of them counts.
+        if (pull := state.values[_FOCAL_LENGTH] ** 2) > _JUMP_SIGMAS**2 * self._focal_variance:
+            self._focal_variance = _FOCAL_WIDENING * pull
+            state.variances[:, _FOCAL_LENGTH] += self._focal_variance
 
 
 @kernel

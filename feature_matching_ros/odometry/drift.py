@@ -16,6 +16,8 @@ from feature_matching_ros.support.kernels import kernel
 # has moved by this angle, the tracks have drifted together by about the noise of one.
 _CORRELATION_ANGLE = 0.08
 _FARTHEST_INVERSE_DEPTH = 0.01
+# Few tracks, or tracks in one strip of the image, magnify shared errors as they do their own.
+_SHARED_STEP_VARIANCE = 2.0
 # A blurred corner is found at one end of its streak, once that is longer than the template.
 _EXPOSURE_S, _TEMPLATE_ANGLE = 0.01, 0.02
 
@@ -26,6 +28,7 @@ def add_to_state(state: State, window: Window) -> np.ndarray:
     seconds = state.seconds[now] - state.seconds[before]
     typical = landmarks.typical_landmark(window.problem(state), now)
     of_step, of_pose = _step_drift(state.twists, (before, now), seconds, *typical)
+    of_pose += _SHARED_STEP_VARIANCE * state.covariance_of(state.relative_pose(before, now)[1])
     _move_anchor(state.covariances, state.values, state.camera_poses[now], of_pose)
     return of_step
 

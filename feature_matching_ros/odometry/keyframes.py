@@ -9,6 +9,7 @@ from feature_matching_ros.odometry.state import LINEAR_ANGLE, State
 from feature_matching_ros.odometry.visual import landmarks, pose_solver
 from feature_matching_ros.odometry.visual.consensus import MIN_INLIERS
 from feature_matching_ros.odometry.visual.frame import Correspondences, Frame, read_frame
+from feature_matching_ros.odometry.visual.frozen import FROZEN
 from feature_matching_ros.odometry.visual.moving_objects import Scene
 from feature_matching_ros.odometry.visual.reprojection import DEPTH_WEIGHT
 from feature_matching_ros.odometry.visual.window import MAX_LANDMARKS, Window
@@ -105,11 +106,11 @@ class Keyframes:
         return shared < _KEYFRAME_SHARE * min(len(rows), MAX_LANDMARKS)
 
     def _next_reference(self, state: State, tracked: TrackedFrame) -> Reference:
-        """The old one stays through a few blank frames, and while one camera gathers parallax."""
+        """The old one stays through blank or frozen frames, and while mono gathers parallax."""
         (frame, reference, tracks, scene), slot = tracked, state.slots[-1]
-        if scene.world is None and len(frame.scores) < TOO_FEW_KEYPOINTS:
+        if scene.world is None and reference.slot in self.slots:
             is_recent = state.seconds[slot] - state.seconds[reference.slot] < BRIDGE_S
-            if is_recent and reference.slot in self.slots:
+            if scene.cause == FROZEN or (is_recent and len(frame.scores) < TOO_FEW_KEYPOINTS):
                 return reference
         state.measure_twist()
         self._window.correct(state, frame, slot)

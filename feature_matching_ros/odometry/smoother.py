@@ -16,7 +16,8 @@ from feature_matching_ros.odometry.trajectory import Trajectory
 from feature_matching_ros.odometry.visual import landmarks
 from feature_matching_ros.odometry.visual.consensus import MIN_INLIERS, Consensus
 from feature_matching_ros.odometry.visual.frame import Frame, correspond, count_depths
-from feature_matching_ros.odometry.visual.moving_objects import blank_view, find_world
+from feature_matching_ros.odometry.visual.frozen import FROZEN, RepeatDetector
+from feature_matching_ros.odometry.visual.moving_objects import blank_view, find_world, no_world
 from feature_matching_ros.odometry.visual.window import MAX_LANDMARKS, Window
 
 _REST_S = 0.3
@@ -35,6 +36,7 @@ class Smoother:
         self.status = Status.LOST  # of the last frame
         self._scale = MonoScale(self.window, self.trajectory, predictor.imu)
         self._observability = calibration_states.Observability()
+        self._heavy_tails, self._repeats = calibration_states.HeavyTails(), RepeatDetector()
         self._seen_seconds = 0.0  # when the world was last in view
 
     def start(self, frame: Frame, stamp: float, is_mono: bool) -> Estimate:
@@ -70,13 +72,14 @@ class Smoother:
                 gauge = self._measure_scale(tracked, world, predicted, is_keyframe)
             self._observe(tracked, world, keyframes, predicted)
         self.window.optimize(state, gauge)
-        calibration_states.reopen_contradicted(state)
+        self._heavy_tails.reopen(state)
         if world:
             estimate = self._publish_tracked(tracked, world, interval, has_depths, predicted)
         else:
             estimate = self._publish_dead_reckoned(tracked, predicted)
         keyframes.advance(state, tracked)
-        if not world and keyframes.has_lost_rotation(state):
+        if not world and self._predictor.imu.calibration and keyframes.has_lost_rotation(state):
+            # Gravity would measure that rotation, so it starts again in a new window.
             state.means[PRIOR], state.covariances[PRIOR] = 0.0, state.covariances[POSTERIOR]
             keyframes.restart(state, frame)
             self._predictor.imu.forget_gravity(state)
@@ -115,7 +118,8 @@ class Smoother:
         self.window.correct(fused.state, frame, fused.state.slots[-1])
         tracks = correspond(reference.frame, frame)
         expected = predictor.expectation(fused, inertial, slot, self._seen_seconds)
-        scene = find_world(frame, tracks, expected)
+        is_frozen = self._repeats.is_frozen(tracks, expected)
+        scene = no_world(tracks, FROZEN) if is_frozen else find_world(frame, tracks, expected)
         frame.scores[tracks.rows] = reference.frame.scores[tracks.old_rows] = scene.scores
         if scene.world is None:
             predicted = predictor.dead_reckoned(fused, inertial, scene.rejected, interval, slot)

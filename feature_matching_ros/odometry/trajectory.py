@@ -124,8 +124,9 @@ def _with_second_order(covariance: np.ndarray) -> np.ndarray:
     """A large error of rotation also shortens the path, and does not commute with a small one."""
     position = covariance[0, 0] + covariance[1, 1] + covariance[2, 2]
     rotation = covariance[3, 3] + covariance[4, 4] + covariance[5, 5]
+    shortening = position * rotation / (8 + 4 * rotation**2)  # bounded by the path's length
     for axis in range(3):
-        covariance[axis, axis] += position * min(rotation, 3.0) / 8 + _LEAST_VARIANCE
+        covariance[axis, axis] += shortening + _LEAST_VARIANCE
         covariance[3 + axis, 3 + axis] += (
             rotation * min(rotation, LINEAR_ANGLE**2) / 4 + _LEAST_VARIANCE
         )

@@ -25,18 +25,24 @@ class Pyramid(NamedTuple):
 
 def build_pyramid(image: np.ndarray, corners: int = 0) -> Pyramid:
     """The coarse level is the fine one where half of that has no room for so many corners."""
-    # Numba would compile every kernel again for a read-only array.
-    image, fine_step = np.require(to_grey(image), requirements="W"), 1
+    image, fine_step = to_grey(image), 1
     if min(image.shape) < MIN_SIDE_PX:
         height, width = image.shape
         raise InputError(f"the image is {width}x{height}: tracking needs {MIN_SIDE_PX} px a side")
     while image.size > MAX_FINE_PIXELS and min(image.shape) >= 2 * MIN_SIDE_PX:
-        image, fine_step = _halve(image), 2 * fine_step
-    fine = _smooth(image)
+        image, fine_step = _halve(_read_only(image)), 2 * fine_step
+    fine = _smooth(_read_only(image))
     has_room = image.size > max(MAX_UNHALVED_PIXELS, 4 * _PIXELS_A_CORNER * corners)
     if has_room and min(image.shape) >= 2 * MIN_SIDE_PX:
-        return Pyramid(fine, _halve(fine), fine_step, 2)
+        return Pyramid(fine, _halve(_read_only(fine)), fine_step, 2)
     return Pyramid(fine, fine, fine_step, 1)
+
+
+def _read_only(image: np.ndarray) -> np.ndarray:
+    """As a message's pixels are, so that one compiled kernel serves all, with no copy."""
+    view = image.view()
+    view.flags.writeable = False
+    return view
 
 
 @kernel

@@ -96,6 +96,11 @@ class Tracker:
         if not is_sorted:
             keypoints = keypoints[np.argsort(keypoints["v"], kind="stable")]
             _unpack(keypoints, new.pixels, new.descriptors)
+        if (
+            new.pixels.tobytes() == old.pixels.tobytes()
+            and (new.descriptors == old.descriptors).all()
+        ):
+            return self._repeat(stamp)
         partners = self._partners(keypoints, new)
         self._next_id = continue_tracks(
             keypoints,
@@ -110,6 +115,14 @@ class Tracker:
         if len(keypoints) >= TOO_FEW_KEYPOINTS or not 0 <= stamp - old.stamp < BRIDGE_S:
             self._old = new
         return new.matches.view(np.uint8).copy().view(MATCH)  # field by field is 20 times slower
+
+    def _repeat(self, stamp: float) -> np.ndarray:
+        """The same image again. Aligning would move its tracks a little, and hide that."""
+        self._old = self._old._replace(stamp=float(stamp))
+        matches = self._old.matches
+        matches["age"] += 1
+        matches["previous_u"], matches["previous_v"] = matches["u"], matches["v"]
+        return matches.copy()
 
     def _partners(self, keypoints: np.ndarray, new: _Frame) -> np.ndarray:
         """Strong corners are sought everywhere, and then guide the search for the rest."""

@@ -45,7 +45,12 @@ def test_the_hood_alone_is_not_standing_still(town, sensor):
     def paint_at(at):
         return distractions.hood_in_the_dark if 10 <= at < 20 else distractions.hood
 
-    run = with_paint(town, paint_at).follow(sensor)
+    painted, random = with_paint(town, paint_at), np.random.default_rng(0)
+    noisy = [  # or the dark frames would repeat exactly
+        shot._replace(left=shot.left ^ random.integers(0, 2, shot.left.shape, np.uint8))
+        for shot in painted.shots
+    ]
+    run = dataclasses.replace(painted, shots=noisy).follow(sensor)
     assert set(range(11, 20)) <= set(run.untracked) <= set(range(10, 21))
     assert run.pose_chi_squares.max() < CHI_SQUARE_5_SIGMA
     assert "travels with the camera" in run.estimates[15].cause
@@ -134,6 +139,18 @@ def test_a_frozen_camera_is_no_standstill(town, sensor):
     ]
     run = dataclasses.replace(town, shots=town.shots[:20] + frozen).follow(sensor)
     assert run.untracked == list(range(20, 30))
+
+
+def test_in_slow_motion_one_repeated_frame_passes_but_a_freeze_does_not():
+    slow = Footage.simulated(Drive(24, speed_mps=0.6, rate_hz=30, baseline_m=0.12))
+    shown = [*range(6), 5, *range(7, 12), *[11] * 8, *range(20, 24)]
+    shots = [
+        slow.shots[at]._replace(stamp=shot.stamp, truth=shot.truth)
+        for at, shot in zip(shown, slow.shots, strict=True)
+    ]
+    run = dataclasses.replace(slow, shots=shots).follow()
+    assert run.untracked == list(range(13, 20)) and "frozen" in run.estimates[15].cause
+    assert run.end_error_share < 0.05
 
 
 def test_a_sensors_fixed_pattern_in_the_dark_is_no_standstill(town):

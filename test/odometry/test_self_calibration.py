@@ -5,7 +5,7 @@ import dataclasses
 import cv2
 import numpy as np
 import pytest
-from synthetic_tracks import Scenario, base_at, circling
+from synthetic_tracks import Scenario, base_at, circling, flying
 
 from benchmarks.drives import CHI_SQUARE_5_SIGMA, Footage
 from feature_matching_ros.simulation import Drive
@@ -29,6 +29,14 @@ def test_a_lag_between_the_cameras_is_learnt(lag_s):
     assert len(run.untracked) <= 1 and run.end_error_share < 0.02
     assert run.calibration_states["stereo_lag_ms"] == pytest.approx(1000 * lag_s, abs=1.5)
     assert run.pose_chi_squares[20:].max() < CHI_SQUARE_5_SIGMA
+
+
+@pytest.mark.parametrize("percent", [-8, 5])
+def test_a_focal_length_that_is_far_off_is_learnt_and_named(percent):
+    run = Scenario(flying, focal_factor=1 + percent / 100).run()
+    assert run.calibration_states["focal_length_percent"] == pytest.approx(percent, rel=0.15)
+    assert "focal length" in run.estimates[-1].warnings[0]
+    assert len(run.untracked) <= 1 and run.pose_chi_squares[-1] < CHI_SQUARE_5_SIGMA
 
 
 @pytest.fixture(scope="module")

@@ -1,4 +1,4 @@
-"""Tells the world from what moves in front of it: vehicles, the hood, dirt, a frozen image.
+"""Tells the world from what moves in front of it: vehicles, the hood, dirt.
 
 A consensus is a moving object if the prediction rules it out, or if it moves rigidly with tracks
 that were found moving before. The next largest consensus is then tried.
@@ -39,9 +39,9 @@ _ATTEMPTS = 3
 _MOVING_CHI_SQUARED = 3 * INLIER_CHI_SQUARED
 _REST_SPEED_MPS = 0.3
 _SAME_SPEED_SHARE, _SAME_SPEED_MPS = 0.15, 0.5
-_HARDEST_BRAKING, _COLLISION_SPEED_MPS = 10.0, 3.0  # m/s², and what may stop at once
+HARDEST_BRAKING, _COLLISION_SPEED_MPS = 10.0, 3.0  # m/s², and what may stop at once
 _LONGEST_HOOD_M = 4.0
-_LONGEST_PASSING_S = 8.0  # what fills the view and moves for longer is the world
+LONGEST_PASSING_S = 8.0  # what fills the view and moves for longer is the world
 _ONE_IMAGE = "nothing has a disparity: are left and right one image?"
 _TRAVELS_WITH_US = "what is in view travels with the camera"
 
@@ -95,20 +95,19 @@ def blank_view(frame: Frame) -> str:
     return f"only {len(frame.scores)} keypoints: a blank view"
 
 
+def no_world(tracks: Correspondences, cause: str) -> Scene:
+    return Scene(None, False, False, tracks.scores.copy(), cause, None)
+
+
 def find_world(frame: Frame, tracks: Correspondences, expected: Expectation) -> Scene:
     scores, count = tracks.scores.copy(), len(tracks.scores)
     if len(frame.scores) < MIN_INLIERS:
-        return Scene(None, False, False, scores, blank_view(frame), None)
+        return no_world(tracks, blank_view(frame))
     measured, nonzero = count_depths(frame)
     if measured >= MIN_INLIERS and nonzero < measured / 20:
-        return Scene(None, False, False, scores, _ONE_IMAGE, None)
+        return no_world(tracks, _ONE_IMAGE)
     if count < MIN_INLIERS:
-        return Scene(
-            None, False, False, scores, f"only {count} keypoints match the frames before", None
-        )
-    if not tracks.flows.any() and _speed(expected.fused, expected) > _stopping_speed(expected):
-        # A live sensor has noise, and one without cannot stop dead.
-        return Scene(None, False, False, scores, "the image is frozen: it repeats exactly", None)
+        return no_world(tracks, f"only {count} keypoints match the frames before")
     cause, rejected, eligible = "", None, np.ones(count, bool)
     for _ in range(_ATTEMPTS):
         if not (found := find_consensus(tracks, eligible, expected.fused)):
@@ -150,7 +149,7 @@ def _objection(
 ) -> tuple[str, bool]:
     """Why a consensus is not the world, and whether that is sure enough to remember."""
     found, stays = candidate.consensus, candidate.stays
-    is_overdue = expected.unseen_s > _LONGEST_PASSING_S
+    is_overdue = expected.unseen_s > LONGEST_PASSING_S
     if is_overdue and not (stays or _may_be_aliased(found, expected)):
         return "", False
     if _is_known_object(tracks, candidate, expected):
@@ -184,7 +183,7 @@ def _is_standstill(tracks: Correspondences, candidate: _Candidate, expected: Exp
     found, members, _, is_predicted, history = candidate
     has_depth = np.count_nonzero(have_depth(tracks.before) & members) >= MIN_INLIERS
     if history.is_established and has_depth:  # wheels may spin, but a vehicle has its inertia
-        stoppable_mps = _COLLISION_SPEED_MPS + _stopping_speed(expected)
+        stoppable_mps = _COLLISION_SPEED_MPS + HARDEST_BRAKING * min(expected.seconds, 0.1)
         could_stop = _speed(expected.inertial, expected) < stoppable_mps
         is_possible = expected.inertial.allows(found) if expected.has_trusted_imu else could_stop
     else:  # without a depth, nothing tells the far distance from dirt or a sensor's noise
@@ -236,10 +235,6 @@ def _may_be_aliased(found: Consensus, expected: Expectation) -> bool:
 
 def _speed(prediction: Prediction, expected: Expectation) -> float:
     return math.hypot(*prediction.step[:3, 3].tolist()) / expected.seconds
-
-
-def _stopping_speed(expected: Expectation) -> float:
-    return _HARDEST_BRAKING * min(expected.seconds, 0.1)
 
 
 def _world_shows_through(
