@@ -55,7 +55,7 @@ def fit_translation(
     if not abs(total) < math.inf:
         return 0, 0, False
     t_u, t_v, iterations = _search(du, dv, options)
-    inliers = np.int64(0)  # a literal would compile the callees twice
+    inliers: Any = np.int64(0)  # a literal would compile the callees twice
     for pair in range(count):
         du[pair] = (du[pair] - t_u) ** 2 + (dv[pair] - t_v) ** 2  # now the squared error
         mask[pair] = du[pair] <= limit
