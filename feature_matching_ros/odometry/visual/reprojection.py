@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from feature_matching_ros.odometry.visual.camera_model import (
+    DEPTH_SCALE,
     PARAMETERS,
     calibration_effect,
     calibration_jacobian,
@@ -216,10 +217,15 @@ def _accumulate(
         first = load(rows, 0, _ROW) * terms.weights[0]
         second = load(rows, _ROW, _ROW) * terms.weights[1]
         third = load(rows, 2 * _ROW, _ROW) * terms.weights[2]
-        for column in range(_SHARED + 6):
-            at = (slot * _ROW + column) * _ROW
-            summed = load(blocks, at, _ROW) + first * rows[0, column] + second * rows[1, column]
-            store(blocks, at, summed + third * rows[2, column])
+        at = slot * _ROW * _ROW
+        for column in range(DEPTH_SCALE):
+            summed = first * rows[0, column] + second * rows[1, column] + third * rows[2, column]
+            _add_row(blocks, at + column * _ROW, summed)
+        for column in range(DEPTH_SCALE, PARAMETERS):  # these act on the depth alone
+            _add_row(blocks, at + column * _ROW, third * rows[2, column])
+        summed = first * rows[0, RESIDUAL] + second * rows[1, RESIDUAL] + third * rows[2, RESIDUAL]
+        _add_row(blocks, at + RESIDUAL * _ROW, summed)
+        _add_pose_block(blocks, at, rows, terms.weights)
         for axis, (a, b, c) in enumerate(transposed(terms.by_landmark)):
             store(rows, axis * _ROW, first * a + second * b + third * c)
             shared = load(coupling, axis * size, _SHARED) + load(rows, axis * _ROW, _SHARED)
@@ -238,6 +244,23 @@ def _accumulate(
     statistics[0, 1] -= 3 - min(measured_share + variance / UNKNOWN_DEPTH_VARIANCE, 1.0)
     statistics[1, 1] -= min(measured_share, 1.0)
     _whiten(normal, coupling)
+
+
+@inlined
+def _add_row(blocks: np.ndarray, at: int, row: np.ndarray) -> None:
+    store(blocks, at, load(blocks, at, _ROW) + row)
+
+
+@inlined
+def _add_pose_block(blocks: np.ndarray, start: int, rows: np.ndarray, weights: Vector) -> None:
+    """Of the pose's rows, only its own columns are in the upper triangle."""
+    first = load(rows, _SHARED, BLOCK) * weights[0]
+    second = load(rows, _ROW + _SHARED, BLOCK) * weights[1]
+    third = load(rows, 2 * _ROW + _SHARED, BLOCK) * weights[2]
+    for column in range(_SHARED, _SHARED + 6):
+        at = start + column * _ROW + _SHARED
+        summed = load(blocks, at, BLOCK) + first * rows[0, column] + second * rows[1, column]
+        store(blocks, at, summed + third * rows[2, column])
 
 
 @inlined
