@@ -22,6 +22,7 @@ SENSORS = ("stereo", "rgbd", "mono", "mono with wheels")
 CHI_SQUARE_95, CHI_SQUARE_5_SIGMA = 12.59, 39.5  # six degrees of freedom
 _HAS_POSE = Status.TRACKING, Status.DEAD_RECKONING
 _KITTI_HEIGHT_M = 1.65
+_CALIBRATION_SIGMAS = 0.002, 0.002, 0.002, 0.001, 0.004, 0.015, 0.015
 _DEPTH_RANGE_M, _INVERSE_DEPTH_NOISE = 20.0, 0.002
 
 
@@ -96,6 +97,28 @@ class Footage:
         ]
         return dataclasses.replace(self, shots=shots)
 
+    def miscalibrated(self, random: np.random.Generator) -> "Footage":
+        """With the errors of a usual calibration, which the simulator's lens does not have."""
+        camera = self.camera
+        focal, cx, cy, yaw, baseline, height, wheels = random.normal(
+            0, _CALIBRATION_SIGMAS
+        ).tolist()
+        camera = Camera(
+            camera.fx * (1 + focal),
+            camera.fy * (1 + focal),
+            camera.cx + cx * camera.fx,
+            camera.cy + cy * camera.fy,
+            camera.baseline_m * (1 + baseline),
+            yaw * camera.fx,
+        )
+        shots = [
+            shot._replace(
+                depth_m=shot.depth_m * (1 + baseline), speed_mps=shot.speed_mps * (1 + wheels)
+            )
+            for shot in self.shots
+        ]
+        return Footage(camera, shots, self.camera_height * (1 + height), self.base_from_camera)
+
     def follow(self, sensor: str = "stereo", **settings: object) -> "Outcome":
         """The IMU is fused if there is one, unless `use_imu` is false."""
         settings = {"camera_height": self.camera_height * (sensor == "mono"), **settings}
@@ -168,8 +191,13 @@ class Outcome:
     @property
     def pose_chi_squares(self) -> np.ndarray:
         """Each pose's error, in units of its own covariance."""
+        return self.chi_squares_allowing(0.0, 0.0)
+
+    def chi_squares_allowing(self, truth_m: float, truth_deg: float) -> np.ndarray:
+        """The same, with the sigmas of the truth's own error."""
+        of_truth = np.diag(np.repeat([truth_m, np.radians(truth_deg)], 3) ** 2)
         errors = ((self.estimates[at], self.error(at)) for at in self.with_pose[1:])
-        return np.array([e @ np.linalg.solve(each.covariance, e) for each, e in errors])
+        return np.array([e @ np.linalg.solve(each.covariance + of_truth, e) for each, e in errors])
 
     @property
     def end_error_share(self) -> float:

@@ -2,22 +2,34 @@
 
 from benchmarks.timing import DATA, SIZES, STREET, larger_set, print_table, run_parts, yardstick  # isort: skip
 
+import math
+import mmap
 import statistics
 import time
+from pathlib import Path
 
 import numpy as np
+from synthetic_tracks import MOUNT, Scenario, circling
 
 from benchmarks.drives import SENSORS, Footage, Outcome, share_inside, varied_drives
+from feature_matching_ros.geometry.poses import inverse
 from feature_matching_ros.odometry import VisualOdometry
+from feature_matching_ros.odometry.estimator import PoseEstimator
 from feature_matching_ros.recordings.pose_files import read_poses
-from feature_matching_ros.simulation import Drive, Street
+from feature_matching_ros.simulation import Drive, SimulatedImu, Street
 from feature_matching_ros.tracking.extractor import ExtractorSettings
 
 SUBURB = DATA / "drives/suburb"
-LARGER_SETS = {
-    "euroc_mh01": ("stereo", "euroc_mh01/poses.txt"),
-    "kitchen": ("rgbd", "kitchen.poses.txt"),
-    "tum_rpy": ("rgbd", "tum_rpy.poses.txt"),
+# Each has its sensor, and the sigmas of its truth's own error in metres and degrees.
+MOTION_CAPTURE, KINECT_FUSION, GPS_INS = (0.01, 0.5), (0.02, 1.0), (0.5, 0.3)
+REAL_SETS = {
+    "drives/street": ("stereo", GPS_INS),
+    "drives/turn": ("stereo", GPS_INS),
+    "drives/suburb": ("stereo", (1.0, 0.5)),  # its first 1.4 s are interpolated
+    "bags/rgbd_room": ("rgbd", KINECT_FUSION),
+    "euroc_mh01": ("stereo", MOTION_CAPTURE),
+    "kitchen": ("rgbd", KINECT_FUSION),
+    "tum_rpy": ("rgbd", MOTION_CAPTURE),
     "rover": ("stereo", None),
 }
 NO_TRUTH = np.broadcast_to(np.eye(4), (1_000_000, 4, 4))
@@ -85,18 +97,20 @@ def sizes() -> None:
 
 
 def covariances() -> None:
+    runs: dict[str, list[Outcome]] = {sensor: [] for sensor in SENSORS}
+    for seed in range(5, 9):
+        random = np.random.default_rng(seed)
+        for drive in varied_drives(frames=60, seed=seed).values():
+            footage = Footage.simulated(drive)
+            for sensor in SENSORS:
+                runs[sensor].append(footage.miscalibrated(random).follow(sensor))
     rows = []
-    for name, drive in varied_drives(frames=120, seed=5).items():
-        footage = Footage.simulated(drive)
-        runs = (footage.follow(sensor) for sensor in SENSORS)
-        cells = (
-            f"{share_inside(run.chi_squares)}, {share_inside(run.pose_chi_squares)}, "
-            f"{100 * (run.scale - 1):+.1f} %"
-            for run in runs
-        )
-        rows.append((name, *cells))
-    title = "Steps and poses inside their 95 % ellipsoid, and scale error"
-    print_table(title, ("drive", *SENSORS), rows)
+    for sensor, outcomes in runs.items():
+        steps = np.concatenate([run.chi_squares for run in outcomes])
+        poses = np.concatenate([run.pose_chi_squares for run in outcomes])
+        rows.append((sensor, share_inside(steps), share_inside(poses), poses.max()))
+    title = f"Inside the 95 % ellipsoid, on {len(outcomes)} drives with usual calibrations"
+    print_table(title, ("", "steps", "poses", "largest χ² of a pose"), rows)
 
 
 def suburb() -> None:
@@ -114,19 +128,49 @@ def suburb() -> None:
     print_table("`suburb` with 2 s of black images", ("from second", *map(str, starts_s)), rows)
 
 
-def larger_sets() -> None:
+def real_sets() -> None:
     rows = []
-    for name, (sensor, truth_file) in LARGER_SETS.items():
-        if path := larger_set(name):
-            truth = read_poses(path.parent / truth_file).poses if truth_file else NO_TRUTH
-            run = Footage.recorded(path, truth).follow(sensor)
-            scores = (run.ate_m, share_inside(run.pose_chi_squares)) if truth_file else ("", "")
-            rows.append((f"`{name}`", len(run.estimates), len(run.untracked), *scores))
-    print_table("Larger sets", ("", "frames", "not tracked", "ATE, m", "poses inside"), rows)
+    for name, (sensor, truth_sigmas) in REAL_SETS.items():
+        if not (path := DATA / name if "/" in name else larger_set(name)):
+            continue
+        truth, scores = NO_TRUTH, ("", "", "")
+        if truth_sigmas:
+            beside = path.with_suffix(".poses.txt")
+            truth = read_poses(beside if beside.exists() else path / "poses.txt").poses
+        run = Footage.recorded(path, truth).follow(sensor)
+        if truth_sigmas:
+            chi_squares = run.chi_squares_allowing(*truth_sigmas)
+            scores = run.ate_m, share_inside(chi_squares), chi_squares.max()
+        rows.append((f"`{path.name}`", len(run.estimates), len(run.untracked), *scores))
+    header = "", "frames", "not tracked", "ATE, m", "poses inside", "largest χ²"
+    print_table("Real recordings, allowing for their truth's error", header, rows)
+
+
+def hour() -> None:
+    """The estimator alone, on a point cloud: rendering an hour of images would take far longer."""
+    scenario, imu, random = Scenario(circling(3.0)), SimulatedImu(), np.random.default_rng(0)
+    points, estimator = random.uniform((-40, -40, -4), (40, 50, 8), (3000, 3)), PoseEstimator()
+    estimator.imu, rows = imu.calibration(MOUNT), []
+    for minute in range(60):
+        stamps, cpu_s = np.arange(60 * minute, 60 * minute + 60, 1 / scenario.rate_hz), 0.0
+        estimator.add_imu(*imu.samples(scenario.motion, 60 * minute, 60 * minute + 59.999))
+        for stamp in stamps.tolist():
+            matches, start = scenario.matches(points, stamp, random), time.process_time()
+            estimate = estimator.update(matches, stamp)
+            cpu_s += time.process_time() - start
+        if minute in (1, 30, 59):
+            truth = inverse(scenario.motion(0) @ MOUNT) @ scenario.motion(stamp) @ MOUNT
+            error_m = math.dist(truth[:3, 3], estimate.pose[:3, 3])
+            sigma_m = math.sqrt(estimate.covariance[:3, :3].trace())
+            pages = int(Path("/proc/self/statm").read_text().split()[1])
+            costs = 1000 * cpu_s / len(stamps), pages * mmap.PAGESIZE / 1e6
+            rows.append((minute + 1, *costs, error_m, sigma_m))
+    header = "minute", "ms a frame", "resident MB", "error, m", "sigma, m"
+    print_table("An hour of stereo at 20 Hz with an IMU at 200 Hz", header, rows)
 
 
 def main() -> None:
-    run_parts(__doc__, drifts, speed, sizes, covariances, suburb, larger_sets)
+    run_parts(__doc__, drifts, speed, sizes, covariances, suburb, real_sets, hour)
 
 
 if __name__ == "__main__":

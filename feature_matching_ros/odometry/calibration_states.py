@@ -14,7 +14,8 @@ from feature_matching_ros.support.kernels import kernel
 _DEGREES, _PERCENT, _MILLISECONDS = ("°", math.degrees(1)), ("%", 100.0), ("ms", 1000.0)
 _UNIT_NAMES = {"°": "deg", "%": "percent", "ms": "ms"}
 _FORGETTING_S = 3600.0  # a state's random walk spans its prior in this time
-_JUMP_SIGMAS, _FOCAL_WIDENING = 4.0, 4.0
+_JUMP_SIGMAS = 4.0
+_FOCAL_SIGMAS, _FOCAL_WIDENING = 7.0, 4.0  # a good lens's other errors pull it by about four
 _FOCAL_LENGTH = CAMERA + camera_model.FOCAL_LENGTH
 _EXCITING_RATE, _EXCITATION_S = 0.06, 1.0  # rad/s, over this time
 
@@ -44,6 +45,7 @@ _PARAMETERS = (
     _Parameter(error_state.WHEEL_YAW_SCALE, "wheel yaw scale", _PERCENT, 0.05, 0.5),
 )
 
+_DEPTH_CAMERA_SIGMAS = 0.01, 0.015
 _SCALE_SIGMAS = {CAMERA + camera_model.DEPTH_SCALE: 0.004, GROUND_HEIGHT: 0.015}
 
 PRIOR_VARIANCES = np.zeros(CLONES)
@@ -66,6 +68,14 @@ _MAY_JUMP = np.array(
         *range(CAMERA + camera_model.STEREO_YAW, CAMERA + camera_model.PARAMETERS),
     ]
 )
+
+
+def prior_sigmas(is_depth_camera: bool) -> np.ndarray:
+    """A depth camera's colour usually has a rolling shutter, and a nominal focal length."""
+    sigmas = np.sqrt(PRIOR_VARIANCES)
+    if is_depth_camera:
+        sigmas[_FOCAL_LENGTH], sigmas[CAMERA + camera_model.READOUT_TIME] = _DEPTH_CAMERA_SIGMAS
+    return sigmas
 
 
 class Observability:
@@ -110,7 +120,7 @@ class HeavyTails:
         """Widens the prior of each state that the window has pulled far from it."""
         _reopen(state.means, state.covariances)
         # One window tells little of the focal length, so the pull of all of them counts.
-        if (pull := state.values[_FOCAL_LENGTH] ** 2) > _JUMP_SIGMAS**2 * self._focal_variance:
+        if (pull := state.values[_FOCAL_LENGTH] ** 2) > _FOCAL_SIGMAS**2 * self._focal_variance:
             self._focal_variance = _FOCAL_WIDENING * pull
             state.variances[:, _FOCAL_LENGTH] += self._focal_variance
 

@@ -45,7 +45,8 @@ class Smoother:
         if len(frame.scores) < MIN_INLIERS:
             return self.trajectory.lost(blank_view(frame), no_inliers)
         mount_sigma = _MOUNT_SIGMA if self._predictor.is_mount_known else _UNKNOWN_MOUNT_SIGMA
-        state.reset(0, np.sqrt(calibration_states.PRIOR_VARIANCES))
+        is_depth_camera = not (is_mono or self.window.baseline_m)
+        state.reset(0, calibration_states.prior_sigmas(is_depth_camera))
         state.reset(error_state.WHEEL_ROTATION, np.full(3, mount_sigma))
         motion_model.forget_velocity(state)
         self._predictor.supervise_imu(state, stamp, self.settings)
