@@ -1,6 +1,8 @@
 """Stamps and clocks that misbehave, and a camera that is too fast."""
 
+import itertools
 import signal
+import sys
 import time
 
 import numpy as np
@@ -11,9 +13,11 @@ from rosbags.highlevel import AnyReader
 from rosgraph_msgs.msg import Clock
 from sensor_msgs import msg
 
+from feature_matching_ros.ros.messages.odometry_topics import KEYPOINTS
 from feature_matching_ros.ros.messages.pose_topics import ODOMETRY
 from feature_matching_ros.ros.messages.topics import seconds
 from feature_matching_ros.ros.node.base import SILENCE_S
+from feature_matching_ros.tracking.keypoints import KEYPOINT
 
 
 def test_bad_stamps_are_named_and_cost_one_frame_each():
@@ -97,6 +101,31 @@ def test_the_newest_frame_wins_and_the_others_are_counted():
         dropped = str(states.count("dropped"))
         reports = rig.readiness.reports
         rig.wait(lambda: reports["/feature_extractor"].values["dropped"] == dropped, "the count")
+
+
+SLOW_MATCHER = """
+import time
+from feature_matching_ros.nodes import feature_matcher, main
+feature_matcher.FeatureMatcher.on_keypoints = lambda *given: time.sleep(len(given[-1]) / 10)
+main.run({"feature_matcher": ["max_gap_s:=1e3"]}, [])
+"""
+
+
+def test_a_node_with_time_to_spare_catches_up_on_one_late_frame_but_not_on_two():
+    with Graph({"feature_matcher": [sys.executable, "-c", SLOW_MATCHER]}) as graph:
+        keypoints, stamps = graph.advertise(KEYPOINTS), itertools.count(1)
+        graph.connect()
+
+        def states_after_a_delay(count):
+            graph.spin(1.0)
+            keypoints.publish(header(next(stamps)), np.zeros(3, KEYPOINT))
+            graph.spin(0.1)
+            for stamp in (waiting := list(itertools.islice(stamps, count))):
+                keypoints.publish(header(stamp), np.zeros(0, KEYPOINT))
+            return [graph.status("feature_matcher", stamp).values["state"] for stamp in waiting]
+
+        graph.wait(lambda: states_after_a_delay(2) == ["ok", "ok"], "it to catch up")
+        graph.wait(lambda: states_after_a_delay(3) == ["dropped", "dropped", "ok"], "it to drop")
 
 
 def bag_player(graph, bag):

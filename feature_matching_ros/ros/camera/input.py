@@ -160,7 +160,7 @@ class CameraInput:
             self._node.skip(image.header, cause)
 
     def _work(self) -> None:
-        while len(self._waiting) > self._node.queue_size:
+        for _ in range(self._node.overtaken(len(self._waiting))):
             self._node.drop(self._waiting.popleft()[0].header)
         while self._waiting and not self._awaits_calibration():
             images = self._waiting.popleft()

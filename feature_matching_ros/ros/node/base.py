@@ -49,6 +49,7 @@ class PerceptionNode(Node):  # type: ignore[misc]
         self.diagnostic_values: Callable[[], Mapping[str, str]] = dict  # added to /diagnostics
         self.frame_stamp: float | None = None  # of the present frame, or the last one
         self.has_local_messages = False
+        self.has_spare_time = False  # its thread has lately been idle for much of the time
         self.thread_id = 0  # of the thread that serves the node
         self.full_name = f"{self.get_namespace().rstrip('/')}/{self.get_name()}"
         self.health = Health(self.full_name, self.get_logger().warning)
@@ -104,7 +105,7 @@ class PerceptionNode(Node):  # type: ignore[misc]
                 return
             self._serve(self._side_inputs)  # only now has all that was sent before them arrived
             self.health.count_drops(source.take_overrun())
-            overtaken = 0 if every else len(messages) - self.queue_size
+            overtaken = 0 if every else self.overtaken(len(messages))
             for index, message in enumerate(messages):
                 header = header_of(message)
                 if index < overtaken:
@@ -196,6 +197,11 @@ class PerceptionNode(Node):  # type: ignore[misc]
     def queue_size(self) -> int:
         """How many frames may wait. Older ones are dropped."""
         return self.node_settings.queue_size
+
+    def overtaken(self, waiting: int) -> int:
+        """How many of the waiting frames to drop. One that is only briefly late is caught up on."""
+        excess = max(0, waiting - self.queue_size)
+        return 0 if excess == 1 and self.has_spare_time else excess
 
     @property
     def depth(self) -> int:

@@ -9,7 +9,8 @@ from feature_matching_ros.support.settings import Settings, setting
 class NodeSettings(Settings):
     queue_size: int = setting(
         1,
-        "Frames that may wait for a busy node. At 1 the newest wins, which keeps the latency low.",
+        "Frames that may wait for a busy node. At 1 the newest wins, which keeps the latency low. "
+        "A node that has time to spare lets one more wait.",
         limits=(1, 100),
         live=False,
     )

@@ -18,6 +18,7 @@ from feature_matching_ros.ros.node.base import PerceptionNode
 HOUSEKEEPING_EVERY_S = 0.25
 STEADY_HOUSEKEEPING_EVERY_S = 1.0  # while frames come and no connection changes
 SERVICES_EVERY_S = 0.25  # while frames come: each node's seven services make a wait much slower
+SPARE_SHARE = 0.2  # a thread that waits for this share of the time can catch up on a frame
 
 Work = Callable[[], object]
 
@@ -29,14 +30,18 @@ def spin(nodes: Sequence[PerceptionNode], goes_on: Callable[[], bool]) -> None:
     while goes_on():
         are_steady = [node.housekeeping() for node in nodes]
         period_s = STEADY_HOUSEKEEPING_EVERY_S if all(are_steady) else HOUSEKEEPING_EVERY_S
-        _serve_until(time.monotonic() + period_s, nodes, goes_on)
+        started = time.monotonic()
+        idle_s = _serve_until(started + period_s, nodes, goes_on)
+        for node in nodes:
+            node.has_spare_time = idle_s > SPARE_SHARE * (time.monotonic() - started)
 
 
 def _serve_until(
     deadline: float, nodes: Sequence[PerceptionNode], goes_on: Callable[[], bool]
-) -> None:
+) -> float:
+    """Returns the seconds that it has waited."""
     everything, no_services = Waiter(*nodes), Waiter(*nodes, with_services=False)
-    services_at = 0.0
+    services_at = idle_s = 0.0
     while (now := time.monotonic()) < deadline and goes_on() and not everything.is_stale:
         if now < services_at:
             waiter, until = no_services, services_at
@@ -44,7 +49,9 @@ def _serve_until(
             waiter, until = everything, now + SERVICES_EVERY_S
         _serve_local_messages(nodes)
         is_pending = any(node.has_local_messages for node in nodes)  # from a node further down
+        idle_from = time.monotonic()
         ready = waiter.wait(0.0 if is_pending else min(until, deadline) - now)
+        idle_s += time.monotonic() - idle_from
         if ready and waiter is everything:
             services_at = now + SERVICES_EVERY_S
         for work in ready:
@@ -53,6 +60,7 @@ def _serve_until(
     # A wait set holds on to its subscriptions, and housekeeping may need to replace one.
     everything.close()
     no_services.close()
+    return idle_s
 
 
 def _serve_local_messages(nodes: Sequence[PerceptionNode]) -> None:
