@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NoReturn
 
 from feature_matching_ros.nodes import wiring
+from feature_matching_ros.ros.node.turns import Turns
 from feature_matching_ros.ros.supervision.domain import prepare_node_environment
 from feature_matching_ros.ros.supervision.processes import REFUSED
 from feature_matching_ros.ros.supervision.watchdog import Watchdog
@@ -22,6 +23,7 @@ from feature_matching_ros.support.threads import use_one_thread
 
 if TYPE_CHECKING:  # ROS and NumPy are loaded only once signals are handled and threads are limited
     from feature_matching_ros.ros.node.base import PerceptionNode
+    from feature_matching_ros.ros.node.spin import Turn
 
 USAGE = "NODE [NAME:=VALUE ...] [NODE [NAME:=VALUE ...] ...] [--ros-args ...]"
 GIL_SWITCH_INTERVAL_S = 0.0002  # Python's 5 ms would let a slow node hold up the odometry
@@ -116,10 +118,13 @@ def _serve(nodes: Mapping[str, "PerceptionNode"], watchdog: Watchdog) -> None:
         chains.setdefault(wiring.NODES[name].thread, []).append(node)
     keep_freed_memory()
     sys.setswitchinterval(GIL_SWITCH_INTERVAL_S)
-    first, *others = (
-        _server(chain, watchdog, is_background="odometry" in chains and thread != "odometry")
-        for thread, chain in chains.items()
-    )
+    turns, servers = Turns(), []
+    for name, chain in chains.items():
+        is_background = "odometry" in chains and name != "odometry"
+        takes_turns = is_background and wiring.NODES[name].is_costly
+        turn = turns.take if takes_turns else contextlib.nullcontext
+        servers.append(_server(chain, watchdog, is_background, turn))
+    first, *others = servers
     threads = [threading.Thread(target=serve, daemon=True) for serve in others]
     for thread in threads:
         thread.start()
@@ -129,7 +134,7 @@ def _serve(nodes: Mapping[str, "PerceptionNode"], watchdog: Watchdog) -> None:
 
 
 def _server(
-    chain: Sequence["PerceptionNode"], watchdog: Watchdog, is_background: bool
+    chain: Sequence["PerceptionNode"], watchdog: Watchdog, is_background: bool, turn: "Turn"
 ) -> Callable[[], None]:
     from feature_matching_ros.ros.node.spin import spin
 
@@ -145,7 +150,7 @@ def _server(
         for node in chain:
             node.get_logger().info("ready")
         try:
-            spin(chain, goes_on)
+            spin(chain, goes_on, turn)
         except Exception:  # a fault in a callback only skips its frame: this one is the executor's
             traceback.print_exc()
             os._exit(1)

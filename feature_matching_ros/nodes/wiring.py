@@ -28,6 +28,7 @@ class NodeSpec:
     name: str  # also its module in this package, its executable, and in CamelCase its class
     groups: tuple[str, ...]
     frames_from: tuple[str, ...]  # each message on these gets a `~/status`
+    is_costly: bool = False  # composed with the odometry, such nodes take turns
 
     @property
     def group(self) -> str:
@@ -57,13 +58,13 @@ NODES = {  # in the order in which data flows
         NodeSpec("feature_extractor", ("odometry",), ("image",)),
         NodeSpec("feature_matcher", ("odometry",), ("keypoints",)),
         NodeSpec("pose_estimator", ("odometry",), ("matches",)),
-        NodeSpec("vehicle_detector", ("vehicles",), ("image",)),
-        NodeSpec("map_localizer", ("localization",), ("image",)),
-        NodeSpec("mapper", ("mapping",), ("odometry",)),
+        NodeSpec("vehicle_detector", ("vehicles",), ("image",), is_costly=True),
+        NodeSpec("map_localizer", ("localization",), ("image",), is_costly=True),
+        NodeSpec("mapper", ("mapping",), ("odometry",), is_costly=True),
         NodeSpec("navigation_filter", ("localization", "mapping"), ("odometry", "map_pose")),
         NodeSpec("object_matcher", ("collaboration",), ("objects",)),
         NodeSpec("visualizer", ("view",), ("image",)),
-        NodeSpec("image_motion", ("image_motion",), ("image",)),
+        NodeSpec("image_motion", ("image_motion",), ("image",), is_costly=True),
     )
 }
 GROUPS = tuple(dict.fromkeys(group for node in NODES.values() for group in node.groups))

@@ -3,6 +3,7 @@
 import itertools
 import os
 import sys
+import time
 
 import numpy as np
 import pytest
@@ -14,6 +15,7 @@ from ros_harness import START_PATIENCE_S, Graph, header
 from feature_matching_ros.nodes import wiring
 from feature_matching_ros.nodes.main import BACKGROUND_NICENESS
 from feature_matching_ros.ros.messages.odometry_topics import KEYPOINTS
+from feature_matching_ros.ros.node import turns
 from feature_matching_ros.ros.node.intra_process import SharedResults
 
 FAULTY_NODES = """
@@ -139,3 +141,13 @@ def test_a_result_is_computed_once_for_equal_messages_only():
         for user in ("extractor", "detector", "mapper"):
             assert decode(user, bytes(bytearray(message))) == message * 2
     assert computed == [b"1", b"1", b"2", b"3"]  # it is shared once a second node has asked
+
+
+def test_on_two_cores_a_costly_node_waits_for_its_turn_but_not_for_ever(monkeypatch):
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: {0, 1})
+    shared = turns.Turns()
+    for _ in range(2):  # a turn that was never given is not given back
+        with shared.take():
+            started = time.monotonic()
+            with shared.take():
+                assert time.monotonic() - started >= turns.PATIENCE_S

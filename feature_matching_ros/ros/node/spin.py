@@ -4,6 +4,7 @@ rclpy's executor builds a wait set, a timer and a coroutine for each message, wh
 than tracking a frame does. This one keeps its wait set, and calls plain functions.
 """
 
+import contextlib
 import functools
 import threading
 import time
@@ -21,23 +22,27 @@ SERVICES_EVERY_S = 0.25  # while frames come: each node's seven services make a 
 SPARE_SHARE = 0.2  # a thread that waits for this share of the time can catch up on a frame
 
 Work = Callable[[], object]
+Turn = Callable[[], contextlib.AbstractContextManager[None]]
 
 
-def spin(nodes: Sequence[PerceptionNode], goes_on: Callable[[], bool]) -> None:
-    """Serves the nodes while `goes_on()`. Give them in the order in which data flows."""
+def spin(nodes: Sequence[PerceptionNode], goes_on: Callable[[], bool], turn: Turn) -> None:
+    """Serves the nodes while `goes_on()`. Give them in the order in which data flows.
+
+    Their messages are worked on within `turn()`.
+    """
     for node in nodes:
         node.thread_id = threading.get_ident()
     while goes_on():
         are_steady = [node.housekeeping() for node in nodes]
         period_s = STEADY_HOUSEKEEPING_EVERY_S if all(are_steady) else HOUSEKEEPING_EVERY_S
         started = time.monotonic()
-        idle_s = _serve_until(started + period_s, nodes, goes_on)
+        idle_s = _serve_until(started + period_s, nodes, goes_on, turn)
         for node in nodes:
             node.has_spare_time = idle_s > SPARE_SHARE * (time.monotonic() - started)
 
 
 def _serve_until(
-    deadline: float, nodes: Sequence[PerceptionNode], goes_on: Callable[[], bool]
+    deadline: float, nodes: Sequence[PerceptionNode], goes_on: Callable[[], bool], turn: Turn
 ) -> float:
     """Returns the seconds that it has waited."""
     everything, no_services = Waiter(*nodes), Waiter(*nodes, with_services=False)
@@ -47,16 +52,18 @@ def _serve_until(
             waiter, until = no_services, services_at
         else:
             waiter, until = everything, now + SERVICES_EVERY_S
-        _serve_local_messages(nodes)
-        is_pending = any(node.has_local_messages for node in nodes)  # from a node further down
+        is_pending = any(node.has_local_messages for node in nodes)  # as from a node further down
         idle_from = time.monotonic()
         ready = waiter.wait(0.0 if is_pending else min(until, deadline) - now)
         idle_s += time.monotonic() - idle_from
         if ready and waiter is everything:
             services_at = now + SERVICES_EVERY_S
-        for work in ready:
-            work()
-            _serve_local_messages(nodes)
+        if ready or is_pending:
+            with turn():
+                for work in ready:
+                    work()
+                    _serve_local_messages(nodes)
+                _serve_local_messages(nodes)
     # A wait set holds on to its subscriptions, and housekeeping may need to replace one.
     everything.close()
     no_services.close()
