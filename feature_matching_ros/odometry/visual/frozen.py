@@ -2,6 +2,8 @@
 
 import math
 
+import numpy as np
+
 from feature_matching_ros.odometry.visual.consensus import MIN_INLIERS
 from feature_matching_ros.odometry.visual.frame import Correspondences
 from feature_matching_ros.odometry.visual.moving_objects import (
@@ -11,8 +13,7 @@ from feature_matching_ros.odometry.visual.moving_objects import (
 )
 
 FROZEN = "the image is frozen: it repeats exactly"
-_SLOW = 1.0  # m/s and rad/s
-_REST_RATE = 0.02  # rad/s
+_REST, _SLOW = 0.02, 1.0  # m/s and rad/s
 
 
 class RepeatDetector:
@@ -25,13 +26,12 @@ class RepeatDetector:
         if len(tracks.flows) < MIN_INLIERS or tracks.flows.any():
             self._has_stopped_dead = False
             return False
-        step, seconds = expected.fused.step, expected.seconds
-        rate = math.sqrt(max(3 - step[:3, :3].trace(), 0.0)) / seconds
-        if expected.has_trusted_imu or expected.has_new_imu:
-            rate_sigma = math.sqrt(expected.fused.covariance[3:, 3:].trace()) / seconds
-            if rate > _REST_RATE + 3 * rate_sigma:
-                return True
-        motion = max(math.hypot(*step[:3, 3].tolist()) / seconds, rate)
-        is_repeat = self._has_stopped_dead and expected.unseen_s < LONGEST_PASSING_S
-        self._has_stopped_dead = is_repeat or motion > HARDEST_BRAKING * min(seconds, 0.1)
-        return is_repeat or motion > _SLOW
+        (step, covariance, _), seconds = expected.fused, expected.seconds
+        distance, angle = math.hypot(*step[:3, 3]), math.sqrt(max(3 - step[:3, :3].trace(), 0.0))
+        sigmas = np.sqrt(covariance.diagonal().reshape(2, 3).sum(axis=1))
+        # Only an IMU or wheels predict so sharply.
+        is_moving = bool(((distance, angle) > _REST * seconds + 3 * sigmas).any())
+        is_frozen = is_moving or (self._has_stopped_dead and expected.unseen_s < LONGEST_PASSING_S)
+        rate = max(distance, angle) / seconds
+        self._has_stopped_dead = is_frozen or rate > HARDEST_BRAKING * min(seconds, 0.1)
+        return is_frozen or rate > _SLOW
