@@ -104,8 +104,8 @@ def test_a_truck_that_is_all_there_is_to_match_after_a_glare_is_not_followed():
 def test_a_truck_that_leaves_only_strips_of_the_world_is_not_followed(sensor, speed_mps, ahead_m):
     truck = Traffic(ahead_m, is_lorry=True)
     run = Footage.simulated(Drive(30, speed_mps=speed_mps, traffic=(truck,))).follow(sensor)
-    assert len(run.untracked) < 10
-    assert run.scale == pytest.approx(1, abs=0.2)  # one strip of wall gives little
+    assert len(run.untracked) < 10 and run.pose_chi_squares[-1] < CHI_SQUARE_5_SIGMA
+    assert run.scale == pytest.approx(1, abs=0.08)  # one strip of wall gives little
 
 
 @pytest.mark.parametrize(("speed_mps", "height_m"), [(3, 1.9), (3, 4), (-6, 4)])

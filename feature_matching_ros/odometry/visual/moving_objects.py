@@ -121,6 +121,7 @@ def find_world(frame: Frame, tracks: Correspondences, expected: Expectation) -> 
         candidate = _Candidate(found, members, stays, is_predicted, history)
         objection, is_proven = _objection(tracks, candidate, expected)
         if not objection:
+            found = found if stays else _without_fixed(tracks, found, eligible)
             scores = _rescored(scores, found.chi_squared, tracks.flows)
             return Scene(found, stays, is_predicted, scores, "", rejected)
         if is_proven:
@@ -129,6 +130,22 @@ def find_world(frame: Frame, tracks: Correspondences, expected: Expectation) -> 
     return Scene(
         None, False, False, scores, cause or f"no one motion fits the {count} tracks", rejected
     )
+
+
+def _without_fixed(tracks: Correspondences, world: Consensus, eligible: np.ndarray) -> Consensus:
+    """Some of what travels with us fits the world too: at the epipole, or as points at infinity."""
+    is_still = tracks.flows < STILL_FLOW
+    still, fitting = (
+        int(np.count_nonzero(is_still)),
+        int(np.count_nonzero(is_still & world.inliers)),
+    )
+    if not fitting or still - fitting < max(MIN_INLIERS, fitting):
+        return world
+    start = Prediction(world.step, world.covariance)
+    if not (found := find_consensus(tracks, eligible & ~is_still, start)):
+        return world
+    found.inliers[is_still], found.chi_squared[is_still] = False, np.inf
+    return found
 
 
 def _stays(flows: np.ndarray) -> bool:
