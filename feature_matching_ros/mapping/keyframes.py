@@ -143,10 +143,11 @@ class KeyframeFactory:
             keyframe.add_depths(np.arange(count), inverse_depths, np.full(count, sigma))
         return keyframe
 
-    def spacings(self, step: np.ndarray, depth_m: float) -> float:
+    def spacings(self, step: np.ndarray, depth_m: float, is_dense: bool = False) -> float:
         """How many keyframes a relative pose spans, by its distance or by its rotation."""
         x, y, z = step[:3, 3].tolist()
         sideways, forward = self.settings.keyframe_distance, self.settings.keyframe_forward_distance
+        forward = min(forward, sideways) if is_dense else forward
         distance = math.hypot(x / sideways, y / sideways, z / forward) / depth_m
         angle = math.hypot(*poses.rotation_vector(step))
         return max(distance, angle / self.settings.keyframe_angle)

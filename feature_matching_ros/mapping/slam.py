@@ -99,7 +99,9 @@ class Mapper:
         if is_starting and now.stamp - visit.odometry.stamp >= _STARTING_EVERY_S:
             return True
         moved = poses.inverse(visit.odometry.pose @ visit.base_from_camera) @ now.pose
-        return self._factory.spacings(moved @ visit.base_from_camera, self._last.scene_depth_m) >= 1
+        step, depth_m = moved @ visit.base_from_camera, self._last.scene_depth_m
+        # A hypothesis must be confirmed before its place is out of view.
+        return self._factory.spacings(step, depth_m, is_dense=bool(self._closer.hypothesis)) >= 1
 
     def add_keyframe(
         self, stamp: float, images: RectifiedImages, base_from_camera: np.ndarray

@@ -22,10 +22,11 @@ def test_the_pose_follows_the_world_past_a_truck():
 def test_what_travels_with_the_camera_never_reads_as_standing_still():
     with Rig({"camera_mount": MOUNT}) as rig:
         rig.connect()
-        motions = []
+        motions, random = [], np.random.default_rng(0)
         paints = [distractions.hood] * 6 + [distractions.hood_in_the_dark] * 3
         for frame, paint in zip(rig.frames, paints, strict=False):
             images = distractions.painted(frame, paint, rig.drive.camera)
+            images[0][:] ^= random.integers(0, 2, images[0].shape, np.uint8)  # a live sensor
             rig.driver.send(START + frame.stamp, *images)
             motions.append(rig.at(rig.odometry, START + frame.stamp))
         report = rig.status("pose_estimator", START + frame.stamp)
