@@ -47,6 +47,9 @@ class MonoScale:
         self._patience_s = _PATIENCE_S
         self._alignment.clear()
 
+    def forget(self, state: State) -> None:
+        _widen(state, 2 * RECOVERABLE_SIGMA)
+
     def is_known(self, state: State, slot: int, sigma: float = _KNOWN_SIGMA) -> bool:
         """Whether the distance from a slot to the newest frame is known in metres, to a share."""
         if not self.is_metric:

@@ -91,6 +91,8 @@ class Smoother:
         state, predictor, scale = self.state, self._predictor, self._scale
         self.trajectory.floor_mount = predictor.base_from_camera if self.settings.planar else None
         predictor.supervise_imu(state, interval.start, self.settings, self.status is Status.LOST)
+        if predictor.uses_accelerometer and predictor.imu.fault and not has_depths:
+            scale.forget(state)  # either the IMU or the scale that it gave is wrong
         if not scale.is_metric and (has_depths or predictor.wheel_motion(interval)):
             if scale.has_moved:  # a source of metres meets a window in another unit
                 motion_model.forget_velocity(state)

@@ -9,6 +9,7 @@ from synthetic_tracks import MOUNT, Scenario, base_at, circling, flying
 
 from benchmarks.drives import CHI_SQUARE_5_SIGMA, CHI_SQUARE_95
 from feature_matching_ros.odometry.estimator import PoseEstimator
+from feature_matching_ros.odometry.inertial.scale_alignment import ScaleAlignment
 from feature_matching_ros.simulation import SimulatedImu, SimulatedWheels
 from feature_matching_ros.support.errors import InputError
 
@@ -135,6 +136,21 @@ def test_one_camera_gets_its_scale_from_the_accelerometer():
     run = Scenario(flying, seconds=6, baseline_m=0).run(IMU)
     assert run.untracked[-1] < 40 and run.scale == pytest.approx(1, abs=0.05)
     assert_never_confidently_wrong(run)
+
+
+def test_the_first_push_of_a_take_off_gives_no_scale():
+    """Until there is parallax, the camera takes most of a translation for a rotation."""
+    stamps = np.arange(0, 5, 0.005)
+    moving_s, samples = np.maximum(stamps - 1.5, 0), np.zeros((len(stamps), 7))
+    true_x = 0.3 * (4 * moving_s - np.sin(4 * moving_s))
+    samples[:, 0], samples[:, 4], samples[:, 6] = stamps, 4.8 * np.sin(4 * moving_s), 9.81
+    seen_x = true_x - 0.95 * np.minimum(true_x, np.interp(1.85, stamps, true_x))
+    alignment = ScaleAlignment()
+    for stamp, x in zip(stamps[::10], seen_x[::10], strict=True):
+        alignment.add(stamp, base_at(x))
+        if found := alignment.solve(samples, np.zeros(3)):
+            break
+    assert found.factor == pytest.approx(1, abs=0.25)
 
 
 def test_at_a_constant_speed_one_camera_claims_no_scale():

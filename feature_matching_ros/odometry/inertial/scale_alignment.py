@@ -27,6 +27,7 @@ class Alignment(NamedTuple):
 class ScaleAlignment:
     def __init__(self) -> None:
         self._poses: collections.deque[tuple[float, np.ndarray]] = collections.deque()
+        self._unconfirmed: tuple[float, Alignment] | None = None  # with its stamp
 
     @property
     def start(self) -> float:
@@ -34,6 +35,7 @@ class ScaleAlignment:
 
     def clear(self) -> None:
         self._poses.clear()
+        self._unconfirmed = None
 
     def add(self, stamp: float, pose: np.ndarray) -> None:
         """A 4x4 camera pose in any unit, at a stamp of the IMU's clock."""
@@ -76,8 +78,19 @@ class ScaleAlignment:
             _SCALE_DRIFT * np.linalg.norm((after - before)[:, :3], axis=1) / (2 * _DIFFERENCE_S)
         )
         tried = (_fit(centres[chosen], accelerations[chosen], drifts[chosen]) for chosen in recent)
-        fits = [fit for fit in tried if fit]
-        return min(fits, key=lambda fit: fit.sigma, default=None)
+        best = min(filter(None, tried), key=lambda fit: fit.sigma, default=None)
+        return best if best and self._is_confirmed(stamps[-1], best) else None
+
+    def _is_confirmed(self, stamp: float, fit: Alignment) -> bool:
+        """One pulse of acceleration fits at any scale, so later poses must give the same one."""
+        if self._unconfirmed:
+            since, earlier = self._unconfirmed
+            if abs(math.log(fit.factor / earlier.factor)) < 2 * math.hypot(
+                fit.sigma, earlier.sigma
+            ):
+                return stamp - since >= _DIFFERENCE_S - _LEAST_PERIOD_S
+        self._unconfirmed = stamp, fit
+        return False
 
 
 def _fit(stamps: np.ndarray, accelerations: np.ndarray, drifts: np.ndarray) -> Alignment | None:
