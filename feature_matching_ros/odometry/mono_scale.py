@@ -22,7 +22,7 @@ from feature_matching_ros.odometry.visual.window import Window
 SETTLED_SIGMA = 0.06
 _KNOWN_SIGMA, RECOVERABLE_SIGMA = 0.25, 0.75  # from the second, the accelerometer brings it back
 _DRIFT, _ARBITRARY_DRIFT = 0.01, 0.3  # a keyframe
-_INERTIAL_DRIFT = 0.4  # of one track's noise over the parallax
+_INERTIAL_DRIFT = 0.8  # of one track's noise over the parallax
 _GAUGE = ScaleMeasurement(1.0, 0.002)
 _SPEED_SIGMA, _SPEED_SHARE = 0.15, 0.1  # of the velocity that the camera alone gives
 _MISFIT, _PATIENCE_S = 2.5, 0.7  # the factor on the tracks' variance, and how long it is borne
