@@ -88,6 +88,8 @@ class Rig(Graph):
         return next(self._later_stamps)
 
     def keep_sending(self, **options):
-        """For `warning(meanwhile=...)`: a camera that stands still."""
-        self.driver.send(self.next_stamp(), self.frames[0].left, self.frames[0].right, **options)
+        """For `warning(meanwhile=...)`: a camera that stands still, and is not frozen."""
+        frame, stamp = self.frames[0], self.next_stamp()
+        noise = np.random.default_rng(int(10 * stamp)).integers(0, 2, frame.left.shape, np.uint8)
+        self.driver.send(stamp, frame.left ^ noise, frame.right ^ noise, **options)
         self.spin(0.1)
