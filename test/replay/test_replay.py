@@ -168,8 +168,9 @@ def test_a_bag_whose_stamps_repeat_and_go_back_plays_to_its_end(tmp_path):
 
 
 def test_at_a_rate_that_is_too_fast_frames_are_dropped_and_counted(sequence, tmp_path):
-    slow_detector = "-p", "min_vehicle_height_px:=16.0"  # several times slower than sending a frame
-    summary = replay(sequence, tmp_path, "--rate", 1e6, *slow_detector)
+    # With SIFT, a frame takes several times as long as reading and sending it does.
+    nodes = "--nodes", "odometry,vehicles,image_motion"
+    summary = replay(sequence, tmp_path, "--rate", 1e6, *nodes, "-p", "feature:=sift")
     assert summary["frames"] == len(read_poses(tmp_path / "poses.txt").poses) == 16
     assert summary["dropped"] > 0
     assert summary["nodes"]["vehicle_detector"]["frames"] >= 16 - summary["dropped"]
