@@ -21,6 +21,12 @@ _PROMPT_REPAIR = """\
 <data_writer profile_name="prompt_repair" is_default_profile="true">
   <times><{period}><sec>0</sec><nanosec>100000000</nanosec></{period}></times>
 </data_writer>"""
+# Fast DDS 3 ignores a new publisher until it has fetched that one's type. It misses a reply that
+# comes before it has filed its request, and never asks again. ROS matches types by their names.
+_NO_TYPE_LOOKUP = """\
+<propertiesPolicy><properties><property>
+  <name>fastdds.type_propagation</name><value>disabled</value>
+</property></properties></propertiesPolicy>"""
 
 
 def use_profile(publishes_images: bool = False) -> None:
@@ -61,6 +67,6 @@ def _adapted(publishes_images: bool, has_fast_dds_3: bool) -> str:
     if os.environ.get("FASTDDS_BUILTIN_TRANSPORTS", "").startswith("UDP"):
         rtps.removeChild(transports)
     period = "heartbeat_period" if has_fast_dds_3 else "heartbeatPeriod"
-    repair = minidom.parseString(_PROMPT_REPAIR.format(period=period))
-    profiles.appendChild(repair.getElementsByTagName("data_writer")[0])
+    for parent, text in (profiles, _PROMPT_REPAIR.format(period=period)), (rtps, _NO_TYPE_LOOKUP):
+        parent.appendChild(minidom.parseString(text).childNodes[0])
     return document.toxml()
