@@ -68,5 +68,5 @@ def _adapted(publishes_images: bool, has_fast_dds_3: bool) -> str:
         rtps.removeChild(transports)
     period = "heartbeat_period" if has_fast_dds_3 else "heartbeatPeriod"
     for parent, text in (profiles, _PROMPT_REPAIR.format(period=period)), (rtps, _NO_TYPE_LOOKUP):
-        parent.appendChild(minidom.parseString(text).childNodes[0])
+        parent.appendChild(minidom.parseString(text).getElementsByTagName("*")[0])
     return document.toxml()
