@@ -19,7 +19,7 @@ from feature_matching_ros.recordings.pose_files import read_poses
 from feature_matching_ros.simulation import Drive, SimulatedImu, Street
 from feature_matching_ros.tracking.extractor import ExtractorSettings
 
-SUBURB = DATA / "drives/suburb"
+SUBURB, ROOM = DATA / "drives/suburb", DATA / "bags/rgbd_room"
 # Each has its sensor, and the sigmas of its truth's own error in metres and degrees.
 MOTION_CAPTURE, KINECT_FUSION, GPS_INS = (0.01, 0.5), (0.02, 1.0), (0.5, 0.3)
 REAL_SETS = {
@@ -35,12 +35,15 @@ REAL_SETS = {
 NO_TRUTH = np.broadcast_to(np.eye(4), (1_000_000, 4, 4))
 
 
+def read_truth(recording: Path) -> np.ndarray:
+    beside = recording.with_suffix(".poses.txt")
+    return read_poses(beside if beside.exists() else recording / "poses.txt").poses
+
+
 def drifts() -> None:
     street, turn = Footage.recorded(STREET), Footage.recorded(DATA / "drives/turn")
     count = len(street.shots)
-    room = Footage.recorded(
-        DATA / "bags/rgbd_room", read_poses(DATA / "bags/rgbd_room.poses.txt").poses
-    )
+    room = Footage.recorded(ROOM, read_truth(ROOM))
     runs = {
         "`street`": (street.follow(), (100, 200)),
         "`street`, backwards": (street.cut(reversed(range(count))).follow(), (100, 200)),
@@ -114,7 +117,7 @@ def covariances() -> None:
 
 
 def suburb() -> None:
-    footage = Footage.recorded(SUBURB, read_poses(SUBURB / "poses.txt").poses)
+    footage = Footage.recorded(SUBURB, read_truth(SUBURB))
     runs = {
         (sensor, use_imu): footage.follow(sensor, use_imu=use_imu)
         for sensor in ("stereo", "mono")
@@ -133,11 +136,8 @@ def real_sets() -> None:
     for name, (sensor, truth_sigmas) in REAL_SETS.items():
         if not (path := DATA / name if "/" in name else larger_set(name)):
             continue
-        truth, scores = NO_TRUTH, ("", "", "")
-        if truth_sigmas:
-            beside = path.with_suffix(".poses.txt")
-            truth = read_poses(beside if beside.exists() else path / "poses.txt").poses
-        run = Footage.recorded(path, truth).follow(sensor)
+        run = Footage.recorded(path, read_truth(path) if truth_sigmas else NO_TRUTH).follow(sensor)
+        scores = "", "", ""
         if truth_sigmas:
             chi_squares = run.chi_squares_allowing(*truth_sigmas)
             scores = run.ate_m, share_inside(chi_squares), chi_squares.max()
