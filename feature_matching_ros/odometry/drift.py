@@ -33,6 +33,12 @@ def add_to_state(state: State, window: Window) -> np.ndarray:
     return of_step
 
 
+def add_rotation(state: State, sigma: float) -> None:
+    """Of the newest camera, about any axis."""
+    drift = np.diag([0, 0, 0, 1, 1, 1]) * sigma**2
+    _move_anchor(state.covariances, state.values, state.camera_poses[state.slots[-1]], drift)
+
+
 @kernel
 def _step_drift(
     twists: np.ndarray,

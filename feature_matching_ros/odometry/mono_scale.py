@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
-from feature_matching_ros.odometry import factors
-from feature_matching_ros.odometry.error_state import ANCHOR_POSE, BODY, CLONES, VELOCITY
+from feature_matching_ros.odometry import drift, factors
+from feature_matching_ros.odometry.error_state import ANCHOR_POSE, BODY, CLONES, GYRO_BIAS, VELOCITY
 from feature_matching_ros.odometry.inertial.imu import Imu
 from feature_matching_ros.odometry.inertial.motion_model import INITIAL_RATE_SIGMA
 from feature_matching_ros.odometry.inertial.scale_alignment import ScaleAlignment
@@ -41,10 +41,13 @@ class MonoScale:
         self._alignment, self._has_depths, self._had_depths = ScaleAlignment(), False, False
         self._patience_s = _PATIENCE_S
         self._origin = np.zeros(3), 0.0  # where and when the present unit began
+        # By which the gyro has turned further than the camera, while there was no scale.
+        self._excess_rotation, self._excess_s = np.zeros(3), 0.0
 
     def set_metric(self) -> None:
         self.is_metric, self.is_arbitrary, self.has_moved = True, False, False
         self._patience_s = _PATIENCE_S
+        self._excess_rotation, self._excess_s = np.zeros(3), 0.0
         self._alignment.clear()
 
     def forget(self, state: State) -> None:
@@ -80,13 +83,13 @@ class MonoScale:
 
     def add_drift(self, state: State, has_accelerometer: bool) -> None:
         """The window hands its scale from keyframe to keyframe, with errors that it cannot see."""
-        drift = _ARBITRARY_DRIFT if self.is_arbitrary else _DRIFT
+        sigma = _ARBITRARY_DRIFT if self.is_arbitrary else _DRIFT
         if has_accelerometer:
             problem, (before, now) = self._window.problem(state), state.slots[-3:-1]
             parallax = landmarks.compare_views(problem, before, now)[0]
             noise = math.sqrt(landmarks.typical_landmark(problem, now)[0])
-            drift = min(_INERTIAL_DRIFT * noise / (parallax + 1e-9), _DRIFT / 2)
-        _widen(state, drift)
+            sigma = min(_INERTIAL_DRIFT * noise / (parallax + 1e-9), _DRIFT / 2)
+        _widen(state, sigma)
 
     def measure_ground(
         self,
@@ -132,6 +135,13 @@ class MonoScale:
             slots = reference.slot, state.slots[-1]
         return factors.scale_factor(state, slots, _GAUGE)
 
+    def compare_with_gyro(self, state: State, start: float, end: float) -> None:
+        """Takes the newest step, between two stamps of the IMU's clock."""
+        if len(samples := self._imu.samples(start, end)):
+            excess = samples[:, 1:4].mean(axis=0) - state.twists[state.slots[-1], 3:]
+            self._excess_rotation += excess * (end - start)
+            self._excess_s += end - start
+
     def align_accelerometer(self, state: State, stamp: float, world: Consensus) -> None:
         """Takes the newest pose, which is at a stamp of the IMU's clock."""
         if self._has_depths and not self._had_depths:
@@ -143,6 +153,10 @@ class MonoScale:
             return
         samples = self._imu.samples(self._alignment.start, stamp)
         if aligned := self._alignment.solve(samples, state.imu_position):
+            # Two views may have taken translation for rotation, which then passed for a bias.
+            bias = state.values[GYRO_BIAS : GYRO_BIAS + 3]
+            unexplained = math.hypot(*(self._excess_rotation - bias * self._excess_s))
+            drift.add_rotation(state, unexplained / math.sqrt(3))
             self._rescale(state, aligned.factor)
             world.depths[:] /= aligned.factor, aligned.factor**2
             self._imu.set_gravity(state, aligned.gravity)

@@ -133,9 +133,11 @@ class Predictor:
             now - seconds[reference],
             has_trusted_imu=fused.has_gyro and self.imu.is_trusted,
             has_new_imu=fused.has_gyro and not self.imu.is_trusted,
+            imu_credit=self.imu.credit if fused.has_gyro else 0,
             has_wheels=has_wheels,
             has_trusted_wheels=has_wheels and self.has_trusted_wheels,
             unseen_s=now - seen_seconds,
+            last_rate=math.hypot(*fused.state.twists[fused.state.slots[-2], 3:].tolist()),
         )
 
     def dead_reckoned(
@@ -176,14 +178,20 @@ class Predictor:
         return self.inertial(state, interval, reference, False, _ABRUPT_AGILITY)
 
     def record_agreement(
-        self, offered: Predicted, used: Predicted, interval: Interval, has_step: bool
+        self,
+        offered: Predicted,
+        used: Predicted,
+        world: Consensus,
+        interval: Interval,
+        has_step: bool,
     ) -> None:
         """Notes which sensors have agreed with the camera."""
         self._record_wheels(offered, used.wheels is not None, interval.seconds)
         if self.imu.calibration and has_step and math.isfinite(interval.start):
             rotation = used.state.twists[used.state.slots[-1], 3:] * interval.seconds
             agreed = used.has_gyro if offered.has_gyro else None
-            self.imu.record(interval.start, interval.end, rotation, agreed)
+            variance = float(world.covariance[3:, 3:].trace())
+            self.imu.record(interval.start, interval.end, rotation, variance, agreed)
 
     def _record_wheels(self, offered: Predicted, agreed: bool, seconds: float) -> None:
         if offered.wheels is None:

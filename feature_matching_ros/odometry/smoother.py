@@ -11,7 +11,7 @@ from feature_matching_ros.odometry.keyframes import Keyframes, Reference, Tracke
 from feature_matching_ros.odometry.mono_scale import RECOVERABLE_SIGMA, SETTLED_SIGMA, MonoScale
 from feature_matching_ros.odometry.prediction import Interval, Predicted, Predictor
 from feature_matching_ros.odometry.settings import EstimatorSettings
-from feature_matching_ros.odometry.state import POSTERIOR, PRIOR, State
+from feature_matching_ros.odometry.state import LINEAR_ANGLE, POSTERIOR, PRIOR, State
 from feature_matching_ros.odometry.trajectory import Trajectory
 from feature_matching_ros.odometry.visual import landmarks
 from feature_matching_ros.odometry.visual.consensus import MIN_INLIERS, Consensus
@@ -79,8 +79,9 @@ class Smoother:
         else:
             estimate = self._publish_dead_reckoned(tracked, predicted)
         keyframes.advance(state, tracked)
-        if not world and self._predictor.imu.calibration and keyframes.has_lost_rotation(state):
-            # Gravity would measure that rotation, so it starts again in a new window.
+        largest_sigma = LINEAR_ANGLE if self._predictor.imu.calibration else math.pi
+        if not world and keyframes.has_lost_rotation(state, largest_sigma):
+            # Gravity or the next step would measure that rotation, far from its linearisation.
             state.means[PRIOR], state.covariances[PRIOR] = 0.0, state.covariances[POSTERIOR]
             keyframes.restart(state, frame)
             self._predictor.imu.forget_gravity(state)
@@ -134,7 +135,8 @@ class Smoother:
             state.retract(state.means[POSTERIOR].copy())
             state.measure_twist()
             self._seen_seconds = state.seconds[state.slots[-1]]
-            predictor.record_agreement(fused, predicted, interval, self.status is not Status.LOST)
+            has_step = self.status is not Status.LOST
+            predictor.record_agreement(fused, predicted, scene.world, interval, has_step)
             if predicted.has_gyro:
                 predictor.imu.adapt_noise(state, predicted.step.rotation_chi_squared(scene.world))
         else:
@@ -190,15 +192,18 @@ class Smoother:
         state, scale, imu = self.state, self._scale, self._predictor.imu
         frame, reference, tracks, _ = tracked
         step_drift = drift.add_to_state(state, self.window)
-        if not scale.is_metric and imu.has_gravity and math.isfinite(interval.start):
+        if not scale.is_metric and math.isfinite(interval.start):
             stamp = interval.end + imu.time_offset_s(state)
-            scale.align_accelerometer(state, stamp, world)
+            scale.compare_with_gyro(state, stamp - interval.seconds, stamp)
+            if imu.has_gravity:
+                scale.align_accelerometer(state, stamp, world)
         cause = "" if has_depths or predicted.wheels else self._why_no_scale(tracked)
         status = Status.NO_SCALE if cause else Status.TRACKING
         inliers = np.zeros(len(frame.scores), bool)
         inliers[tracks.rows] = world.inliers
         step_from = reference.slot if self.status is Status.LOST else state.slots[-2]
-        return self.trajectory.publish(state, step_from, status, cause, inliers, step_drift)
+        estimate = self.trajectory.publish(state, step_from, status, cause, inliers, step_drift)
+        return self._repeats.with_missed_motion(estimate)
 
     def _publish_dead_reckoned(self, tracked: TrackedFrame, predicted: Predicted) -> Estimate:
         state, cause = self.state, tracked.scene.cause

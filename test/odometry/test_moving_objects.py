@@ -7,9 +7,10 @@ import numpy as np
 import pytest
 from synthetic_tracks import Scenario, base_at
 
+from benchmarks import faults
 from benchmarks.drives import CHI_SQUARE_5_SIGMA, Footage
 from feature_matching_ros.odometry.estimator import PoseEstimator
-from feature_matching_ros.simulation import LORRY, Drive, Street, Traffic
+from feature_matching_ros.simulation import LORRY, Drive, Light, Street, Traffic
 
 
 def with_paint(footage, paint_at):
@@ -150,7 +151,47 @@ def test_in_slow_motion_one_repeated_frame_passes_but_a_freeze_does_not():
     ]
     run = dataclasses.replace(slow, shots=shots).follow()
     assert run.untracked == list(range(13, 20)) and "frozen" in run.estimates[15].cause
-    assert run.end_error_share < 0.05
+    assert run.end_error_share < 0.05 and run.pose_chi_squares.max() < CHI_SQUARE_5_SIGMA
+
+
+def frozen_after(footage, last_live):
+    live = footage.shots[last_live]
+    shots = [
+        shot._replace(left=live.left, right=live.right) if at > last_live else shot
+        for at, shot in enumerate(footage.shots)
+    ]
+    return dataclasses.replace(footage, shots=shots)
+
+
+@pytest.mark.parametrize(
+    "drive",
+    [
+        Drive(30, speed_mps=0.2, rate_hz=30, baseline_m=0.12),
+        Drive(30, stops=((0, 1),)),
+        Drive(25, size=(320, 120), rate_hz=2, speed_mps=1.2),
+    ],
+    ids=["creeping", "parked, and then driving off", "for 10 s"],
+)
+def test_a_camera_that_freezes_is_lost_however_slow_it_was_and_however_long_that_lasts(drive):
+    run = frozen_after(Footage.simulated(drive), 6).follow()
+    assert set(run.untracked) >= set(range(8, len(drive)))
+    assert run.pose_chi_squares.max() < CHI_SQUARE_5_SIGMA
+
+
+def test_a_camera_without_noise_that_brakes_to_a_stop_is_not_frozen():
+    footage = Footage.simulated(Drive(40, stops=((2.5, 9),), light=Light(noise=0)))
+    assert np.array_equal(footage.shots[-1].left, footage.shots[-10].left)
+    assert not footage.follow().untracked
+
+
+@pytest.mark.parametrize("sensor", ["stereo", "rgbd"])
+def test_dirt_that_lands_on_the_glass_before_a_pale_scene_is_no_standstill(sensor):
+    footage = Footage.simulated(Drive(30, speed_mps=3, rate_hz=20, baseline_m=0.12, start_m=25))
+    pale = [s._replace(left=s.left // 4 + 120, right=s.right // 4 + 120) for s in footage.shots]
+    for seed in range(4):
+        shots = pale[:8] + faults.dirt(pale[8:], np.random.default_rng(seed))
+        run = dataclasses.replace(footage, shots=shots).follow(sensor)
+        assert run.pose_chi_squares.max() < CHI_SQUARE_5_SIGMA
 
 
 def test_a_sensors_fixed_pattern_in_the_dark_is_no_standstill(town):

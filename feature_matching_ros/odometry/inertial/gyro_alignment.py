@@ -8,7 +8,7 @@ MAX_TIME_OFFSET_S = 0.15
 _OFFSETS_S = np.linspace(-MAX_TIME_OFFSET_S, MAX_TIME_OFFSET_S, 61)
 _MAX_BIAS = 0.15  # rad/s, about each axis
 _LEAST_FRAMES = 5
-_CAMERA_NOISE = 0.001  # rad, of a frame's rotation
+_CAMERA_NOISE, _CAMERA_SIGMAS = 0.001, 2.0  # a frame's rotation errs by the more: rad, or sigmas
 _LEAST_RATE = 0.04  # rad/s: a smaller misfit may be vibration, and says nothing of the mount
 _MISFIT_SHARE = 0.35  # of the rotation that the two sensors measure
 
@@ -21,7 +21,8 @@ class Alignment(NamedTuple):
 def align(samples: np.ndarray, rotations: np.ndarray) -> Alignment | None:
     """None where there is too little rotation to tell.
 
-    `rotations` has rows of a start and an end on the IMU's clock, and a rotation vector.
+    `rotations` has rows of a start and an end on the IMU's clock, a rotation vector, and
+    its variance.
     """
     if len(samples) < 2 or len(rotations) < _LEAST_FRAMES:
         return None
@@ -37,12 +38,12 @@ def align(samples: np.ndarray, rotations: np.ndarray) -> Alignment | None:
     ends = rotations[:, :2].T[:, None] + _OFFSETS_S[:, None]
     at_ends = np.stack([np.interp(ends, stamps[1:], axis) for axis in angles.T], axis=-1)
     seconds = rotations[:, 1:2] - rotations[:, :1]
-    by_gyro, by_camera = at_ends[1] - at_ends[0], rotations[:, 2:]
+    by_gyro, by_camera = at_ends[1] - at_ends[0], rotations[:, 2:5]
     biases = ((by_gyro - by_camera).sum(axis=1) / seconds.sum()).clip(-_MAX_BIAS, _MAX_BIAS)
     by_gyro = by_gyro - biases[:, None] * seconds
     misfits = np.square(by_gyro - by_camera).sum(axis=(1, 2))
     best, present = int(misfits.argmin()), len(_OFFSETS_S) // 2
-    noise = _CAMERA_NOISE**2 * len(rotations)
+    noise = np.maximum(_CAMERA_NOISE**2, _CAMERA_SIGMAS**2 * rotations[:, 5]).sum()
     gyro_energy, camera_energy = (
         np.square(each - each.mean(axis=0)).sum() for each in (by_gyro[best], by_camera)
     )

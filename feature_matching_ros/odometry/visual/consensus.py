@@ -36,8 +36,10 @@ _SAMPLE = 100
 _FAR_INVERSE_DEPTH = 1 / 25  # beyond this, a track stands for no more surface than at this
 _INFINITE_INVERSE_DEPTH, _UNKNOWN_INVERSE_DEPTH = 1 / 2000, 1.0
 _KNOWN_DEPTH_SIGMA, _KNOWN_DEPTH_SHARE = 0.03, 0.25  # in 1/m, and of the inverse depth
-_CLEAR_MAJORITY = 0.7
+_CLEAR_MAJORITY, _SIMILAR_SUPPORT = 0.7, 0.8
 _IMPLAUSIBLE_WEIGHT, _CLEARLY_MORE = 0.3, 1.05
+_MOST_LEVERAGE = 3.0  # times the upper quartile of the inverse depths
+_CLEAR_SIGMAS = 40.0  # far beyond a mismatch
 _MAX_ITERATIONS = 300
 _GATE_CHI_SQUARED = 40.0
 # Errors that neither the prediction nor two frames alone model: a share and a floor each.
@@ -83,13 +85,21 @@ def find_consensus(
     if len(sample) < MIN_INLIERS:
         return None
     with_depth = sample[has_depth[sample]]
-    can_use_depths = len(with_depth) >= max(MIN_INLIERS, len(sample) / 4)
+    can_use_depths = has_enough_depths(len(with_depth), len(sample))
+    if can_use_depths and tracks.is_stereo and len(with_depth) < len(sample):
+        sample = sample[
+            has_depth[sample] | _has_clear_parallax(tracks, sample, with_depth, prediction)
+        ]
+    sample = _without_nearest(tracks.before, sample, with_depth)
+    with_depth = sample[has_depth[sample]]
     # Without depths, two views are often ambiguous, and the prediction must help.
     prior = None if can_use_depths else prediction.covariance
     is_sharp = not can_use_depths and _is_sharp(prediction)
     if is_sharp and math.hypot(*prediction.step[:3, 3]) < _NO_TRANSLATION_M:
         sample = _background_at_rest(tracks, sample)
     predicted = _refine(tracks, sample, prediction.step, prior)
+    if can_use_depths and predicted and not prediction.allows(predicted):
+        predicted = _held_to_prediction(tracks, sample, predicted, prediction)
     is_clear = predicted and predicted.support >= _CLEAR_MAJORITY * len(sample)
     if is_clear and (can_use_depths or is_sharp):
         return predicted
@@ -116,12 +126,36 @@ def find_consensus(
 
 
 @kernel
+def has_enough_depths(with_depth: int, total: int) -> bool:
+    """A few may be false matches."""
+    return with_depth >= max(MIN_INLIERS, total / 4)
+
+
+@kernel
 def have_depth(points: np.ndarray) -> np.ndarray:
     known = np.empty(len(points), np.bool_)
     for index in range(len(points)):
         tolerated = max(_KNOWN_DEPTH_SIGMA, _KNOWN_DEPTH_SHARE * points[index, INVERSE_DEPTH])
         known[index] = points[index, DEPTH_VARIANCE] < tolerated**2
     return known
+
+
+@kernel
+def _without_nearest(points: np.ndarray, sample: np.ndarray, with_depth: np.ndarray) -> np.ndarray:
+    """A few tracks far nearer than the rest, as on a hood, would decide the translation."""
+    limit = _MOST_LEVERAGE * _FAR_INVERSE_DEPTH if len(with_depth) else np.inf
+    for one in with_depth:
+        if _MOST_LEVERAGE * points[one, INVERSE_DEPTH] > limit:
+            as_near = 0
+            for other in with_depth:
+                as_near += points[other, INVERSE_DEPTH] >= points[one, INVERSE_DEPTH]
+            if 4 * as_near >= len(with_depth):
+                limit = _MOST_LEVERAGE * points[one, INVERSE_DEPTH]
+    kept, count = sample.copy(), 0
+    for one in sample:
+        kept[count] = one
+        count += points[one, INVERSE_DEPTH] < limit
+    return kept[:count]
 
 
 @kernel
@@ -182,6 +216,28 @@ def _fit_sample(
         cost += min(chi_squared[index], INLIER_CHI_SQUARED)
     inliers = chi_squared < INLIER_CHI_SQUARED
     return step, covariance, whitening, inliers, chi_squared, depths, support, cost
+
+
+def _has_clear_parallax(
+    tracks: Correspondences, sample: np.ndarray, with_depth: np.ndarray, prediction: Prediction
+) -> np.ndarray:
+    """A track that the right camera does not confirm may be noise. Its depth is free, so its error
+    would pass for the parallax of a near point, which then decides the translation."""
+    parallax = tracks.flows[sample]
+    if _is_length_predicted(prediction):
+        length = math.hypot(*prediction.step[:3, 3].tolist())
+        parallax[:] = length * tracks.before[with_depth, INVERSE_DEPTH].mean()
+    return parallax**2 > _CLEAR_SIGMAS**2 * tracks.now[sample, VARIANCE]
+
+
+def _held_to_prediction(
+    tracks: Correspondences, sample: np.ndarray, free: Consensus, prediction: Prediction
+) -> Consensus:
+    """Where translation and rotation look alike, a few false depths can pull the motion far. They
+    contradict the other sensors only if the predicted motion has much less support."""
+    held = _refine(tracks, sample, prediction.step, prediction.covariance)
+    is_as_good = held and held.support >= _SIMILAR_SUPPORT * free.support
+    return held if held and is_as_good and prediction.allows(held) else free
 
 
 def _threshold(tracks: Correspondences, sample: np.ndarray) -> float:

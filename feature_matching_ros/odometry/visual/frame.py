@@ -30,6 +30,7 @@ class Frame(NamedTuple):
     points: np.ndarray  # corrected for the calibration, with the columns of `pose_solver`
     scores: np.ndarray
     landmarks: np.ndarray  # indices in the window, or -1
+    is_stereo: bool
 
 
 class Correspondences(NamedTuple):
@@ -41,6 +42,7 @@ class Correspondences(NamedTuple):
     now: np.ndarray
     scores: np.ndarray
     flows: np.ndarray  # how far each has moved in the image
+    is_stereo: bool
 
 
 @kernel
@@ -58,7 +60,8 @@ def read_frame(matches: np.ndarray) -> Frame:
                 observations[index, 2] = row["inverse_depth"]
                 observations[index, DEPTH_WEIGHT] = 1 / row["inverse_depth_sigma"] ** 2
     points = np.empty((count, POINT_COLUMNS))
-    return Frame(track_ids, observations, points, np.zeros(count, np.int8), np.full(count, -1))
+    scores, is_stereo = np.zeros(count, np.int8), count > 0 and matches[0]["baseline"] > 0
+    return Frame(track_ids, observations, points, scores, np.full(count, -1), is_stereo)
 
 
 @kernel
@@ -114,6 +117,7 @@ def correspond(old: Frame, new: Frame) -> Correspondences:
         np.empty((count, POINT_COLUMNS)),
         np.empty(count, np.int8),
         np.empty(count),
+        new.is_stereo,
     )
     for index in range(count):
         row, before = rows[index], old_rows[index]

@@ -1,37 +1,67 @@
 """Tells a frozen camera from one that is at rest and has no noise, as a simulator's may be."""
 
-import math
+import dataclasses
 
 import numpy as np
 
+from feature_matching_ros.geometry import poses
+from feature_matching_ros.odometry.estimate import Estimate
 from feature_matching_ros.odometry.visual.consensus import MIN_INLIERS
 from feature_matching_ros.odometry.visual.frame import Correspondences
-from feature_matching_ros.odometry.visual.moving_objects import (
-    HARDEST_BRAKING,
-    LONGEST_PASSING_S,
-    Expectation,
-)
+from feature_matching_ros.odometry.visual.moving_objects import Expectation
 
 FROZEN = "the image is frozen: it repeats exactly"
 _REST, _SLOW = 0.02, 1.0  # m/s and rad/s
+_FADING = 0.4  # under steady braking, the last step is at most a third of the one before
 
 
 class RepeatDetector:
-    """Nothing stops dead. But drivers repeat single frames, so slow motion lets one pass."""
+    """An exact repeat is rest only if the flow has faded out, which a sensor's noise never does.
+
+    Many drivers repeat single frames, so in slow motion one passes as an image that is late.
+    """
 
     def __init__(self) -> None:
-        self._has_stopped_dead = False
+        self._repeats = 0  # in a row, and not at rest
+        self._rates = (
+            np.zeros(1),
+            np.zeros(1),
+        )  # of the flow, in the last two frames that were not repeats
+        self._missed = np.zeros((6, 6))  # the second moment of the motion in a late image
 
     def is_frozen(self, tracks: Correspondences, expected: Expectation) -> bool:
-        if len(tracks.flows) < MIN_INLIERS or tracks.flows.any():
-            self._has_stopped_dead = False
+        if len(tracks.flows) < MIN_INLIERS:
+            self._repeats = 0
             return False
-        (step, covariance, _), seconds = expected.fused, expected.seconds
-        distance, angle = math.hypot(*step[:3, 3]), math.sqrt(max(3 - step[:3, :3].trace(), 0.0))
-        sigmas = np.sqrt(covariance.diagonal().reshape(2, 3).sum(axis=1))
-        # Only an IMU or wheels predict so sharply.
-        is_moving = bool(((distance, angle) > _REST * seconds + 3 * sigmas).any())
-        is_frozen = is_moving or (self._has_stopped_dead and expected.unseen_s < LONGEST_PASSING_S)
-        rate = max(distance, angle) / seconds
-        self._has_stopped_dead = is_frozen or rate > HARDEST_BRAKING * min(seconds, 0.1)
-        return is_frozen or rate > _SLOW
+        if tracks.flows.any() or (self._has_faded() and not _is_moving(expected)):
+            rates = tracks.flows / (expected.seconds * (1 + (self._repeats == 1)))
+            self._repeats, self._rates = 0, (self._rates[1], rates)
+            return False
+        twist = poses.log(expected.fused.step)
+        self._repeats += 1
+        self._missed = np.outer(twist, twist) + expected.fused.covariance
+        return self._repeats > 1 or _is_moving(expected)
+
+    def with_missed_motion(self, estimate: Estimate) -> Estimate:
+        """Widens the covariances of a late image."""
+        if not self._repeats:
+            return estimate
+        axes = np.kron(np.eye(2), estimate.pose[:3, :3])
+        return dataclasses.replace(
+            estimate,
+            covariance=estimate.covariance + axes @ self._missed @ axes.T,
+            step_covariance=estimate.step_covariance + self._missed,
+        )
+
+    def _has_faded(self) -> bool:
+        before, last = map(np.median, self._rates)
+        return bool(last <= _FADING * before)
+
+
+def _is_moving(expected: Expectation) -> bool:
+    """Fast, or slowly by the sharp prediction of an IMU or wheels."""
+    step, covariance, _ = expected.fused
+    motion = np.linalg.norm(poses.log(step).reshape(2, 3), axis=1)
+    sigmas = np.sqrt(covariance.diagonal().reshape(2, 3).sum(axis=1))
+    limits = np.minimum(_REST * expected.seconds + 3 * sigmas, _SLOW * expected.seconds)
+    return bool((motion > limits).any())

@@ -6,6 +6,7 @@ A free row has the host -1.
 import numpy as np
 
 from feature_matching_ros.odometry.visual import pose_solver
+from feature_matching_ros.odometry.visual.consensus import has_enough_depths
 from feature_matching_ros.odometry.visual.frame import NEW, Correspondences, Frame
 from feature_matching_ros.odometry.visual.reprojection import (
     CHI_SQUARED,
@@ -23,7 +24,7 @@ from feature_matching_ros.support.formulas import dot
 from feature_matching_ros.support.kernels import inlined, kernel
 
 _OUTLIER_CHI_SQUARED = 25.0
-_FAR_SHARE = 0.3  # of the mean measured inverse depth
+_FAR_SHARE, _NEAR_SHARE = 0.3, 2.0  # of the mean measured inverse depth
 _CARRIED_DEPTH_SHARE = 0.03  # the error that a frame's motion adds to a triangulated depth
 
 
@@ -103,20 +104,26 @@ def _not_keeping_pace(
 ) -> tuple[np.ndarray, np.ndarray]:
     """The inliers that may start a landmark, and those that may continue one.
 
-    A measured depth is preferred, and then parallax.
+    A measured depth is preferred, and then parallax. For a pair, parallax that puts a point much
+    nearer than the measured ones is taken for noise.
     """
     is_measured, has_parallax = inliers.copy(), inliers.copy()
-    measured, least = 0, 0.0
+    measured, total = 0, 0.0
     for index in range(len(rows)):
         is_measured[index] &= frame.observations[rows[index], DEPTH_WEIGHT] > 0
         measured += is_measured[index]
-        least += is_measured[index] * _FAR_SHARE * depths[index, 0]
-    least = max(least / max(measured, 1), LEAST_PARALLAX)
+        total += is_measured[index] * depths[index, 0]
+    mean = total / max(measured, 1)
+    is_bounded = frame.is_stereo and has_enough_depths(measured, int(inliers.sum()))
+    least, most = (
+        max(_FAR_SHARE * mean, LEAST_PARALLAX),
+        _NEAR_SHARE * mean if is_bounded else np.inf,
+    )
     for index in range(len(rows)):
-        has_parallax[index] &= is_measured[index] or depths[index, 0] > least
+        has_parallax[index] &= is_measured[index] or least < depths[index, 0] < most
     if measured >= 2 * enough:
         return is_measured, has_parallax
-    usable = has_parallax if np.count_nonzero(has_parallax) >= enough else inliers
+    usable = has_parallax if is_bounded or np.count_nonzero(has_parallax) >= enough else inliers
     return usable, usable
 
 

@@ -15,6 +15,7 @@ from feature_matching_ros.odometry.visual.consensus import (
     Consensus,
     Prediction,
     find_consensus,
+    has_enough_depths,
     have_depth,
 )
 from feature_matching_ros.odometry.visual.frame import (
@@ -38,9 +39,12 @@ _FAST_FLOW = 10 * STILL_FLOW
 _ATTEMPTS = 3
 _MOVING_CHI_SQUARED = 3 * INLIER_CHI_SQUARED
 _REST_SPEED_MPS = 0.3
+_REST_RATE, _USUAL_ANGULAR_BRAKING = 0.1, 2.0  # rad/s and rad/s²
 _SAME_SPEED_SHARE, _SAME_SPEED_MPS = 0.15, 0.5
 HARDEST_BRAKING, _COLLISION_SPEED_MPS = 10.0, 3.0  # m/s², and what may stop at once
 _LONGEST_HOOD_M = 4.0
+_TRACKS_PER_IMU_CREDIT = 2
+_NEIGHBOURS = 9  # that a track has close by, if the others are spread evenly
 LONGEST_PASSING_S = 8.0  # what fills the view and moves for longer is the world
 _ONE_IMAGE = "nothing has a disparity: are left and right one image?"
 _TRAVELS_WITH_US = "what is in view travels with the camera"
@@ -54,9 +58,11 @@ class Expectation(NamedTuple):
     seconds: float
     has_trusted_imu: bool
     has_new_imu: bool  # one that the camera has not confirmed yet
+    imu_credit: int  # about how many of the recent frames have agreed with it
     has_wheels: bool
     has_trusted_wheels: bool
     unseen_s: float  # since the world was last seen
+    last_rate: float  # of the rotation in the frame before, in rad/s
 
 
 class Scene(NamedTuple):
@@ -108,7 +114,8 @@ def find_world(frame: Frame, tracks: Correspondences, expected: Expectation) -> 
         return no_world(tracks, _ONE_IMAGE)
     if count < MIN_INLIERS:
         return no_world(tracks, f"only {count} keypoints match the frames before")
-    cause, rejected, eligible = "", None, np.ones(count, bool)
+    is_fixed = _in_front_of_world(tracks, expected)
+    cause, rejected, eligible, scores[is_fixed] = "", None, ~is_fixed, FIXED_IN_IMAGE
     for _ in range(_ATTEMPTS):
         if not (found := find_consensus(tracks, eligible, expected.fused)):
             break
@@ -122,6 +129,7 @@ def find_world(frame: Frame, tracks: Correspondences, expected: Expectation) -> 
         objection, is_proven = _objection(tracks, candidate, expected)
         if not objection:
             found = found if stays else _without_fixed(tracks, found, eligible)
+            found.inliers[is_fixed], found.chi_squared[is_fixed] = False, np.inf
             scores = _rescored(scores, found.chi_squared, tracks.flows)
             return Scene(found, stays, is_predicted, scores, "", rejected)
         if is_proven:
@@ -198,7 +206,8 @@ def _is_known_object(tracks: Correspondences, candidate: _Candidate, expected: E
 def _is_standstill(tracks: Correspondences, candidate: _Candidate, expected: Expectation) -> bool:
     """Whether tracks that stand still in the image mean that the vehicle does."""
     found, members, _, is_predicted, history = candidate
-    has_depth = np.count_nonzero(have_depth(tracks.before) & members) >= MIN_INLIERS
+    with_depth = int(np.count_nonzero(have_depth(tracks.before) & members))
+    has_depth = has_enough_depths(with_depth, history.total)
     if history.is_established and has_depth:  # wheels may spin, but a vehicle has its inertia
         stoppable_mps = _COLLISION_SPEED_MPS + HARDEST_BRAKING * min(expected.seconds, 0.1)
         could_stop = _speed(expected.inertial, expected) < stoppable_mps
@@ -207,14 +216,26 @@ def _is_standstill(tracks: Correspondences, candidate: _Candidate, expected: Exp
         speed_sigma = math.sqrt(expected.fused.covariance[:3, :3].trace()) / expected.seconds
         is_slow = _speed(expected.fused, expected) < max(_REST_SPEED_MPS, speed_sigma / 4)
         is_possible = (is_predicted or expected.has_new_imu) and bool(has_depth or is_slow)
-    is_still = members & (tracks.flows < STILL_FLOW)
-    return is_possible and not _world_shows_through(tracks, is_still, ~found.inliers, expected)
+        is_possible &= history.is_established or not _is_still_moving(tracks, candidate, expected)
+    return is_possible
+
+
+def _is_still_moving(tracks: Correspondences, candidate: _Candidate, expected: Expectation) -> bool:
+    """Whether the camera was just turning, or the tracks that fitted the world have moved on."""
+    stoppable_rate = _REST_RATE + _USUAL_ANGULAR_BRAKING * expected.unseen_s
+    if expected.last_rate > stoppable_rate and tracks.flows.any():  # a repeat is judged elsewhere
+        return True
+    flows = tracks.flows[(tracks.scores > NEW) & ~candidate.consensus.inliers]
+    return bool(np.sum(flows > STILL_FLOW) >= max(MIN_INLIERS, candidate.history.fitting))
 
 
 def _contradiction(candidate: _Candidate, expected: Expectation) -> tuple[str, bool]:
     """As `_objection`, for a motion that the prediction rules out. The sensors may be wrong too."""
     found, speeds = candidate.consensus, (_speed(each, expected) for each in expected[:2])
     is_parked = expected.has_trusted_wheels and max(speeds) < _REST_SPEED_MPS / 10
+    is_weak = candidate.history.total < _TRACKS_PER_IMU_CREDIT * expected.imu_credit
+    if is_weak and not expected.inertial.allows(found):
+        return f"the motion of {candidate.history.total} tracks contradicts the IMU", False
     if candidate.history.is_established and not is_parked:
         return "", False  # the camera wins over slip, and over a faulty IMU
     if expected.has_wheels and (expected.has_trusted_wheels or _may_be_aliased(found, expected)):
@@ -254,24 +275,35 @@ def _speed(prediction: Prediction, expected: Expectation) -> float:
     return math.hypot(*prediction.step[:3, 3].tolist()) / expected.seconds
 
 
-def _world_shows_through(
-    tracks: Correspondences, is_still: np.ndarray, is_outlier: np.ndarray, expected: Expectation
-) -> bool:
-    """Whether a moving consensus lies all among the still tracks, as it does behind dots or dirt.
+def _in_front_of_world(tracks: Correspondences, expected: Expectation) -> np.ndarray:
+    """The still tracks, if a moving consensus lies all among them, as it does behind dots or dirt.
 
     A passing vehicle hides the world behind it, so its tracks have only each other close by.
     """
-    is_moving = is_outlier & (tracks.flows > 2 * STILL_FLOW)
-    if np.count_nonzero(is_moving) < 2 * MIN_INLIERS:
+    is_still, is_moving = tracks.flows < STILL_FLOW, tracks.flows > 2 * STILL_FLOW
+    if _is_among(tracks.now, is_moving, is_still):
+        found = find_consensus(tracks, is_moving, expected.fused)
+        if found and _is_among(tracks.now, found.inliers & is_moving, is_still):
+            return is_still
+    return np.zeros_like(is_still)
+
+
+@kernel
+def _is_among(points: np.ndarray, chosen: np.ndarray, others: np.ndarray) -> bool:
+    """Whether most of the chosen points have others close by on three sides."""
+    inner, outer = np.flatnonzero(chosen), np.flatnonzero(others)
+    if min(len(inner), len(outer)) < 2 * MIN_INLIERS:
         return False
-    if not (found := find_consensus(tracks, is_moving, expected.fused)):
-        return False
-    moving, still = (tracks.now[chosen, :2] for chosen in (found.inliers & is_moving, is_still))
-    offsets = moving[:: len(moving) // 100 + 1, None] - still[:: len(still) // 500 + 1]
-    is_close = np.square(offsets).sum(axis=2) < 0.08**2
-    quadrants = (offsets[..., 0] > 0) * 2 + (offsets[..., 1] > 0)
-    sides = sum((is_close & (quadrants == quadrant)).any(axis=1) for quadrant in range(4))
-    return bool(np.mean(sides >= 3) > 0.5)
+    area = 12 * points[outer, 0].std() * points[outer, 1].std()
+    squared_radius = _NEIGHBOURS * area / (np.pi * len(outer))
+    inner, surrounded = inner[:: len(inner) // 50 + 1], 0
+    for one in inner:
+        quadrants = 0
+        for other in outer:
+            x, y = points[one, 0] - points[other, 0], points[one, 1] - points[other, 1]
+            quadrants |= (x * x + y * y < squared_radius) << (2 * (x > 0) + (y > 0))
+        surrounded += quadrants in (0b0111, 0b1011, 0b1101, 0b1110, 0b1111)
+    return surrounded > len(inner) / 2
 
 
 @kernel
