@@ -67,11 +67,13 @@ class VehicleDetector(PerceptionNode):
         mount = self.mount.of(header.frame_id, frame.optical_from_rectified)
         view = self._upright_view(mount, frame.image)
         image = view.image(frame.image)
-        keypoints = self._keypoints_with_depth(header, frame, view)
+        found = (
+            self.detector.detect(image) if self.tracker.needs_detections(seconds(header)) else None
+        )
+        keypoints = self._keypoints_with_depth(header, frame, view)  # they have come by now
         ground = self._ground(frame, view, has_depth=keypoints is not None)
-        found = None
-        if self.tracker.needs_detections(seconds(header)):
-            found = self._detect(image, frame, view, ground if mount.is_known else None)
+        if found is not None:
+            found = self._plausible(found, frame, view, ground if mount.is_known else None)
             self._windows = found.windows, found.window_scores
         objects = self.tracker.follow(image, found, seconds(header), ground, keypoints)
         set_boxes(objects, view.original_boxes(boxes_of(objects)))
@@ -93,11 +95,14 @@ class VehicleDetector(PerceptionNode):
         self.tracker.reset()
         self._may_have_depth = True
 
-    def _detect(
-        self, image: np.ndarray, frame: CameraFrame, view: UprightView, ground: Ground | None
+    def _plausible(
+        self,
+        found: detector.Detections,
+        frame: CameraFrame,
+        view: UprightView,
+        ground: Ground | None,
     ) -> detector.Detections:
         """Without the boxes that the mask hides, or that float above the `ground`."""
-        found = self.detector.detect(image)
         if frame.mask is not None:
             u, v = boxes.centres(view.original_boxes(found.boxes)).astype(int).T
             found = found.only(frame.mask[v, u] != 0)

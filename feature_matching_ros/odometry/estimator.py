@@ -15,8 +15,8 @@ from feature_matching_ros.odometry.inertial.gravity import up_direction
 from feature_matching_ros.odometry.prediction import Interval, Predictor
 from feature_matching_ros.odometry.settings import EstimatorSettings
 from feature_matching_ros.odometry.smoother import Smoother
-from feature_matching_ros.odometry.visual.consensus import MIN_INLIERS
 from feature_matching_ros.odometry.visual.frame import Frame, count_depths, read_frame
+from feature_matching_ros.odometry.visual.sampling import MIN_INLIERS
 from feature_matching_ros.support.errors import InputError
 from feature_matching_ros.tracking.keypoints import MAX_KEYPOINTS
 from feature_matching_ros.tracking.tracker import MATCH
@@ -109,7 +109,9 @@ class PoseEstimator:
             estimate = smoother.start(frame, self._stamp, is_mono)
         smoother.status = estimate.status
         up = up_direction(smoother.state) if self._predictor.imu.has_gravity else None
-        return dataclasses.replace(estimate, up=up, warnings=self._warnings(matches, frame))
+        if up is not None:
+            estimate = dataclasses.replace(estimate, up=up)
+        return estimate.with_warnings(self._warnings(matches, frame))
 
     def propagate(self, since_stamp: float) -> list[tuple[float, Estimate]]:
         """The estimate at each IMU sample after both `since_stamp` and the last frame."""

@@ -7,11 +7,11 @@ import numpy as np
 from feature_matching_ros.odometry import calibration_states
 from feature_matching_ros.odometry.state import State
 from feature_matching_ros.odometry.visual import landmarks, pose_solver
-from feature_matching_ros.odometry.visual.consensus import MIN_INLIERS
 from feature_matching_ros.odometry.visual.frame import Correspondences, Frame, read_frame
 from feature_matching_ros.odometry.visual.frozen import FROZEN
 from feature_matching_ros.odometry.visual.moving_objects import Scene
 from feature_matching_ros.odometry.visual.reprojection import DEPTH_WEIGHT
+from feature_matching_ros.odometry.visual.sampling import MIN_INLIERS
 from feature_matching_ros.odometry.visual.window import MAX_LANDMARKS, Window
 from feature_matching_ros.support.kernels import kernel
 from feature_matching_ros.tracking.tracker import BRIDGE_S, MATCH, TOO_FEW_KEYPOINTS

@@ -13,9 +13,10 @@ from feature_matching_ros.odometry.keyframes import Reference, TrackedFrame, lac
 from feature_matching_ros.odometry.state import POSTERIOR, PRIOR, State
 from feature_matching_ros.odometry.trajectory import Trajectory
 from feature_matching_ros.odometry.visual import landmarks, pose_solver
-from feature_matching_ros.odometry.visual.consensus import MIN_INLIERS, Consensus
+from feature_matching_ros.odometry.visual.consensus import Consensus
 from feature_matching_ros.odometry.visual.ground_scale import ScaleMeasurement, measure_scale
 from feature_matching_ros.odometry.visual.reprojection import SIGNIFICANT_DEPTH
+from feature_matching_ros.odometry.visual.sampling import MIN_INLIERS
 from feature_matching_ros.odometry.visual.window import Window
 
 # Sigmas of the scale, as shares of it.

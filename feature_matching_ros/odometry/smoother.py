@@ -14,10 +14,11 @@ from feature_matching_ros.odometry.settings import EstimatorSettings
 from feature_matching_ros.odometry.state import LINEAR_ANGLE, POSTERIOR, PRIOR, State
 from feature_matching_ros.odometry.trajectory import Trajectory
 from feature_matching_ros.odometry.visual import landmarks
-from feature_matching_ros.odometry.visual.consensus import MIN_INLIERS, Consensus
+from feature_matching_ros.odometry.visual.consensus import Consensus
 from feature_matching_ros.odometry.visual.frame import Frame, correspond, count_depths
 from feature_matching_ros.odometry.visual.frozen import FROZEN, RepeatDetector
 from feature_matching_ros.odometry.visual.moving_objects import blank_view, find_world, no_world
+from feature_matching_ros.odometry.visual.sampling import MIN_INLIERS
 from feature_matching_ros.odometry.visual.window import MAX_LANDMARKS, Window
 
 _REST_S = 0.3

@@ -1,8 +1,4 @@
-"""The rigid motion that most tracks agree on: from the prediction if it holds, or else by RANSAC.
-
-A track's vote is the surface that it stands for, so that a near object cannot outvote the scene
-behind it, times a factor for how it has behaved so far.
-"""
+"""The motion that most tracks agree on: from the prediction if it holds, or else by RANSAC."""
 
 import math
 from typing import NamedTuple
@@ -12,16 +8,14 @@ import numpy as np
 from feature_matching_ros.geometry.poses import inverse, pose_from, rotation_from_vector
 from feature_matching_ros.odometry.visual.frame import FIXED_IN_IMAGE, Correspondences
 from feature_matching_ros.odometry.visual.pose_solver import (
-    DEPTH_VARIANCE,
     INLIER_CHI_SQUARED,
-    INVERSE_DEPTH,
     POINT_COLUMNS,
     VARIANCE,
     fit_tracks,
     refine_step,
     twist_between,
 )
-from feature_matching_ros.odometry.visual.reprojection import LEAST_PARALLAX, UNKNOWN_DEPTH_VARIANCE
+from feature_matching_ros.odometry.visual.sampling import MIN_INLIERS, SAMPLE_SIZE, draw_sample
 from feature_matching_ros.optimization.kalman import BLOCK, factorize
 from feature_matching_ros.optimization.lie import rotation_of, translation_of
 from feature_matching_ros.optimization.vectors import times, transposed
@@ -29,17 +23,10 @@ from feature_matching_ros.ransac import AbsolutePose, Essential, ransac
 from feature_matching_ros.support.formulas import dot
 from feature_matching_ros.support.kernels import kernel
 
-MIN_INLIERS = 12
 STILL_FLOW = 0.0012  # about half a pixel
-_VOTES = np.array([0.05, 0.1, 0.15, 0.25, 1.0, 2.0, 4.0])  # from FIXED_IN_IMAGE to STATIC
-_SAMPLE = 100
-_FAR_INVERSE_DEPTH = 1 / 25  # beyond this, a track stands for no more surface than at this
-_INFINITE_INVERSE_DEPTH, _UNKNOWN_INVERSE_DEPTH = 1 / 2000, 1.0
-_KNOWN_DEPTH_SIGMA, _KNOWN_DEPTH_SHARE = 0.03, 0.25  # in 1/m, and of the inverse depth
+_INFINITE_INVERSE_DEPTH = 1 / 2000
 _CLEAR_MAJORITY, _SIMILAR_SUPPORT = 0.7, 0.8
 _IMPLAUSIBLE_WEIGHT, _CLEARLY_MORE = 0.3, 1.05
-_MOST_LEVERAGE = 3.0  # times the upper quartile of the inverse depths
-_CLEAR_SIGMAS = 40.0  # far beyond a mismatch
 _MAX_ITERATIONS = 300
 _GATE_CHI_SQUARED = 40.0
 # Errors that neither the prediction nor two frames alone model: a share and a floor each.
@@ -59,7 +46,9 @@ class Prediction(NamedTuple):
     def allows(self, consensus: "Consensus") -> bool:
         error = twist_between(self.step, consensus.step)
         chi_squared = _chi_squared(error, self.step, self.covariance, consensus.covariance)[1]
-        return chi_squared < _GATE_CHI_SQUARED and error[3:] @ error[3:] < self.largest_angle**2
+        return (
+            chi_squared < _GATE_CHI_SQUARED and math.hypot(*error.tolist()[3:]) < self.largest_angle
+        )
 
     def rotation_chi_squared(self, consensus: "Consensus") -> float:
         error = twist_between(self.step, consensus.step)
@@ -80,22 +69,17 @@ class Consensus(NamedTuple):
 def find_consensus(
     tracks: Correspondences, eligible: np.ndarray, prediction: Prediction
 ) -> Consensus | None:
-    has_depth = have_depth(tracks.before)
-    sample, votes = _draw_by_votes(tracks.before, tracks.now, tracks.scores, has_depth, eligible)
+    length = math.hypot(*prediction.step[:3, 3].tolist())
+    known_length = (
+        length if _is_length_predicted(prediction.step, prediction.covariance) else math.nan
+    )
+    sample, with_depth, votes, can_use_depths = draw_sample(tracks, eligible, known_length)
     if len(sample) < MIN_INLIERS:
         return None
-    with_depth = sample[has_depth[sample]]
-    can_use_depths = has_enough_depths(len(with_depth), len(sample))
-    if can_use_depths and tracks.is_stereo and len(with_depth) < len(sample):
-        sample = sample[
-            has_depth[sample] | _has_clear_parallax(tracks, sample, with_depth, prediction)
-        ]
-    sample = _without_nearest(tracks.before, sample, with_depth)
-    with_depth = sample[has_depth[sample]]
     # Without depths, two views are often ambiguous, and the prediction must help.
     prior = None if can_use_depths else prediction.covariance
     is_sharp = not can_use_depths and _is_sharp(prediction)
-    if is_sharp and math.hypot(*prediction.step[:3, 3]) < _NO_TRANSLATION_M:
+    if is_sharp and length < _NO_TRANSLATION_M:
         sample = _background_at_rest(tracks, sample)
     predicted = _refine(tracks, sample, prediction.step, prior)
     if can_use_depths and predicted and not prediction.allows(predicted):
@@ -123,39 +107,6 @@ def find_consensus(
         if score > _CLEARLY_MORE * best_score:
             best, best_score = each, score
     return best
-
-
-@kernel
-def has_enough_depths(with_depth: int, total: int) -> bool:
-    """A few may be false matches."""
-    return with_depth >= max(MIN_INLIERS, total / 4)
-
-
-@kernel
-def have_depth(points: np.ndarray) -> np.ndarray:
-    known = np.empty(len(points), np.bool_)
-    for index in range(len(points)):
-        tolerated = max(_KNOWN_DEPTH_SIGMA, _KNOWN_DEPTH_SHARE * points[index, INVERSE_DEPTH])
-        known[index] = points[index, DEPTH_VARIANCE] < tolerated**2
-    return known
-
-
-@kernel
-def _without_nearest(points: np.ndarray, sample: np.ndarray, with_depth: np.ndarray) -> np.ndarray:
-    """A few tracks far nearer than the rest, as on a hood, would decide the translation."""
-    limit = _MOST_LEVERAGE * _FAR_INVERSE_DEPTH if len(with_depth) else np.inf
-    for one in with_depth:
-        if _MOST_LEVERAGE * points[one, INVERSE_DEPTH] > limit:
-            as_near = 0
-            for other in with_depth:
-                as_near += points[other, INVERSE_DEPTH] >= points[one, INVERSE_DEPTH]
-            if 4 * as_near >= len(with_depth):
-                limit = _MOST_LEVERAGE * points[one, INVERSE_DEPTH]
-    kept, count = sample.copy(), 0
-    for one in sample:
-        kept[count] = one
-        count += points[one, INVERSE_DEPTH] < limit
-    return kept[:count]
 
 
 @kernel
@@ -216,18 +167,6 @@ def _fit_sample(
         cost += min(chi_squared[index], INLIER_CHI_SQUARED)
     inliers = chi_squared < INLIER_CHI_SQUARED
     return step, covariance, whitening, inliers, chi_squared, depths, support, cost
-
-
-def _has_clear_parallax(
-    tracks: Correspondences, sample: np.ndarray, with_depth: np.ndarray, prediction: Prediction
-) -> np.ndarray:
-    """A track that the right camera does not confirm may be noise. Its depth is free, so its error
-    would pass for the parallax of a near point, which then decides the translation."""
-    parallax = tracks.flows[sample]
-    if _is_length_predicted(prediction):
-        length = math.hypot(*prediction.step[:3, 3].tolist())
-        parallax[:] = length * tracks.before[with_depth, INVERSE_DEPTH].mean()
-    return parallax**2 > _CLEAR_SIGMAS**2 * tracks.now[sample, VARIANCE]
 
 
 def _held_to_prediction(
@@ -292,7 +231,7 @@ def _two_view_pose(
         # Parallax in one part of the view only is that of a passing object.
         if tracks.now[others, 0].std() < 0.7 * tracks.now[:, 0].std():
             return None
-        sample = others[:: len(others) // _SAMPLE + 1]
+        sample = others[:: len(others) // SAMPLE_SIZE + 1]
     model, before, now = Essential(), tracks.before[sample, :2], tracks.now[sample, :2]
     fit = ransac(model, before, now, _threshold(tracks, sample) / 3, max_iterations=_MAX_ITERATIONS)
     if fit.parameters is None or np.count_nonzero(fit.inliers) < max(MIN_INLIERS, len(sample) / 3):
@@ -321,15 +260,16 @@ def _background_at_rest(tracks: Correspondences, sample: np.ndarray) -> np.ndarr
     return still if tracks.now[still, 0].std() > tracks.now[moving, 0].std() else sample
 
 
-def _is_length_predicted(prediction: Prediction) -> bool:
-    translation = prediction.step[:3, 3]
-    return bool(translation @ translation > prediction.covariance[:3, :3].trace() / 10)
+@kernel
+def _is_length_predicted(step: np.ndarray, covariance: np.ndarray) -> bool:
+    variance = covariance[0, 0] + covariance[1, 1] + covariance[2, 2]
+    return step[0, 3] ** 2 + step[1, 3] ** 2 + step[2, 3] ** 2 > variance / 10
 
 
 def _length(prediction: Prediction, parallax: float) -> float:
     """Of a translation that two views give only the direction of."""
     length = math.hypot(*prediction.step[:3, 3].tolist())
-    if _is_length_predicted(prediction):
+    if _is_length_predicted(prediction.step, prediction.covariance):
         return length
     return max(length, 2 * parallax / _NOMINAL_INVERSE_DEPTH)
 
@@ -338,34 +278,3 @@ def _median_parallax(tracks: Correspondences, chosen: np.ndarray, step: np.ndarr
     rays = tracks.before[chosen, :2] @ step[:2, :3] + step[2, :3]
     flows = np.hypot(*(rays[:, :2] / rays[:, 2:] - tracks.now[chosen, :2]).T)
     return float(np.sort(flows)[len(flows) // 2])
-
-
-@kernel
-def _draw_by_votes(
-    points: np.ndarray,
-    now: np.ndarray,
-    scores: np.ndarray,
-    has_depth: np.ndarray,
-    eligible: np.ndarray,
-) -> tuple[np.ndarray, np.ndarray]:
-    """Systematic sampling, in which no track is drawn twice. Also returns every track's votes."""
-    votes, total, candidates = np.zeros(len(eligible)), 0.0, 0
-    for index in range(len(eligible)):
-        if eligible[index]:
-            inverse_depth = points[index, INVERSE_DEPTH]
-            is_measured = now[index, DEPTH_VARIANCE] < UNKNOWN_DEPTH_VARIANCE
-            if not (has_depth[index] and (is_measured or inverse_depth > LEAST_PARALLAX)):
-                inverse_depth = _UNKNOWN_INVERSE_DEPTH
-            votes[index] = _VOTES[scores[index] - FIXED_IN_IMAGE]
-            per_area = inverse_depth**2 + _FAR_INVERSE_DEPTH**2
-            votes[index] /= per_area * np.sqrt(np.sqrt(per_area))  # the world is behind objects
-            total, candidates = total + votes[index], candidates + 1
-    chosen, count, share = np.empty(len(eligible), np.int64), 0, _SAMPLE / total
-    while count < min(0.6 * _SAMPLE, candidates - 1) and share < np.inf:  # NaN would never end
-        count, credit = 0, 0.5
-        for index in range(len(eligible)):
-            credit += min(votes[index] * share, 1.0)
-            if credit >= 1:
-                chosen[count], count, credit = index, count + 1, credit - 1
-        share *= 2
-    return chosen[:count], votes

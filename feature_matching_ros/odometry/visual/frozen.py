@@ -6,9 +6,9 @@ import numpy as np
 
 from feature_matching_ros.geometry import poses
 from feature_matching_ros.odometry.estimate import Estimate
-from feature_matching_ros.odometry.visual.consensus import MIN_INLIERS
 from feature_matching_ros.odometry.visual.frame import Correspondences
 from feature_matching_ros.odometry.visual.moving_objects import Expectation
+from feature_matching_ros.odometry.visual.sampling import MIN_INLIERS
 
 FROZEN = "the image is frozen: it repeats exactly"
 _REST, _SLOW = 0.02, 1.0  # m/s and rad/s
@@ -23,10 +23,7 @@ class RepeatDetector:
 
     def __init__(self) -> None:
         self._repeats = 0  # in a row, and not at rest
-        self._rates = (
-            np.zeros(1),
-            np.zeros(1),
-        )  # of the flow, in the last two frames that were not repeats
+        self._steps = ((np.zeros(1), 1.0),) * 2  # the flows and seconds of the last two new images
         self._missed = np.zeros((6, 6))  # the second moment of the motion in a late image
 
     def is_frozen(self, tracks: Correspondences, expected: Expectation) -> bool:
@@ -34,8 +31,8 @@ class RepeatDetector:
             self._repeats = 0
             return False
         if tracks.flows.any() or (self._has_faded() and not _is_moving(expected)):
-            rates = tracks.flows / (expected.seconds * (1 + (self._repeats == 1)))
-            self._repeats, self._rates = 0, (self._rates[1], rates)
+            latest = tracks.flows, expected.seconds * (1 + (self._repeats == 1))
+            self._repeats, self._steps = 0, (self._steps[1], latest)
             return False
         twist = poses.log(expected.fused.step)
         self._repeats += 1
@@ -54,7 +51,7 @@ class RepeatDetector:
         )
 
     def _has_faded(self) -> bool:
-        before, last = map(np.median, self._rates)
+        before, last = (np.median(flows) / seconds for flows, seconds in self._steps)
         return bool(last <= _FADING * before)
 
 

@@ -6,7 +6,6 @@ A free row has the host -1.
 import numpy as np
 
 from feature_matching_ros.odometry.visual import pose_solver
-from feature_matching_ros.odometry.visual.consensus import has_enough_depths
 from feature_matching_ros.odometry.visual.frame import NEW, Correspondences, Frame
 from feature_matching_ros.odometry.visual.reprojection import (
     CHI_SQUARED,
@@ -18,6 +17,7 @@ from feature_matching_ros.odometry.visual.reprojection import (
     WEIGHT,
     Problem,
 )
+from feature_matching_ros.odometry.visual.sampling import has_enough_depths
 from feature_matching_ros.optimization.lie import rotation_of, translation_of
 from feature_matching_ros.optimization.vectors import inner, plus, times, transposed
 from feature_matching_ros.support.formulas import dot
@@ -178,6 +178,18 @@ def leaving(problem: Problem, oldest: int, newest: int) -> np.ndarray:
         chosen[count] = index
         count += leaves
     return chosen[:count]
+
+
+@kernel
+def keep_only_in(
+    observations: np.ndarray, hosts: np.ndarray, chosen: np.ndarray, slot: int
+) -> None:
+    """Forgets the chosen landmarks' other observations, and frees those hosted elsewhere."""
+    for index in chosen:
+        for other in range(observations.shape[1]):
+            observations[index, other, WEIGHT] *= other == slot
+        if hosts[index] != slot:
+            hosts[index] = -1
 
 
 @kernel

@@ -10,13 +10,10 @@ from typing import NamedTuple
 import numpy as np
 
 from feature_matching_ros.odometry.visual.consensus import (
-    MIN_INLIERS,
     STILL_FLOW,
     Consensus,
     Prediction,
     find_consensus,
-    has_enough_depths,
-    have_depth,
 )
 from feature_matching_ros.odometry.visual.frame import (
     FIXED_IN_IMAGE,
@@ -33,9 +30,10 @@ from feature_matching_ros.odometry.visual.pose_solver import (
     INVERSE_DEPTH,
 )
 from feature_matching_ros.odometry.visual.reprojection import UNKNOWN_DEPTH_VARIANCE
+from feature_matching_ros.odometry.visual.sampling import MIN_INLIERS, has_enough_depths, have_depth
 from feature_matching_ros.support.kernels import kernel
 
-_FAST_FLOW = 10 * STILL_FLOW
+_MOVING_FLOW, _FAST_FLOW = 2 * STILL_FLOW, 10 * STILL_FLOW
 _ATTEMPTS = 3
 _MOVING_CHI_SQUARED = 3 * INLIER_CHI_SQUARED
 _REST_SPEED_MPS = 0.3
@@ -114,22 +112,20 @@ def find_world(frame: Frame, tracks: Correspondences, expected: Expectation) -> 
         return no_world(tracks, _ONE_IMAGE)
     if count < MIN_INLIERS:
         return no_world(tracks, f"only {count} keypoints match the frames before")
-    is_fixed = _in_front_of_world(tracks, expected)
-    cause, rejected, eligible, scores[is_fixed] = "", None, ~is_fixed, FIXED_IN_IMAGE
+    cause, rejected, eligible = "", None, np.ones(count, bool)
+    if (is_fixed := _in_front_of_world(tracks, eligible, expected)) is not None:
+        eligible, scores[is_fixed] = ~is_fixed, FIXED_IN_IMAGE
     for _ in range(_ATTEMPTS):
         if not (found := find_consensus(tracks, eligible, expected.fused)):
             break
-        members = found.inliers & eligible
-        stays = _stays(tracks.flows[members])
-        is_predicted, history = (
-            expected.fused.allows(found),
-            _history(tracks.scores[members], stays),
-        )
+        members, stays, history = _describe(tracks, found.inliers, eligible)
+        is_predicted = expected.fused.allows(found)
         candidate = _Candidate(found, members, stays, is_predicted, history)
         objection, is_proven = _objection(tracks, candidate, expected)
         if not objection:
             found = found if stays else _without_fixed(tracks, found, eligible)
-            found.inliers[is_fixed], found.chi_squared[is_fixed] = False, np.inf
+            if is_fixed is not None:
+                found.inliers[is_fixed], found.chi_squared[is_fixed] = False, np.inf
             scores = _rescored(scores, found.chi_squared, tracks.flows)
             return Scene(found, stays, is_predicted, scores, "", rejected)
         if is_proven:
@@ -142,13 +138,10 @@ def find_world(frame: Frame, tracks: Correspondences, expected: Expectation) -> 
 
 def _without_fixed(tracks: Correspondences, world: Consensus, eligible: np.ndarray) -> Consensus:
     """Some of what travels with us fits the world too: at the epipole, or as points at infinity."""
-    is_still = tracks.flows < STILL_FLOW
-    still, fitting = (
-        int(np.count_nonzero(is_still)),
-        int(np.count_nonzero(is_still & world.inliers)),
-    )
+    still, fitting = _count_still(tracks.flows, world.inliers)
     if not fitting or still - fitting < max(MIN_INLIERS, fitting):
         return world
+    is_still = tracks.flows < STILL_FLOW
     start = Prediction(world.step, world.covariance)
     if not (found := find_consensus(tracks, eligible & ~is_still, start)):
         return world
@@ -156,17 +149,34 @@ def _without_fixed(tracks: Correspondences, world: Consensus, eligible: np.ndarr
     return found
 
 
-def _stays(flows: np.ndarray) -> bool:
-    """Whether tracks stand still in the image, and are not just the far part of a moving view."""
-    is_mostly_still = np.count_nonzero(flows < STILL_FLOW) > 0.8 * len(flows)
-    return bool(is_mostly_still and np.count_nonzero(flows > _FAST_FLOW) < 3 * MIN_INLIERS)
+@kernel
+def _count_still(flows: np.ndarray, chosen: np.ndarray) -> tuple[int, int]:
+    """Of all tracks, and of the chosen ones."""
+    of_all = of_chosen = 0
+    for index in range(len(flows)):
+        of_all += flows[index] < STILL_FLOW
+        of_chosen += flows[index] < STILL_FLOW and chosen[index]
+    return of_all, of_chosen
 
 
-def _history(scores: np.ndarray, stays: bool) -> _History:
-    counts = np.bincount(scores - FIXED_IN_IMAGE, minlength=STATIC - FIXED_IN_IMAGE + 1).tolist()
-    new = NEW - FIXED_IN_IMAGE
-    moving = sum(counts[int(not stays) : new])  # what was fixed and now moves was no hood or dirt
-    return _History(moving, sum(counts[new + 1 :]), counts[-1], len(scores))
+@kernel
+def _describe(
+    tracks: Correspondences, inliers: np.ndarray, eligible: np.ndarray
+) -> tuple[np.ndarray, bool, _History]:
+    """The `members`, `stays` and `history` of a candidate."""
+    members, total, still, fast = inliers.copy(), 0, 0, 0
+    fixed = moving = fitting = static = 0
+    for index in range(len(members)):
+        members[index] &= eligible[index]
+        if members[index]:
+            flow, score = tracks.flows[index], tracks.scores[index]
+            total, still, fast = total + 1, still + (flow < STILL_FLOW), fast + (flow > _FAST_FLOW)
+            fixed, moving = fixed + (score == FIXED_IN_IMAGE), moving + (score < NEW)
+            fitting, static = fitting + (score > NEW), static + (score == STATIC)
+    stays = still > 0.8 * total and fast < 3 * MIN_INLIERS  # not just the far part of a moving view
+    if not stays:  # what was fixed and now moves was no hood or dirt
+        moving -= fixed
+    return members, stays, _History(moving, fitting, static, total)
 
 
 def _objection(
@@ -275,23 +285,25 @@ def _speed(prediction: Prediction, expected: Expectation) -> float:
     return math.hypot(*prediction.step[:3, 3].tolist()) / expected.seconds
 
 
-def _in_front_of_world(tracks: Correspondences, expected: Expectation) -> np.ndarray:
+def _in_front_of_world(
+    tracks: Correspondences, eligible: np.ndarray, expected: Expectation
+) -> np.ndarray | None:
     """The still tracks, if a moving consensus lies all among them, as it does behind dots or dirt.
 
     A passing vehicle hides the world behind it, so its tracks have only each other close by.
     """
-    is_still, is_moving = tracks.flows < STILL_FLOW, tracks.flows > 2 * STILL_FLOW
-    if _is_among(tracks.now, is_moving, is_still):
-        found = find_consensus(tracks, is_moving, expected.fused)
-        if found and _is_among(tracks.now, found.inliers & is_moving, is_still):
-            return is_still
-    return np.zeros_like(is_still)
+    if _moves_among_still(tracks, eligible):
+        found = find_consensus(tracks, tracks.flows > _MOVING_FLOW, expected.fused)
+        if found and _moves_among_still(tracks, found.inliers):
+            return tracks.flows < STILL_FLOW
+    return None
 
 
 @kernel
-def _is_among(points: np.ndarray, chosen: np.ndarray, others: np.ndarray) -> bool:
-    """Whether most of the chosen points have others close by on three sides."""
-    inner, outer = np.flatnonzero(chosen), np.flatnonzero(others)
+def _moves_among_still(tracks: Correspondences, chosen: np.ndarray) -> bool:
+    """Whether most of the chosen tracks that move have still ones close by on three sides."""
+    points, inner = tracks.now, np.flatnonzero(chosen & (tracks.flows > _MOVING_FLOW))
+    outer = np.flatnonzero(tracks.flows < STILL_FLOW)
     if min(len(inner), len(outer)) < 2 * MIN_INLIERS:
         return False
     area = 12 * points[outer, 0].std() * points[outer, 1].std()

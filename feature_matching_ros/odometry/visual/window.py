@@ -82,10 +82,7 @@ class Window:
             return
         jacobian, residual, _ = self._linearize(state, chosen, with_refit=False)
         state.update(PRIOR, jacobian, residual)
-        weights = self.observations[chosen, live_slot, WEIGHT]
-        self.observations[chosen, :, WEIGHT] = 0.0
-        self.observations[chosen, live_slot, WEIGHT] = weights
-        self.hosts[chosen[self.hosts[chosen] != live_slot]] = -1
+        landmarks.keep_only_in(self.observations, self.hosts, chosen, live_slot)
 
     def marginalize_oldest(self, state: State, live_slot: int) -> None:
         oldest = state.slots[0]

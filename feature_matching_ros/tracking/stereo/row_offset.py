@@ -8,7 +8,7 @@ from collections.abc import Callable
 import numpy as np
 
 from feature_matching_ros.support.formulas import invert_symmetric
-from feature_matching_ros.support.kernels import kernel
+from feature_matching_ros.support.kernels import borrowing, kernel
 
 MAX_OFFSET = 0.025  # of the focal length
 _PROBES = 100
@@ -51,9 +51,8 @@ class RowOffset:
                 measured = measure(windows, self.plane)
         self._usual_share += 0.1 * (share - self._usual_share)
         _refit(measured, windows, shape[0], shape[1], self.plane)
-        self.plane.clip(-2 * MAX_OFFSET * focal_px, 2 * MAX_OFFSET * focal_px, out=self.plane)
         self._frames = min(self._frames + 1, _USUAL_FRAMES)
-        self.usual_plane += (self.plane - self.usual_plane) / self._frames
+        _clip_and_average(self.plane, 2 * MAX_OFFSET * focal_px, self.usual_plane, self._frames)
         return measured
 
     def roll(self, shape: tuple[int, ...]) -> float:
@@ -74,8 +73,19 @@ class RowOffset:
         return True
 
 
+@borrowing
 def _count(measured: np.ndarray) -> int:
-    return len(measured) - int(np.count_nonzero(np.isnan(measured[:, 0])))
+    count = 0
+    for index in range(len(measured)):
+        count += not np.isnan(measured[index, 0])
+    return count
+
+
+@borrowing
+def _clip_and_average(plane: np.ndarray, limit: float, mean: np.ndarray, frames: int) -> None:
+    for axis in range(3):
+        plane[axis] = min(max(plane[axis], -limit), limit)
+        mean[axis] += (plane[axis] - mean[axis]) / frames
 
 
 @kernel
