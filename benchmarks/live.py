@@ -16,7 +16,7 @@ from benchmarks.drives import Footage
 from benchmarks.feeding import PERIOD_S, Channel, Feed, Inertial, camera_channels
 from feature_matching_ros.nodes import wiring
 from feature_matching_ros.recordings.motion import ImuSamples
-from feature_matching_ros.simulation import Drive
+from feature_matching_ros.simulation import Drive, Traffic
 from feature_matching_ros.simulation.sensors import SimulatedImu
 
 FRAMES = 300
@@ -144,12 +144,18 @@ def imu() -> None:
 
 
 def slam() -> None:
-    runs, suburb = [], Sensors.suburb()
-    for rate_hz, composed in ((20.0, True), (60.0, True), (20.0, False)):
-        with tempfile.TemporaryDirectory() as folder:
-            nodes = "odometry,mapping,vehicles"
-            runs.append(measure(nodes, rate_hz, composed, suburb, map=f"{folder}/new.map"))
-    print_runs("Odometry with an IMU, mapping and vehicles on suburb", runs)
+    """The stamps decide how often the detector runs and a keyframe is made, not the playing."""
+    traffic = Traffic(14), Traffic(30, is_lorry=True)
+    drive = Drive(205, size=(1242, 375), rate_hz=20, traffic=traffic)
+    recordings = {"suburb, recorded at 10 Hz": Sensors.suburb()}
+    recordings["a simulated street, recorded at 20 Hz"] = Sensors.simulated(drive)
+    for name, sensors in recordings.items():
+        runs = []
+        for rate_hz, composed in ((20.0, True), (60.0, True), (20.0, False)):
+            with tempfile.TemporaryDirectory() as folder:
+                nodes = "odometry,mapping,vehicles"
+                runs.append(measure(nodes, rate_hz, composed, sensors, map=f"{folder}/new.map"))
+        print_runs(f"Odometry with an IMU, mapping and vehicles on {name}", runs)
 
 
 def loop_closure() -> None:

@@ -84,15 +84,15 @@ def checked_layout(image: Any) -> Layout:
     check_size(image.width, image.height)
     layout = LAYOUTS[image.encoding]
     row_bytes = image.width * layout.channels * np.dtype(layout.dtype).itemsize
+    if image.step >= row_bytes and len(image.data) >= image.step * image.height:
+        return layout
     described = f"the {image.width}x{image.height} {image.encoding} image"
     if image.step < row_bytes:
         raise InputError(f"{described} has a step of {image.step} bytes, but needs {row_bytes}")
-    if len(image.data) < image.step * image.height:
-        raise InputError(
-            f"the buffer of {described} is too short: "
-            f"{len(image.data)} bytes, where its header says {image.step * image.height}"
-        )
-    return layout
+    raise InputError(
+        f"the buffer of {described} is too short: "
+        f"{len(image.data)} bytes, where its header says {image.step * image.height}"
+    )
 
 
 def pixel_view(image: Any) -> np.ndarray:

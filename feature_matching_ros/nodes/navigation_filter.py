@@ -81,7 +81,7 @@ class NavigationFilter(PerceptionNode):
         self.follow_restart()
         self.odom_frame = header.frame_id or self.frames.odom_frame
         self.odometry_child, self.odometry_stamp = motion.child_frame, seconds(header)
-        self.heard_odometry_at = self.now()
+        self.heard_odometry_at = self.now_s()
         state = self.filter.belief_at(seconds(header))
         self.report("tracking" if state else "no_fix_yet")
         self.publish_state(header, state)
@@ -100,7 +100,7 @@ class NavigationFilter(PerceptionNode):
             verdict = self.filter.add_fix(seconds(header), fix.pose, fix.covariance)
         self.follow_restart()
         self.report(verdict.value, CAUSES.get(verdict, ""))
-        self.may_coast = abs(self.now() - seconds(header)) < SAME_CLOCK_S
+        self.may_coast = abs(self.now_s() - seconds(header)) < SAME_CLOCK_S
         if seconds(header) > self.odometry_stamp + SILENCE_S:
             self.publish_state(header, self.filter.belief_at(seconds(header)))
 
@@ -112,11 +112,11 @@ class NavigationFilter(PerceptionNode):
 
     def on_initial_pose(self, header: Header, given: UncertainPose) -> None:
         self.check_frame(header, INITIAL_POSE.name)
-        self.filter.set_pose(seconds(header) or self.now(), given.pose, given.covariance)
+        self.filter.set_pose(seconds(header) or self.now_s(), given.pose, given.covariance)
         self.begin_epoch()
 
     def on_tick(self) -> None:
-        now, state = self.now(), self.filter.belief
+        now, state = self.now_s(), self.filter.belief
         if state is None:
             return
         is_alone = self.may_coast and now - self.heard_odometry_at > SILENCE_S
@@ -150,9 +150,6 @@ class NavigationFilter(PerceptionNode):
     def check_frame(self, header: Header, topic: str) -> None:
         if header.frame_id.lstrip("/") not in ("", self.map_frame):
             raise InputError(f"{topic} must be in {self.map_frame}, not {header.frame_id}")
-
-    def now(self) -> float:
-        return float(1e-9 * self.get_clock().now().nanoseconds)
 
     def reset(self) -> None:
         self.filter.reset()

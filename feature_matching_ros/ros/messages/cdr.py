@@ -26,6 +26,12 @@ _LENGTHS = {order: struct.Struct(f"{order}I") for order in "<>"}
 _STAMPS = {order: struct.Struct(f"{order}iI") for order in "<>"}
 
 
+@functools.lru_cache(maxsize=64)
+def shared_header(sec: int, nanosec: int, frame_id: str) -> Header:
+    """Do not modify it. rclpy is slow to make one, and a frame's is needed several times."""
+    return Header(stamp=Time(sec=sec, nanosec=nanosec), frame_id=frame_id)
+
+
 class Reader:
     """Reads a serialised message's fields in order."""
 
@@ -62,7 +68,7 @@ class Reader:
 
     def header(self) -> Header:
         sec, nanosec = self._unpack(_STAMPS[self._order], self._at + -self._at % 4)
-        return Header(stamp=Time(sec=sec, nanosec=nanosec), frame_id=self.text())
+        return shared_header(sec, nanosec, self.text())
 
     def _unpack(self, layout: struct.Struct, start: int) -> tuple[Any, ...]:
         self._at = start + layout.size

@@ -111,9 +111,9 @@ class _TableCodec:
         return np.ascontiguousarray(rows).view(np.uint8)
 
     def _check_limits(self, rows: np.ndarray) -> None:
-        for name, (low, high) in self._limits.items():
-            column = rows[name].copy()  # NumPy's reductions are slow with a stride
-            if not (low <= column.min(initial=high) and column.max(initial=low) <= high):
+        for name, (low, high) in self._limits.items() if len(rows) else ():
+            column = rows[name]  # `min` and `max` are slower. These find a NaN too
+            if not (low <= column[column.argmin()] and column[column.argmax()] <= high):
                 raise InputError(f"a row's {name} is not a number from {low:g} to {high:g}")
 
     def _read_layout(self, reader: Reader) -> np.dtype:

@@ -10,7 +10,7 @@ from rclpy.qos import DurabilityPolicy, QoSProfile
 from rclpy.serialization import deserialize_message, serialize_message
 from std_msgs.msg import Header
 
-from feature_matching_ros.ros.messages.cdr import Reader
+from feature_matching_ros.ros.messages.cdr import Reader, shared_header
 from feature_matching_ros.ros.node import intra_process
 from feature_matching_ros.support.errors import InputError
 
@@ -74,7 +74,7 @@ def header_at(stamp_ns: int, frame_id: str = "") -> Header:
 
 def in_frame(header: Header, frame_id: str) -> Header:
     """The same stamp in another frame."""
-    return Header(stamp=header.stamp, frame_id=frame_id)
+    return shared_header(header.stamp.sec, header.stamp.nanosec, frame_id)
 
 
 class Output(Generic[Value]):
