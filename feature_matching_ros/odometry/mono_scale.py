@@ -15,7 +15,7 @@ from feature_matching_ros.odometry.trajectory import Trajectory
 from feature_matching_ros.odometry.visual import landmarks, pose_solver
 from feature_matching_ros.odometry.visual.consensus import Consensus
 from feature_matching_ros.odometry.visual.ground_scale import ScaleMeasurement, measure_scale
-from feature_matching_ros.odometry.visual.reprojection import SIGNIFICANT_DEPTH
+from feature_matching_ros.odometry.visual.reprojection import LEAST_PARALLAX, SIGNIFICANT_DEPTH
 from feature_matching_ros.odometry.visual.sampling import MIN_INLIERS
 from feature_matching_ros.odometry.visual.window import Window
 
@@ -65,13 +65,19 @@ class MonoScale:
         return bool(state.covariance_of(jacobian[:3]).trace() < (sigma * length) ** 2)
 
     def should_start_again(self, state: State) -> bool:
-        """Two views may be solved with the depths reversed, which shows only in large residuals."""
-        waited_s = state.seconds[state.slots[-1]] - self._origin[1]
-        if not (
-            self.is_arbitrary and self._window.noise[0] > _MISFIT and waited_s > self._patience_s
-        ):
+        """Two views may be solved with the depths reversed, which shows only in large residuals.
+
+        Or noise has passed for parallax. The depths then run away, and the speed with them.
+        """
+        if not self.is_arbitrary:
             return False
-        self.is_arbitrary, self._patience_s = False, 2 * self._patience_s
+        waited_s = state.seconds[state.slots[-1]] - self._origin[1]
+        inverse_depth = landmarks.typical_landmark(self._window.problem(state), state.slots[-1])[1]
+        if self._window.noise[0] > _MISFIT and waited_s > self._patience_s:
+            self._patience_s *= 2
+        elif not 0 < inverse_depth < LEAST_PARALLAX:
+            return False
+        self.is_arbitrary = False
         self._alignment.clear()
         return True
 

@@ -33,7 +33,7 @@ from feature_matching_ros.odometry.visual.reprojection import UNKNOWN_DEPTH_VARI
 from feature_matching_ros.odometry.visual.sampling import MIN_INLIERS, has_enough_depths, have_depth
 from feature_matching_ros.support.kernels import kernel
 
-_MOVING_FLOW, _FAST_FLOW = 2 * STILL_FLOW, 10 * STILL_FLOW
+_FIXED_FLOW, _MOVING_FLOW, _FAST_FLOW = STILL_FLOW / 3, 2 * STILL_FLOW, 10 * STILL_FLOW
 _ATTEMPTS = 3
 _MOVING_CHI_SQUARED = 3 * INLIER_CHI_SQUARED
 _REST_SPEED_MPS = 0.3
@@ -295,7 +295,7 @@ def _in_front_of_world(
     if _moves_among_still(tracks, eligible):
         found = find_consensus(tracks, tracks.flows > _MOVING_FLOW, expected.fused)
         if found and _moves_among_still(tracks, found.inliers):
-            return tracks.flows < STILL_FLOW
+            return tracks.flows < _FIXED_FLOW
     return None
 
 
@@ -303,8 +303,8 @@ def _in_front_of_world(
 def _moves_among_still(tracks: Correspondences, chosen: np.ndarray) -> bool:
     """Whether most of the chosen tracks that move have still ones close by on three sides."""
     points, inner = tracks.now, np.flatnonzero(chosen & (tracks.flows > _MOVING_FLOW))
-    outer = np.flatnonzero(tracks.flows < STILL_FLOW)
-    if min(len(inner), len(outer)) < 2 * MIN_INLIERS:
+    outer = np.flatnonzero(tracks.flows < _FIXED_FLOW)
+    if min(len(inner), len(outer)) < 2 * MIN_INLIERS or len(outer) < len(points) / 5:
         return False
     area = 12 * points[outer, 0].std() * points[outer, 1].std()
     squared_radius = _NEIGHBOURS * area / (np.pi * len(outer))
@@ -331,7 +331,7 @@ def _rescored(old: np.ndarray, chi_squared: np.ndarray, flows: np.ndarray) -> np
         if is_marginal:
             scores[index] = min(old[index], NEW)  # a shutter or a blur can do that much
         # While the world rushes by, the hood fits it too, as a point at infinity.
-        is_left_behind = fast >= 4 * MIN_INLIERS and flows[index] < STILL_FLOW / 3
+        is_left_behind = fast >= 4 * MIN_INLIERS and flows[index] < _FIXED_FLOW
         is_outlier = not (inliers[index] or is_marginal)
         if flows[index] < STILL_FLOW and (
             is_left_behind or is_outlier or old[index] == FIXED_IN_IMAGE
