@@ -133,7 +133,7 @@ class Predictor:
             now - seconds[reference],
             has_trusted_imu=fused.has_gyro and self.imu.is_trusted,
             has_new_imu=fused.has_gyro and not self.imu.is_trusted,
-            imu_credit=self.imu.credit if fused.has_gyro else 0,
+            has_agreeing_imu=fused.has_gyro and self.imu.is_agreeing,
             has_wheels=has_wheels,
             has_trusted_wheels=has_wheels and self.has_trusted_wheels,
             unseen_s=now - seen_seconds,

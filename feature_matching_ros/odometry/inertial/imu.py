@@ -55,7 +55,7 @@ class Imu:
         self.fault, self.has_gravity = "", False
         self._fused: ImuCalibration | None = None  # the calibration that the state is made for
         self._first_up: np.ndarray | None = None  # as it was before a blind rotation
-        self.credit, self._has_gyro_fault = 0, False
+        self._credit, self._has_gyro_fault = 0, False
         self._gyro_noise = 1.0  # the factor on its variance
         self._checked_at, self._retry_at, self._retry_after_s = -math.inf, -math.inf, 2.0
 
@@ -78,7 +78,11 @@ class Imu:
     @property
     def is_trusted(self) -> bool:
         """Only then can it overrule the camera."""
-        return self.is_fused and self.credit >= _TRUSTED_AFTER
+        return self.is_fused and self._credit >= _TRUSTED_AFTER
+
+    @property
+    def is_agreeing(self) -> bool:
+        return self.is_fused and self._credit > 0
 
     def time_offset_s(self, state: State) -> float:
         calibrated = self.calibration.time_offset_s if self.calibration else 0.0
@@ -155,7 +159,7 @@ class Imu:
         self._rotations.append((start, end, *rotation.tolist(), variance))
         if agreed is not None:
             change = 1 if agreed else -_DISAGREEMENT_COST
-            self.credit = min(self.credit + change, _MOST_CREDIT)
+            self._credit = min(self._credit + change, _MOST_CREDIT)
 
     def supervise(self, state: State, stamp: float, is_wanted: bool, is_lost: bool) -> None:
         """Starts or stops fusing. `stamp` is that of the state's newest frame."""
@@ -167,10 +171,10 @@ class Imu:
         if self.calibration is None or not is_wanted:
             self.fault = ""
             return
-        if self.is_fused and self.credit <= _DROPPED_AT:
+        if self.is_fused and self._credit <= _DROPPED_AT:
             self._drop(state, stamp, "it disagrees with the camera: is an axis flipped?")
         is_waiting = not (self.is_fused or self.fault)
-        period_s = _CHECK_TRUSTED_EVERY_S if self.credit == _MOST_CREDIT else _CHECK_EVERY_S
+        period_s = _CHECK_TRUSTED_EVERY_S if self._credit == _MOST_CREDIT else _CHECK_EVERY_S
         if not is_waiting and stamp - self._checked_at < period_s:
             return
         now = stamp + self.time_offset_s(state)
@@ -217,7 +221,7 @@ class Imu:
 
     def _start(self, state: State, calibration: ImuCalibration) -> None:
         """The body moves from the camera to the IMU, whose rotation and clock are uncertain."""
-        self._fused, self.credit = calibration, 0
+        self._fused, self._credit = calibration, 0
         self._move_body(state, calibration.camera_from_imu[:3, 3].copy())  # contiguous, for Numba
         state.reset(GYRO_BIAS, np.full(3, _GYRO_BIAS_SIGMA))
         state.reset(IMU_ROTATION, np.array([_ROTATION_SIGMA] * 3 + [_TIME_OFFSET_SIGMA]))

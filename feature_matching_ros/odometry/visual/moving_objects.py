@@ -41,7 +41,6 @@ _REST_RATE, _USUAL_ANGULAR_BRAKING = 0.1, 2.0  # rad/s and rad/s²
 _SAME_SPEED_SHARE, _SAME_SPEED_MPS = 0.15, 0.5
 HARDEST_BRAKING, _COLLISION_SPEED_MPS = 10.0, 3.0  # m/s², and what may stop at once
 _LONGEST_HOOD_M = 4.0
-_TRACKS_PER_IMU_CREDIT = 2
 _NEIGHBOURS = 9  # that a track has close by, if the others are spread evenly
 LONGEST_PASSING_S = 8.0  # what fills the view and moves for longer is the world
 _ONE_IMAGE = "nothing has a disparity: are left and right one image?"
@@ -56,7 +55,7 @@ class Expectation(NamedTuple):
     seconds: float
     has_trusted_imu: bool
     has_new_imu: bool  # one that the camera has not confirmed yet
-    imu_credit: int  # about how many of the recent frames have agreed with it
+    has_agreeing_imu: bool  # with most of the recent frames, however few
     has_wheels: bool
     has_trusted_wheels: bool
     unseen_s: float  # since the world was last seen
@@ -235,15 +234,17 @@ def _is_still_moving(tracks: Correspondences, candidate: _Candidate, expected: E
     stoppable_rate = _REST_RATE + _USUAL_ANGULAR_BRAKING * expected.unseen_s
     if expected.last_rate > stoppable_rate and tracks.flows.any():  # a repeat is judged elsewhere
         return True
-    flows = tracks.flows[(tracks.scores > NEW) & ~candidate.consensus.inliers]
-    return bool(np.sum(flows > STILL_FLOW) >= max(MIN_INLIERS, candidate.history.fitting))
+    scores = tracks.scores[(tracks.flows > STILL_FLOW) & ~candidate.consensus.inliers]
+    moved = np.count_nonzero(scores > NEW), np.count_nonzero(scores == STATIC)
+    stopped = candidate.history.fitting, candidate.history.static
+    return any(one >= max(MIN_INLIERS, other) for one, other in zip(moved, stopped, strict=True))
 
 
 def _contradiction(candidate: _Candidate, expected: Expectation) -> tuple[str, bool]:
     """As `_objection`, for a motion that the prediction rules out. The sensors may be wrong too."""
     found, speeds = candidate.consensus, (_speed(each, expected) for each in expected[:2])
     is_parked = expected.has_trusted_wheels and max(speeds) < _REST_SPEED_MPS / 10
-    is_weak = candidate.history.total < _TRACKS_PER_IMU_CREDIT * expected.imu_credit
+    is_weak = expected.has_agreeing_imu and candidate.history.total < 3 * MIN_INLIERS
     if is_weak and not expected.inertial.allows(found):
         return f"the motion of {candidate.history.total} tracks contradicts the IMU", False
     if candidate.history.is_established and not is_parked:
