@@ -178,6 +178,14 @@ def test_a_camera_that_freezes_is_lost_however_slow_it_was_and_however_long_that
     assert run.pose_chi_squares.max() < CHI_SQUARE_5_SIGMA
 
 
+def test_a_codec_that_repeats_a_still_scene_is_at_rest_once_a_new_image_confirms_that():
+    parked = Footage.simulated(Drive(40, speed_mps=0))
+    shown = [0, 1, 2, *(at // 10 * 10 + 2 for at in range(1, 38))]
+    shots = [parked.shots[at]._replace(stamp=0.1 * n) for n, at in enumerate(shown)]
+    run = dataclasses.replace(parked, shots=shots).follow()
+    assert run.untracked == list(range(4, 12)) and np.abs(run.poses[:, :3, 3]).max() < 0.005
+
+
 def test_a_camera_without_noise_that_brakes_to_a_stop_is_not_frozen():
     footage = Footage.simulated(Drive(40, stops=((2.5, 9),), light=Light(noise=0)))
     assert np.array_equal(footage.shots[-1].left, footage.shots[-10].left)

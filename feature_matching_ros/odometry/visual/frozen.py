@@ -6,6 +6,7 @@ import numpy as np
 
 from feature_matching_ros.geometry import poses
 from feature_matching_ros.odometry.estimate import Estimate
+from feature_matching_ros.odometry.visual.consensus import STILL_FLOW
 from feature_matching_ros.odometry.visual.frame import Correspondences
 from feature_matching_ros.odometry.visual.moving_objects import Expectation
 from feature_matching_ros.odometry.visual.sampling import MIN_INLIERS
@@ -18,19 +19,24 @@ _FADING = 0.4  # under steady braking, the last step is at most a third of the o
 class RepeatDetector:
     """An exact repeat is rest only if the flow has faded out, which a sensor's noise never does.
 
-    Many drivers repeat single frames, so in slow motion one passes as an image that is late.
+    Many drivers repeat single frames, so in slow motion one passes as an image that is late. A
+    video codec repeats a still scene, which is known once a new image has shown no motion.
     """
 
     def __init__(self) -> None:
         self._repeats = 0  # in a row, and not at rest
         self._steps = ((np.zeros(1), 1.0),) * 2  # the flows and seconds of the last two new images
+        self._repeats_at_rest = False
         self._missed = np.zeros((6, 6))  # the second moment of the motion in a late image
 
     def is_frozen(self, tracks: Correspondences, expected: Expectation) -> bool:
         if len(tracks.flows) < MIN_INLIERS:
             self._repeats = 0
             return False
-        if tracks.flows.any() or (self._has_faded() and not _is_moving(expected)):
+        is_new = tracks.flows.any()
+        if is_new and (self._repeats > 1 or self._repeats_at_rest):
+            self._repeats_at_rest = bool(np.median(tracks.flows) < STILL_FLOW)
+        if is_new or ((self._repeats_at_rest or self._has_faded()) and not _is_moving(expected)):
             latest = tracks.flows, expected.seconds * (1 + (self._repeats == 1))
             self._repeats, self._steps = 0, (self._steps[1], latest)
             return False

@@ -39,10 +39,10 @@ _MOVING_CHI_SQUARED = 3 * INLIER_CHI_SQUARED
 _REST_SPEED_MPS = 0.3
 _REST_RATE, _USUAL_ANGULAR_BRAKING = 0.1, 2.0  # rad/s and rad/s²
 _SAME_SPEED_SHARE, _SAME_SPEED_MPS = 0.15, 0.5
-HARDEST_BRAKING, _COLLISION_SPEED_MPS = 10.0, 3.0  # m/s², and what may stop at once
+_HARDEST_BRAKING, _COLLISION_SPEED_MPS = 10.0, 3.0  # m/s², and what may stop at once
 _LONGEST_HOOD_M = 4.0
 _NEIGHBOURS = 9  # that a track has close by, if the others are spread evenly
-LONGEST_PASSING_S = 8.0  # what fills the view and moves for longer is the world
+_LONGEST_PASSING_S = 8.0  # what fills the view and moves for longer is the world
 _ONE_IMAGE = "nothing has a disparity: are left and right one image?"
 _TRAVELS_WITH_US = "what is in view travels with the camera"
 
@@ -183,7 +183,7 @@ def _objection(
 ) -> tuple[str, bool]:
     """Why a consensus is not the world, and whether that is sure enough to remember."""
     found, stays = candidate.consensus, candidate.stays
-    is_overdue = expected.unseen_s > LONGEST_PASSING_S
+    is_overdue = expected.unseen_s > _LONGEST_PASSING_S
     if is_overdue and not (stays or _may_be_aliased(found, expected)):
         return "", False
     if _is_known_object(tracks, candidate, expected):
@@ -218,7 +218,7 @@ def _is_standstill(tracks: Correspondences, candidate: _Candidate, expected: Exp
     with_depth = int(np.count_nonzero(have_depth(tracks.before) & members))
     has_depth = has_enough_depths(with_depth, history.total)
     if history.is_established and has_depth:  # wheels may spin, but a vehicle has its inertia
-        stoppable_mps = _COLLISION_SPEED_MPS + HARDEST_BRAKING * min(expected.seconds, 0.1)
+        stoppable_mps = _COLLISION_SPEED_MPS + _HARDEST_BRAKING * min(expected.seconds, 0.1)
         could_stop = _speed(expected.inertial, expected) < stoppable_mps
         is_possible = expected.inertial.allows(found) if expected.has_trusted_imu else could_stop
     else:  # without a depth, nothing tells the far distance from dirt or a sensor's noise
