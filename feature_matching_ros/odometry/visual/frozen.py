@@ -46,15 +46,12 @@ class RepeatDetector:
         return self._repeats > 1 or _is_moving(expected)
 
     def with_missed_motion(self, estimate: Estimate) -> Estimate:
-        """Widens the covariances of a late image."""
+        """Widens a late image's pose. Its step stays, since the next step makes up for it."""
         if not self._repeats:
             return estimate
         axes = np.kron(np.eye(2), estimate.pose[:3, :3])
-        return dataclasses.replace(
-            estimate,
-            covariance=estimate.covariance + axes @ self._missed @ axes.T,
-            step_covariance=estimate.step_covariance + self._missed,
-        )
+        covariance = estimate.covariance + axes @ self._missed @ axes.T
+        return dataclasses.replace(estimate, covariance=covariance)
 
     def _has_faded(self) -> bool:
         before, last = (np.median(flows) / seconds for flows, seconds in self._steps)
