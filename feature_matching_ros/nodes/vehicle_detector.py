@@ -67,9 +67,8 @@ class VehicleDetector(PerceptionNode):
         mount = self.mount.of(header.frame_id, frame.optical_from_rectified)
         view = self._upright_view(mount, frame.image)
         image = view.image(frame.image)
-        found = (
-            self.detector.detect(image) if self.tracker.needs_detections(seconds(header)) else None
-        )
+        is_due = self.tracker.needs_detections(seconds(header))
+        found = self.detector.detect(image) if is_due else None
         keypoints = self._keypoints_with_depth(header, frame, view)  # they have come by now
         ground = self._ground(frame, view, has_depth=keypoints is not None)
         if found is not None:

@@ -46,9 +46,8 @@ class Prediction(NamedTuple):
     def allows(self, consensus: "Consensus") -> bool:
         error = twist_between(self.step, consensus.step)
         chi_squared = _chi_squared(error, self.step, self.covariance, consensus.covariance)[1]
-        return (
-            chi_squared < _GATE_CHI_SQUARED and math.hypot(*error.tolist()[3:]) < self.largest_angle
-        )
+        angle = math.hypot(*error.tolist()[3:])
+        return chi_squared < _GATE_CHI_SQUARED and angle < self.largest_angle
 
     def rotation_chi_squared(self, consensus: "Consensus") -> float:
         error = twist_between(self.step, consensus.step)
@@ -70,9 +69,8 @@ def find_consensus(
     tracks: Correspondences, eligible: np.ndarray, prediction: Prediction
 ) -> Consensus | None:
     length = math.hypot(*prediction.step[:3, 3].tolist())
-    known_length = (
-        length if _is_length_predicted(prediction.step, prediction.covariance) else math.nan
-    )
+    is_length_known = _is_length_predicted(prediction.step, prediction.covariance)
+    known_length = length if is_length_known else math.nan
     sample, with_depth, votes, can_use_depths = draw_sample(tracks, eligible, known_length)
     if len(sample) < MIN_INLIERS:
         return None

@@ -15,6 +15,11 @@ from feature_matching_ros.odometry.visual.consensus import (
     Prediction,
     find_consensus,
 )
+from feature_matching_ros.odometry.visual.fixed_in_image import (
+    FIXED_FLOW,
+    in_front_of_world,
+    without_fixed,
+)
 from feature_matching_ros.odometry.visual.frame import (
     FIXED_IN_IMAGE,
     MOVING,
@@ -33,7 +38,7 @@ from feature_matching_ros.odometry.visual.reprojection import UNKNOWN_DEPTH_VARI
 from feature_matching_ros.odometry.visual.sampling import MIN_INLIERS, has_enough_depths, have_depth
 from feature_matching_ros.support.kernels import kernel
 
-_FIXED_FLOW, _MOVING_FLOW, _FAST_FLOW = STILL_FLOW / 3, 2 * STILL_FLOW, 10 * STILL_FLOW
+_FAST_FLOW = 10 * STILL_FLOW
 _ATTEMPTS = 3
 _MOVING_CHI_SQUARED = 3 * INLIER_CHI_SQUARED
 _REST_SPEED_MPS = 0.3
@@ -41,7 +46,6 @@ _REST_RATE, _USUAL_ANGULAR_BRAKING = 0.1, 2.0  # rad/s and rad/s²
 _SAME_SPEED_SHARE, _SAME_SPEED_MPS = 0.15, 0.5
 _HARDEST_BRAKING, _COLLISION_SPEED_MPS = 10.0, 3.0  # m/s², and what may stop at once
 _LONGEST_HOOD_M = 4.0
-_NEIGHBOURS = 9  # that a track has close by, if the others are spread evenly
 _LONGEST_PASSING_S = 8.0  # what fills the view and moves for longer is the world
 _ONE_IMAGE = "nothing has a disparity: are left and right one image?"
 _TRAVELS_WITH_US = "what is in view travels with the camera"
@@ -112,7 +116,7 @@ def find_world(frame: Frame, tracks: Correspondences, expected: Expectation) -> 
     if count < MIN_INLIERS:
         return no_world(tracks, f"only {count} keypoints match the frames before")
     cause, rejected, eligible = "", None, np.ones(count, bool)
-    if (is_fixed := _in_front_of_world(tracks, eligible, expected)) is not None:
+    if (is_fixed := in_front_of_world(tracks, eligible, expected.fused)) is not None:
         eligible, scores[is_fixed] = ~is_fixed, FIXED_IN_IMAGE
     for _ in range(_ATTEMPTS):
         if not (found := find_consensus(tracks, eligible, expected.fused)):
@@ -122,7 +126,7 @@ def find_world(frame: Frame, tracks: Correspondences, expected: Expectation) -> 
         candidate = _Candidate(found, members, stays, is_predicted, history)
         objection, is_proven = _objection(tracks, candidate, expected)
         if not objection:
-            found = found if stays else _without_fixed(tracks, found, eligible)
+            found = found if stays else without_fixed(tracks, found, eligible)
             if is_fixed is not None:
                 found.inliers[is_fixed], found.chi_squared[is_fixed] = False, np.inf
             scores = _rescored(scores, found.chi_squared, tracks.flows)
@@ -133,29 +137,6 @@ def find_world(frame: Frame, tracks: Correspondences, expected: Expectation) -> 
     return Scene(
         None, False, False, scores, cause or f"no one motion fits the {count} tracks", rejected
     )
-
-
-def _without_fixed(tracks: Correspondences, world: Consensus, eligible: np.ndarray) -> Consensus:
-    """Some of what travels with us fits the world too: at the epipole, or as points at infinity."""
-    still, fitting = _count_still(tracks.flows, world.inliers)
-    if not fitting or still - fitting < max(MIN_INLIERS, fitting):
-        return world
-    is_still = tracks.flows < STILL_FLOW
-    start = Prediction(world.step, world.covariance)
-    if not (found := find_consensus(tracks, eligible & ~is_still, start)):
-        return world
-    found.inliers[is_still], found.chi_squared[is_still] = False, np.inf
-    return found
-
-
-@kernel
-def _count_still(flows: np.ndarray, chosen: np.ndarray) -> tuple[int, int]:
-    """Of all tracks, and of the chosen ones."""
-    of_all = of_chosen = 0
-    for index in range(len(flows)):
-        of_all += flows[index] < STILL_FLOW
-        of_chosen += flows[index] < STILL_FLOW and chosen[index]
-    return of_all, of_chosen
 
 
 @kernel
@@ -286,39 +267,6 @@ def _speed(prediction: Prediction, expected: Expectation) -> float:
     return math.hypot(*prediction.step[:3, 3].tolist()) / expected.seconds
 
 
-def _in_front_of_world(
-    tracks: Correspondences, eligible: np.ndarray, expected: Expectation
-) -> np.ndarray | None:
-    """The still tracks, if a moving consensus lies all among them, as it does behind dots or dirt.
-
-    A passing vehicle hides the world behind it, so its tracks have only each other close by.
-    """
-    if _moves_among_still(tracks, eligible):
-        found = find_consensus(tracks, tracks.flows > _MOVING_FLOW, expected.fused)
-        if found and _moves_among_still(tracks, found.inliers):
-            return tracks.flows < _FIXED_FLOW
-    return None
-
-
-@kernel
-def _moves_among_still(tracks: Correspondences, chosen: np.ndarray) -> bool:
-    """Whether most of the chosen tracks that move have still ones close by on three sides."""
-    points, inner = tracks.now, np.flatnonzero(chosen & (tracks.flows > _MOVING_FLOW))
-    outer = np.flatnonzero(tracks.flows < _FIXED_FLOW)
-    if min(len(inner), len(outer)) < 2 * MIN_INLIERS or len(outer) < len(points) / 5:
-        return False
-    area = 12 * points[outer, 0].std() * points[outer, 1].std()
-    squared_radius = _NEIGHBOURS * area / (np.pi * len(outer))
-    inner, surrounded = inner[:: len(inner) // 50 + 1], 0
-    for one in inner:
-        quadrants = 0
-        for other in outer:
-            x, y = points[one, 0] - points[other, 0], points[one, 1] - points[other, 1]
-            quadrants |= (x * x + y * y < squared_radius) << (2 * (x > 0) + (y > 0))
-        surrounded += quadrants in (0b0111, 0b1011, 0b1101, 0b1110, 0b1111)
-    return surrounded > len(inner) / 2
-
-
 @kernel
 def _rescored(old: np.ndarray, chi_squared: np.ndarray, flows: np.ndarray) -> np.ndarray:
     """What is fixed in the image fits a world at rest too, so only motion can clear it."""
@@ -332,7 +280,7 @@ def _rescored(old: np.ndarray, chi_squared: np.ndarray, flows: np.ndarray) -> np
         if is_marginal:
             scores[index] = min(old[index], NEW)  # a shutter or a blur can do that much
         # While the world rushes by, the hood fits it too, as a point at infinity.
-        is_left_behind = fast >= 4 * MIN_INLIERS and flows[index] < _FIXED_FLOW
+        is_left_behind = fast >= 4 * MIN_INLIERS and flows[index] < FIXED_FLOW
         is_outlier = not (inliers[index] or is_marginal)
         if flows[index] < STILL_FLOW and (
             is_left_behind or is_outlier or old[index] == FIXED_IN_IMAGE
