@@ -38,7 +38,9 @@ def test_scale_and_covariance_fit_the_real_error(varied, sensor):
     runs = [each.follow(sensor) for each in varied]
     for run in runs:
         assert len(run.untracked) <= (5 if sensor == "mono" else 0)
-        assert run.scale == pytest.approx(1, abs=0.03 if sensor == "mono" else 0.01)
+        # One camera's first metres have little parallax, and give the ground's height poorly.
+        mono_tolerance = 0.03 + 0.2 / np.linalg.norm(run.truth[-1, :3, 3])
+        assert run.scale == pytest.approx(1, abs=mono_tolerance if sensor == "mono" else 0.01)
         for estimate in run.estimates:
             for covariance in (estimate.covariance, estimate.step_covariance):
                 assert np.linalg.eigvalsh(covariance).min() > 0
