@@ -200,6 +200,14 @@ class Outcome:
         return np.array([e @ np.linalg.solve(each.covariance + of_truth, e) for each, e in errors])
 
     @property
+    def largest_jump(self) -> np.ndarray:
+        """Metres and radians by which a pose differs from the one before it and its own step."""
+        has_pose = set(self.with_pose)
+        pairs = (self.estimates[at - 1 : at + 1] for at in has_pose if at - 1 in has_pose)
+        jumps = [log(inverse(before.pose @ now.step) @ now.pose) for before, now in pairs]
+        return np.linalg.norm(np.reshape(jumps, (-1, 2, 3)), axis=2).max(axis=0, initial=0.0)
+
+    @property
     def end_error_share(self) -> float:
         path_m = np.linalg.norm(np.diff(self.truth[:, :3, 3], axis=0), axis=1).sum()
         return float(np.linalg.norm(self.end_error[:3]) / path_m)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from feature_matching_ros.odometry import calibration_states
-from feature_matching_ros.odometry.state import State
+from feature_matching_ros.odometry.state import LINEAR_ANGLE, State
 from feature_matching_ros.odometry.visual import landmarks, pose_solver
 from feature_matching_ros.odometry.visual.frame import Correspondences, Frame, read_frame
 from feature_matching_ros.odometry.visual.frozen import FROZEN
@@ -85,12 +85,12 @@ class Keyframes:
         if previous not in self.slots:
             self._window.drop(state, previous, self.reference.slot)
 
-    def has_lost_rotation(self, state: State, largest_sigma: float) -> bool:
+    def has_lost_rotation(self, state: State) -> bool:
         """Whether a gap that no track can bridge has left it too uncertain for a linear filter."""
         if self.reference.slot != state.slots[-1]:
             return False
         jacobian = state.relative_pose(state.slots[0], state.slots[-1])[1][3:]
-        return bool(state.covariance_of(jacobian).diagonal().max() > largest_sigma**2)
+        return bool(state.covariance_of(jacobian).diagonal().max() > LINEAR_ANGLE**2)
 
     def restart(self, state: State, frame: Frame | None = None) -> None:
         """Keeps only the newest pose. Tracks go on only if its frame is given."""

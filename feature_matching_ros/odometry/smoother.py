@@ -11,7 +11,7 @@ from feature_matching_ros.odometry.keyframes import Keyframes, Reference, Tracke
 from feature_matching_ros.odometry.mono_scale import RECOVERABLE_SIGMA, SETTLED_SIGMA, MonoScale
 from feature_matching_ros.odometry.prediction import Interval, Predicted, Predictor
 from feature_matching_ros.odometry.settings import EstimatorSettings
-from feature_matching_ros.odometry.state import LINEAR_ANGLE, POSTERIOR, PRIOR, State
+from feature_matching_ros.odometry.state import POSTERIOR, PRIOR, State
 from feature_matching_ros.odometry.trajectory import Trajectory
 from feature_matching_ros.odometry.visual import landmarks
 from feature_matching_ros.odometry.visual.consensus import Consensus
@@ -80,8 +80,7 @@ class Smoother:
         else:
             estimate = self._publish_dead_reckoned(tracked, predicted)
         keyframes.advance(state, tracked)
-        largest_sigma = LINEAR_ANGLE if self._predictor.imu.calibration else math.pi
-        if not world and keyframes.has_lost_rotation(state, largest_sigma):
+        if not world and keyframes.has_lost_rotation(state):
             # Gravity or the next step would measure that rotation, far from its linearisation.
             state.means[PRIOR], state.covariances[PRIOR] = 0.0, state.covariances[POSTERIOR]
             keyframes.restart(state, frame)

@@ -2,7 +2,9 @@
 
 import numpy as np
 import pytest
+from synthetic_tracks import Scenario, flying
 
+from benchmarks.drives import CHI_SQUARE_5_SIGMA
 from feature_matching_ros.geometry import Camera
 from feature_matching_ros.geometry.poses import BODY_FROM_OPTICAL, exp, inverse, log, transform
 from feature_matching_ros.odometry import EstimatorSettings, VisualOdometry
@@ -122,7 +124,10 @@ def test_a_long_loss_is_bridged_by_the_motion_model_with_a_wide_covariance(first
             matches["track_id"] += 1000 * (index + 1)
         estimate = estimator.update(matches, index / 30)
     assert estimate.status == "tracking"
-    assert np.linalg.norm(truth[:3, 3] - estimate.pose[:3, 3]) < 1  # at a constant velocity
+    error = truth[:3, 3] - estimate.pose[:3, 3]
+    assert error @ np.linalg.solve(estimate.covariance[:3, :3], error) < 3**2
+    if first_lost:  # the velocity was known, and has not changed
+        assert np.linalg.norm(error) < 1
     assert 0.5 < np.sqrt(estimate.covariance[2, 2]) < 20
     assert 0.1 < np.sqrt(estimate.covariance[4, 4]) < 2
 
@@ -165,3 +170,11 @@ def test_a_view_that_stands_still_while_the_wheels_roll_is_not_tracked():
     for index, matches in enumerate(straight_ahead(3, 0.0, depths_from=3)):
         estimate = estimator.update(matches, 0.1 * index, 8.0)
     assert estimate.status == "dead_reckoning" and "frozen" in estimate.cause
+
+
+@pytest.mark.parametrize("dark_s", [0.8, 1.1, 1.6])
+def test_the_pose_does_not_jump_once_it_is_tracked_again_after_a_blackout(dark_s):
+    run = Scenario(flying, seconds=2.5 + dark_s, dark_s=(1, 1 + dark_s)).run()
+    assert run.estimates[-20].status == "tracking"
+    assert (run.largest_jump < (0.03, np.radians(0.2))).all()
+    assert run.pose_chi_squares.max() < CHI_SQUARE_5_SIGMA
