@@ -13,7 +13,8 @@ from feature_matching_ros.odometry.visual.sampling import MIN_INLIERS
 
 FROZEN = "the image is frozen: it repeats exactly"
 _REST, _SLOW = 0.02, 1.0  # m/s and rad/s
-_FADING = 0.4  # under steady braking, the last step is at most a third of the one before
+# Under steady braking, the last two steps are at most 3/5 and 1/3 of the one before each.
+_FADING = np.array([0.7, 0.4])
 
 
 class RepeatDetector:
@@ -25,7 +26,7 @@ class RepeatDetector:
 
     def __init__(self) -> None:
         self._repeats = 0  # in a row, and not at rest
-        self._steps = ((np.zeros(1), 1.0),) * 2  # the flows and seconds of the last two new images
+        self._steps = [(np.zeros(1), 1.0)] * 3  # the flows and seconds of the last new images
         self._repeats_at_rest = False
         self._missed = np.zeros((6, 6))  # the second moment of the motion in a late image
 
@@ -38,7 +39,7 @@ class RepeatDetector:
             self._repeats_at_rest = bool(np.median(tracks.flows) < STILL_FLOW)
         if is_new or ((self._repeats_at_rest or self._has_faded()) and not _is_moving(expected)):
             latest = tracks.flows, expected.seconds * (1 + (self._repeats == 1))
-            self._repeats, self._steps = 0, (self._steps[1], latest)
+            self._repeats, self._steps = 0, [*self._steps[1:], latest]
             return False
         twist = poses.log(expected.fused.step)
         self._repeats += 1
@@ -54,8 +55,8 @@ class RepeatDetector:
         return dataclasses.replace(estimate, covariance=covariance)
 
     def _has_faded(self) -> bool:
-        before, last = (np.median(flows) / seconds for flows, seconds in self._steps)
-        return bool(last <= _FADING * before)
+        rates = np.array([np.median(flows) / seconds for flows, seconds in self._steps])
+        return bool((rates[1:] <= _FADING * rates[:-1]).all())
 
 
 def _is_moving(expected: Expectation) -> bool:
