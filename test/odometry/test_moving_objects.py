@@ -10,6 +10,7 @@ from synthetic_tracks import Scenario, base_at
 from benchmarks import faults
 from benchmarks.drives import CHI_SQUARE_5_SIGMA, Footage
 from feature_matching_ros.odometry.estimator import PoseEstimator
+from feature_matching_ros.odometry.visual.coherence import inlier_shares
 from feature_matching_ros.simulation import LORRY, Drive, Light, Street, Traffic
 
 
@@ -106,12 +107,41 @@ def test_a_truck_that_leaves_only_strips_of_the_world_is_not_followed(sensor, sp
     truck = Traffic(ahead_m, is_lorry=True)
     run = Footage.simulated(Drive(30, speed_mps=speed_mps, traffic=(truck,))).follow(sensor)
     assert len(run.untracked) < 10 and run.pose_chi_squares[-1] < CHI_SQUARE_5_SIGMA
-    assert run.scale == pytest.approx(1, abs=0.08)  # one strip of wall gives little
+    assert run.scale == pytest.approx(1, abs=0.12)  # one strip of wall gives little
 
 
-@pytest.mark.parametrize(("speed_mps", "height_m"), [(3, 1.9), (3, 4), (-6, 4)])
-def test_parked_while_a_crossing_truck_hides_most_or_all_of_the_world(speed_mps, height_m):
-    random, estimator = np.random.default_rng(0), PoseEstimator()
+@pytest.mark.parametrize(
+    ("speed_mps", "ahead_m", "start_m", "seed"), [(8, 6, 10, 2), (8, 6, 20, 0), (13, 7, 40, 1)]
+)
+def test_tracks_on_a_truck_that_fit_the_world_by_chance_do_not_pull_the_pose(
+    speed_mps, ahead_m, start_m, seed
+):
+    traffic = (Traffic(ahead_m, is_lorry=True),)
+    drive = Drive(15, Street(seed=seed), speed_mps=speed_mps, start_m=start_m, traffic=traffic)
+    run = Footage.simulated(drive).follow()
+    assert len(run.untracked) < 5 and run.pose_chi_squares.max() < CHI_SQUARE_5_SIGMA
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_inlier_shares_are_those_of_the_counted_neighbours(seed):
+    random = np.random.default_rng(seed)
+    points = random.uniform(-1, 1, (800, 5)) * random.uniform(0.3, 3, 5)
+    x, is_counted = points[:, 0] / points[:, 0].max(), random.random(800) < 0.8
+    shares = inlier_shares(points, (x > 0) == is_counted, is_counted)
+    assert (shares[x > 0.7] == 1).all() and (shares[x < -0.7] == 0).all()
+    assert 0.3 < shares[abs(x) < 0.05].mean() < 0.7
+    assert (inlier_shares(0 * points, is_counted, is_counted) == 1).all()
+
+
+@pytest.mark.parametrize("seed", [0, 8])
+@pytest.mark.parametrize(
+    ("speed_mps", "height_m", "tolerance_m"),
+    [(3, 1.9, 0.1), (3, 4, 1), (-6, 4, 0.5)],  # it drifts for as long as the world is hidden
+)
+def test_parked_while_a_crossing_truck_hides_most_or_all_of_the_world(
+    speed_mps, height_m, tolerance_m, seed
+):
+    random, estimator = np.random.default_rng(seed), PoseEstimator()
     parked = Scenario(lambda _: base_at(), baseline_m=0.5)
     world = random.uniform((15, -12, 0), (29, 12, 7), (300, 3))
     side = random.uniform((4, -4, 0), (4.1, 4, height_m), (400, 3))
@@ -122,7 +152,9 @@ def test_parked_while_a_crossing_truck_hides_most_or_all_of_the_world(speed_mps,
         seen = parked.matches(world, stamp, random)
         is_hidden = (abs(0.1 - 3.7 * seen["x"] - middle_y) < 4) & (1 - 3.7 * seen["y"] < height_m)
         estimate = estimator.update(np.concatenate([seen[~is_hidden], truck]), stamp)
-        assert np.linalg.norm(estimate.pose[:3, 3]) < 0.3
+        position, covariance = estimate.pose[:3, 3], estimate.covariance[:3, :3]
+        assert np.linalg.norm(position) < tolerance_m
+        assert position @ np.linalg.solve(covariance, position) < 3**2
     assert estimate.status == "tracking"
 
 

@@ -64,6 +64,9 @@ class Consensus(NamedTuple):
     support: int  # how many of the sample agree
     cost: float  # the sample's chi squared, truncated as in MSAC
 
+    def exclude(self, chosen: np.ndarray) -> None:
+        self.inliers[chosen], self.chi_squared[chosen] = False, np.inf
+
 
 def find_consensus(
     tracks: Correspondences, eligible: np.ndarray, prediction: Prediction
@@ -105,6 +108,16 @@ def find_consensus(
         if score > _CLEARLY_MORE * best_score:
             best, best_score = each, score
     return best
+
+
+def refit_without(
+    tracks: Correspondences, found: Consensus, eligible: np.ndarray, left_out: np.ndarray
+) -> Consensus:
+    """The same object if too few tracks remain."""
+    refit = find_consensus(tracks, eligible & ~left_out, Prediction(found.step, found.covariance))
+    if refit:
+        refit.exclude(left_out)
+    return refit or found
 
 
 @kernel

@@ -7,6 +7,7 @@ from feature_matching_ros.odometry.visual.consensus import (
     Consensus,
     Prediction,
     find_consensus,
+    refit_without,
 )
 from feature_matching_ros.odometry.visual.frame import Correspondences
 from feature_matching_ros.odometry.visual.sampling import MIN_INLIERS
@@ -16,18 +17,17 @@ FIXED_FLOW, _MOVING_FLOW = STILL_FLOW / 3, 2 * STILL_FLOW
 _NEIGHBOURS = 9  # that a track has close by, if the others are spread evenly
 
 
-def in_front_of_world(
-    tracks: Correspondences, eligible: np.ndarray, prediction: Prediction
-) -> np.ndarray | None:
+def in_front_of_world(tracks: Correspondences, prediction: Prediction) -> np.ndarray:
     """The still tracks, if a moving consensus lies all among them, as it does behind dots or dirt.
 
     A passing vehicle hides the world behind it, so its tracks have only each other close by.
     """
-    if _moves_among_still(tracks, eligible):
+    every_track = np.ones(len(tracks.flows), bool)
+    if _moves_among_still(tracks, every_track):
         found = find_consensus(tracks, tracks.flows > _MOVING_FLOW, prediction)
         if found and _moves_among_still(tracks, found.inliers):
-            return tracks.flows < FIXED_FLOW
-    return None
+            return tracks.flows <= _MOVING_FLOW  # the world behind a speck drags it a little
+    return ~every_track
 
 
 @kernel
@@ -54,12 +54,7 @@ def without_fixed(tracks: Correspondences, world: Consensus, eligible: np.ndarra
     still, fitting = _count_still(tracks.flows, world.inliers)
     if not fitting or still - fitting < max(MIN_INLIERS, fitting):
         return world
-    is_still = tracks.flows < STILL_FLOW
-    start = Prediction(world.step, world.covariance)
-    if not (found := find_consensus(tracks, eligible & ~is_still, start)):
-        return world
-    found.inliers[is_still], found.chi_squared[is_still] = False, np.inf
-    return found
+    return refit_without(tracks, world, eligible, tracks.flows < STILL_FLOW)
 
 
 @kernel

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from feature_matching_ros.odometry.visual.coherence import without_isolated
 from feature_matching_ros.odometry.visual.consensus import (
     STILL_FLOW,
     Consensus,
@@ -79,6 +80,7 @@ class _History(NamedTuple):
     """How many of some tracks have behaved in each way before."""
 
     moving: int
+    fixed: int  # in the image, as they still are
     fitting: int  # the world, in the last frame
     static: int  # for longer
     total: int
@@ -115,25 +117,37 @@ def find_world(frame: Frame, tracks: Correspondences, expected: Expectation) -> 
         return no_world(tracks, _ONE_IMAGE)
     if count < MIN_INLIERS:
         return no_world(tracks, f"only {count} keypoints match the frames before")
-    cause, rejected, eligible = "", None, np.ones(count, bool)
-    if (is_fixed := in_front_of_world(tracks, eligible, expected.fused)) is not None:
-        eligible, scores[is_fixed] = ~is_fixed, FIXED_IN_IMAGE
+    is_dirt = in_front_of_world(tracks, expected.fused)
+    cause, rejected, eligible, scores[is_dirt] = "", None, ~is_dirt, FIXED_IN_IMAGE
+    on_object = np.zeros(count, bool)
     for _ in range(_ATTEMPTS):
         if not (found := find_consensus(tracks, eligible, expected.fused)):
             break
         members, stays, history = _describe(tracks, found.inliers, eligible)
+        if not stays and history.fixed >= max(MIN_INLIERS, history.total / 4):
+            # An orbit about them keeps such tracks still, so they would support that motion.
+            eligible &= tracks.flows >= STILL_FLOW
+            continue
+        if np.count_nonzero(found.inliers & on_object) > history.total:
+            eligible &= ~members  # the same object again, found from its outliers
+            continue
         is_predicted = expected.fused.allows(found)
         candidate = _Candidate(found, members, stays, is_predicted, history)
         objection, is_proven = _objection(tracks, candidate, expected)
         if not objection:
-            found = found if stays else without_fixed(tracks, found, eligible)
-            if is_fixed is not None:
-                found.inliers[is_fixed], found.chi_squared[is_fixed] = False, np.inf
+            if not stays:
+                found = without_fixed(tracks, found, eligible)
+                found = without_isolated(tracks, found, eligible, is_dirt)
+            found.exclude(is_dirt)
             scores = _rescored(scores, found.chi_squared, tracks.flows)
             return Scene(found, stays, is_predicted, scores, "", rejected)
         if is_proven:
             scores[members] = FIXED_IN_IMAGE if stays else MOVING
         cause, rejected, eligible = cause or objection, rejected or found, eligible & ~members
+        if stays:  # or its outliers would offer the same standstill again
+            eligible &= tracks.flows >= STILL_FLOW
+        else:
+            on_object |= members & (tracks.scores < NEW)
     return Scene(
         None, False, False, scores, cause or f"no one motion fits the {count} tracks", rejected
     )
@@ -145,18 +159,20 @@ def _describe(
 ) -> tuple[np.ndarray, bool, _History]:
     """The `members`, `stays` and `history` of a candidate."""
     members, total, still, fast = inliers.copy(), 0, 0, 0
-    fixed = moving = fitting = static = 0
+    moving = fixed = fitting = static = released = 0
     for index in range(len(members)):
         members[index] &= eligible[index]
         if members[index]:
             flow, score = tracks.flows[index], tracks.scores[index]
             total, still, fast = total + 1, still + (flow < STILL_FLOW), fast + (flow > _FAST_FLOW)
-            fixed, moving = fixed + (score == FIXED_IN_IMAGE), moving + (score < NEW)
+            moving += score < NEW
+            fixed += score == FIXED_IN_IMAGE and flow < STILL_FLOW
+            released += score == FIXED_IN_IMAGE and flow >= STILL_FLOW
             fitting, static = fitting + (score > NEW), static + (score == STATIC)
     stays = still > 0.8 * total and fast < 3 * MIN_INLIERS  # not just the far part of a moving view
     if not stays:  # what was fixed and now moves was no hood or dirt
-        moving -= fixed
-    return members, stays, _History(moving, fitting, static, total)
+        moving -= fixed + released
+    return members, stays, _History(moving, fixed, fitting, static, total)
 
 
 def _objection(
@@ -211,9 +227,11 @@ def _is_standstill(tracks: Correspondences, candidate: _Candidate, expected: Exp
 
 
 def _is_still_moving(tracks: Correspondences, candidate: _Candidate, expected: Expectation) -> bool:
-    """Whether the camera was just turning, or the tracks that fitted the world have moved on."""
+    """Whether the camera was too fast to have stopped, or the world's tracks have moved on."""
     stoppable_rate = _REST_RATE + _USUAL_ANGULAR_BRAKING * expected.unseen_s
-    if expected.last_rate > stoppable_rate and tracks.flows.any():  # a repeat is judged elsewhere
+    stoppable_mps = _REST_SPEED_MPS + _HARDEST_BRAKING * expected.unseen_s
+    is_fast = _speed(expected.fused, expected) > stoppable_mps
+    if (is_fast or expected.last_rate > stoppable_rate) and tracks.flows.any():  # not a repeat
         return True
     scores = tracks.scores[(tracks.flows > STILL_FLOW) & ~candidate.consensus.inliers]
     moved = np.count_nonzero(scores > NEW), np.count_nonzero(scores == STATIC)
