@@ -170,7 +170,8 @@ def hour() -> None:
 
 
 def main() -> None:
-    run_parts(__doc__, drifts, speed, sizes, covariances, suburb, real_sets, hour)
+    # The hour is first, or its resident memory would include the recordings.
+    run_parts(__doc__, hour, drifts, speed, sizes, covariances, suburb, real_sets)
 
 
 if __name__ == "__main__":

@@ -224,6 +224,21 @@ def test_a_camera_without_noise_that_brakes_to_a_stop_is_not_frozen():
     assert not footage.follow().untracked
 
 
+def test_a_freeze_just_as_the_camera_has_fixed_on_the_far_scene_is_no_standstill():
+    random, estimator = np.random.default_rng(0), PoseEstimator()
+    wall = random.uniform((5, -1.5, 0.5), (5.1, 1.5, 1.5), (320, 3))
+    points = np.vstack([wall, random.uniform((2, -0.6, 0.8), (2.5, 0.6, 1.2), (80, 3))])
+    flows = np.array([0.02, 0.02, 0.02, 0.02, 0.01, 0.003])  # of the wall, in each step
+    yaws = np.cumsum([0, *(flows - 0.03 / 5)])
+    for index, yaw in enumerate(yaws):
+        scenario = Scenario(lambda _, y=0.03 * index, yaw=yaw: base_at(y=y, yaw=yaw))
+        matches = scenario.matches(points, 0.05 * index, random)
+        assert estimator.update(matches, 0.05 * index).status == "tracking"
+    for index in range(len(yaws), len(yaws) + 3):
+        estimate = estimator.update(matches, 0.05 * index)
+    assert estimate.status == "lost" and "frozen" in estimate.cause
+
+
 @pytest.mark.parametrize("sensor", ["stereo", "rgbd"])
 def test_dirt_that_lands_on_the_glass_before_a_pale_scene_is_no_standstill(sensor):
     footage = Footage.simulated(Drive(30, speed_mps=3, rate_hz=20, baseline_m=0.12, start_m=25))

@@ -55,7 +55,8 @@ class RepeatDetector:
         return dataclasses.replace(estimate, covariance=covariance)
 
     def _has_faded(self) -> bool:
-        rates = np.array([np.median(flows) / seconds for flows, seconds in self._steps])
+        """Of the fast tracks, since a rotation can cancel a translation's flow for the rest."""
+        rates = np.array([np.quantile(flows, 0.9) / seconds for flows, seconds in self._steps])
         return bool((rates[1:] <= _FADING * rates[:-1]).all())
 
 
