@@ -42,7 +42,8 @@ class Rig(Graph):
         super().__init__("odometry", parameters, remappings)
         self.drive, self.frames = drive or street()
         self._camera_options = camera_options
-        self._later_stamps, self._sent = itertools.count(START + 4, 0.1), 0
+        # After a gap that makes the nodes start afresh, as no vehicle stops dead.
+        self._later_stamps, self._sent = itertools.count(START + 10, 0.1), 0
 
     def __enter__(self):
         super().__enter__()
@@ -90,6 +91,6 @@ class Rig(Graph):
     def keep_sending(self, **options):
         """For `warning(meanwhile=...)`: a camera that stands still, and is not frozen."""
         frame, stamp = self.frames[0], self.next_stamp()
-        noise = np.random.default_rng(int(10 * stamp)).integers(0, 2, frame.left.shape, np.uint8)
+        noise = np.random.default_rng(self._sent).integers(0, 2, frame.left.shape, np.uint8)
         self.driver.send(stamp, frame.left ^ noise, frame.right ^ noise, **options)
         self.spin(0.1)
