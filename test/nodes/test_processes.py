@@ -154,6 +154,30 @@ def test_the_pose_survives_restarts_while_no_frame_has_one():
         np.testing.assert_allclose(rig.odometry[-1][1].pose, before.pose, atol=0.02)
 
 
+@pytest.mark.separate_processes
+def test_the_pose_survives_a_process_that_ends_before_it_has_found_its_publishers():
+    """As one does that has had to compile a kernel."""
+    with Rig({"camera_mount": MOUNT}) as rig:
+        rig.connect()
+        before = rig.drive_through(range(4))[-1]
+        running = rig.processes.running
+        publishers = running["feature_extractor"], running["feature_matcher"]
+        running["pose_estimator"].kill()
+        try:
+            for process in publishers:
+                process.send_signal(signal.SIGSTOP)  # so that DDS cannot discover it
+            command = [*NODE, "pose_estimator"]
+            with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as brief:
+                read_until_ready(brief, 1)
+                brief.terminate()
+        finally:
+            for process in publishers:
+                process.send_signal(signal.SIGCONT)
+        restart(rig, "pose_estimator")
+        _, after, _ = pose_after_restart(rig, "pose_estimator", itertools.count(START + 2.3, 0.001))
+        np.testing.assert_allclose(after.pose, before.pose, atol=0.02)
+
+
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 def test_a_signal_ends_run_and_its_nodes_cleanly(run, number):
     nodes = children(run)

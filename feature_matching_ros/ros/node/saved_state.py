@@ -37,7 +37,7 @@ class SavedState:
         self._prefix = f"{PREFIX}{node.context.get_domain_id()}{node.full_name.replace('/', '.')}-"
         self._path: Path | None = None
         self._file: int | None = None
-        self._has_saved = False
+        self._has_saved = self._has_seen_graph = False
         self._checked: tuple[float | None, list[int]] = None, []
         node.checks.append(self._follow_graph)
         node.on_destroy.append(self._remove_if_graph_ends)
@@ -84,6 +84,7 @@ class SavedState:
     def _identify_graph(self) -> None:
         ids = [os.getppid()] if self._is_composed() else self._publisher_ids()
         self._graph = np.array([*ids, *[0] * MAX_PUBLISHERS][:MAX_PUBLISHERS], float)
+        self._has_seen_graph |= bool(ids)
 
     def _is_composed(self) -> bool:
         return all(
@@ -99,6 +100,8 @@ class SavedState:
         ]
 
     def _remove_if_graph_ends(self) -> None:
+        if not (self._path or self._has_seen_graph):  # its publishers may yet be undiscovered
+            return
         deadline = time.monotonic() + SHUTDOWN_WAIT_S
         while self._path and not self._is_composed() and self._publisher_ids():
             if time.monotonic() > deadline:
