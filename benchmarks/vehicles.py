@@ -5,6 +5,7 @@ from benchmarks.timing import (  # isort: skip
     SHARED,
     STREET,
     cpu_ms,
+    larger_set,
     print_table,
     run_parts,
     yardstick,
@@ -14,7 +15,6 @@ import contextlib
 import functools
 import importlib.util
 import io
-import os
 import re
 import runpy
 import tempfile
@@ -65,15 +65,13 @@ def dashcams() -> None:
         scratch = Path(folder)
         rows = dashcam_rows([VEHICLES / "bdd/test"], VEHICLES / "bdd/test.csv", scratch)
         print_table("BDD100K test rides", header, rows)
-        if not (data := os.environ.get("FEATURE_MATCHING_DATA")):
-            print("\nThe validation rides are skipped: FEATURE_MATCHING_DATA is not set.")
+        if not (rides := larger_set("bdd_train")):
             return
-        columns, *lines = (Path(data) / "bdd_train.csv").read_text().splitlines(keepends=True)
+        columns, *lines = rides.with_suffix(".csv").read_text().splitlines(keepends=True)
         (truth := scratch / "truth.csv").write_text(
             columns + "".join(filter(VALIDATION_RIDE.match, lines))
         )
-        images = image_files(Path(data) / "bdd_train")
-        images = [file for file in images if VALIDATION_RIDE.match(file.name)]
+        images = [file for file in image_files(rides) if VALIDATION_RIDE.match(file.name)]
         print_table("BDD100K validation rides", header, dashcam_rows(images, truth, scratch))
 
 
